@@ -1,0 +1,63 @@
+//! How long messages have waited: for the age figures, and for `max_age`.
+
+use crate::lanes::LaneId;
+use crate::timeline::{LaneTimelines, Timeline};
+use crate::{Seq, Time};
+
+/// Every live message that is not yet accepted, by when it was first due.
+#[derive(Debug, Default)]
+pub(crate) struct Ages {
+    /// Those that `max_age` can end.
+    pub(crate) mortal: Oldest,
+    /// Those that it can't: the leased, and those with an `expires_at`.
+    pub(crate) exempt: Oldest,
+}
+
+impl Ages {
+    pub(crate) fn oldest(&self) -> Option<Time> {
+        [&self.mortal, &self.exempt].into_iter().filter_map(Oldest::earliest).min()
+    }
+
+    pub(crate) fn oldest_in(&self, lane: LaneId) -> Option<Time> {
+        [&self.mortal, &self.exempt].into_iter().filter_map(|set| set.earliest_in(lane)).min()
+    }
+}
+
+/// Finds the oldest message of a lane, or of all lanes, with one entry for each message.
+#[derive(Debug, Default)]
+pub(crate) struct Oldest {
+    by_lane: LaneTimelines,
+    /// Each lane, at the time of its oldest message.
+    heads: Timeline,
+}
+
+impl Oldest {
+    pub(crate) fn set(&mut self, lane: LaneId, since: Time, seq: Seq, present: bool) {
+        if !present {
+            self.by_lane.set(lane, since, seq, false);
+        }
+        // The lane's head changes only if this message is older than all the others.
+        let others = self.earliest_in(lane);
+        if others.is_none_or(|others| since < others) {
+            self.heads.set(since, lane.into(), present);
+            if let Some(others) = others {
+                self.heads.set(others, lane.into(), !present);
+            }
+        }
+        if present {
+            self.by_lane.set(lane, since, seq, true);
+        }
+    }
+
+    pub(crate) fn earliest(&self) -> Option<Time> {
+        self.heads.earliest()
+    }
+
+    fn earliest_in(&self, lane: LaneId) -> Option<Time> {
+        self.by_lane.first(lane).map(|(time, _)| time)
+    }
+
+    pub(crate) fn first(&self) -> Option<(Time, Seq)> {
+        self.by_lane.first(self.heads.first()?.1 as LaneId)
+    }
+}

@@ -1,0 +1,102 @@
+//! Tells a sink's outage from a few bad messages, and paces its probes.
+
+use crate::Time;
+use crate::policy::Retry;
+
+/// So many requests in a row that end `unavailable` stop the sink.
+const REQUESTS_TO_STOP: u32 = 5;
+
+/// What a sink takes with it on one request, and hands back with the result.
+#[derive(Clone, Copy, Debug)]
+pub struct PushTicket {
+    successes: u64,
+    stops: u64,
+    probe: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Breaker {
+    unanswered: u32,
+    successes: u64,
+    stops: u64,
+    outage: Option<Outage>,
+    pub(crate) last_error: Option<String>,
+}
+
+#[derive(Debug)]
+struct Outage {
+    probes: u32,
+    next_probe: Time,
+    probe_in_flight: bool,
+}
+
+impl Breaker {
+    /// When the next probe may go; `None` while the sink is up.
+    pub(crate) fn next_probe(&self) -> Option<Time> {
+        self.outage.as_ref().map(|outage| outage.next_probe)
+    }
+
+    pub(crate) fn may_push(&self, now: Time) -> bool {
+        self.outage
+            .as_ref()
+            .is_none_or(|outage| !outage.probe_in_flight && outage.next_probe <= now)
+    }
+
+    pub(crate) fn begin(&mut self) -> PushTicket {
+        if let Some(outage) = &mut self.outage {
+            outage.probe_in_flight = true;
+        }
+        PushTicket { successes: self.successes, stops: self.stops, probe: self.outage.is_some() }
+    }
+
+    /// A request got an answer, which ends any outage.
+    pub(crate) fn answered(&mut self, succeeded: bool) {
+        self.unanswered = 0;
+        self.outage = None;
+        self.successes += u64::from(succeeded);
+    }
+
+    /// A request ended `unavailable`.
+    pub(crate) fn unanswered(
+        &mut self,
+        ticket: PushTicket,
+        now: Time,
+        retry: &Retry,
+        random: &mut fastrand::Rng,
+    ) {
+        self.unanswered = self.unanswered.saturating_add(1);
+        let probes = match &self.outage {
+            Some(outage) if self.is_current_probe(ticket) => outage.probes.saturating_add(1),
+            None if self.unanswered >= REQUESTS_TO_STOP => {
+                self.stops += 1;
+                1
+            }
+            _ => return,
+        };
+        let next_probe = now + retry.busy.delay(probes, retry.jitter, random);
+        self.outage = Some(Outage { probes, next_probe, probe_in_flight: false });
+    }
+
+    /// A request was never made, and so says nothing of the receiver.
+    pub(crate) fn abandoned(&mut self, ticket: PushTicket) {
+        let current = self.is_current_probe(ticket);
+        if let Some(outage) = self.outage.as_mut().filter(|_| current) {
+            outage.probe_in_flight = false;
+        }
+    }
+
+    fn is_current_probe(&self, ticket: PushTicket) -> bool {
+        ticket.probe && ticket.stops == self.stops
+    }
+
+    /// Whether another message succeeded after this request began, with no stop since.
+    pub(crate) fn others_got_through(&self, ticket: PushTicket) -> bool {
+        !ticket.probe && ticket.stops == self.stops && ticket.successes < self.successes
+    }
+
+    pub(crate) fn probe_at_once(&mut self, now: Time) {
+        if let Some(outage) = &mut self.outage {
+            outage.next_probe = outage.next_probe.min(now);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What the scheduler asks a store to keep, and gets back from it.
+
+use std::sync::Arc;
+
+use doggedly_wire::{Attempt, State};
+
+use crate::{Id, KeyHash, Message, Progress, Seq, Terms, Time};
+
+/// One write. A store applies a queue's changes in order, and a commit's changes all or not at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// Keep a new message.
+    Insert(Seq, Message),
+    /// Replace a message's progress.
+    Progress(Seq, Progress),
+    /// Add to a message's history, which keeps the last ten deliveries.
+    Attempt(Seq, Attempt),
+    /// Replace a message's last error.
+    Error(Seq, String),
+    /// Forget a message with its progress, history and error.
+    Delete(Seq),
+    /// Keep a note under a new number.
+    Note(u64, Note),
+    /// Forget a note.
+    DropNote(u64),
+}
+
+/// Something that a queue must remember and that outlives its message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// A dedup key stays taken, until `dedup_window` after its message ended.
+    Dedup {
+        /// The key.
+        key: KeyHash,
+        /// The message.
+        id: Id,
+        /// Done or dead.
+        state: State,
+        /// When it ended.
+        at: Time,
+    },
+    /// Deliveries count against a rate, until its window has passed.
+    Spent {
+        /// Which rate.
+        meter: Meter,
+        /// When they began.
+        at: Time,
+        /// How many.
+        count: u32,
+    },
+    /// How far a source of messages has come, stored in the same commit as those messages.
+    Mark {
+        /// The source's name.
+        source: String,
+        /// What only the source can read.
+        value: String,
+    },
+}
+
+/// What a rate limits.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Meter {
+    /// All deliveries of the queue.
+    Queue,
+    /// Its re-sends.
+    Resend,
+    /// The deliveries of one lane.
+    Lane(Arc<str>),
+}
+
+/// What a store gives a [`Loader`](crate::Loader): messages by ascending [`Seq`], and notes by
+/// ascending number.
+#[derive(Clone, Debug)]
+pub enum Stored {
+    /// A message, without its content.
+    Message(Seq, Terms, Option<Progress>),
+    /// A note.
+    Note(u64, Note),
+}
+
+/// The changes that have yet to be taken.
+#[derive(Debug, Default)]
+pub(crate) struct Changes {
+    pub(crate) list: Vec<Change>,
+    pub(crate) next_note: u64,
+}
+
+impl Changes {
+    pub(crate) fn push(&mut self, change: Change) {
+        self.list.push(change);
+    }
+
+    /// Has a note kept, and returns its number.
+    pub(crate) fn note(&mut self, note: Note) -> u64 {
+        let number = self.next_note;
+        self.next_note += 1;
+        self.push(Change::Note(number, note));
+        number
+    }
+}

@@ -1,0 +1,101 @@
+//! The names of messages and leases.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::str::FromStr;
+
+/// A message's place in the order sent, within its queue. Stores key messages by it.
+pub type Seq = u64;
+
+/// A message's id: the random epoch of the load of its queue in which it was sent, and a counter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id {
+    /// New each time that a queue is loaded, so that not even a restored backup repeats an id.
+    pub epoch: u64,
+    /// Tells the messages of one epoch apart.
+    pub counter: u64,
+}
+
+/// The proof of one lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    /// The leased message.
+    pub id: Id,
+    /// The lease's random token.
+    pub token: u64,
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}-{:x}", self.epoch, self.counter)
+    }
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{:x}", self.id, self.token)
+    }
+}
+
+fn hex(text: &str) -> Result<u64, ()> {
+    u64::from_str_radix(text, 16).map_err(drop)
+}
+
+impl FromStr for Id {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (epoch, counter) = text.split_once('-').ok_or(())?;
+        Ok(Self { epoch: hex(epoch)?, counter: hex(counter)? })
+    }
+}
+
+impl FromStr for Receipt {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (id, token) = text.rsplit_once('-').ok_or(())?;
+        Ok(Self { id: id.parse()?, token: hex(token)? })
+    }
+}
+
+/// Translates between ids and sequence numbers, at no cost for each message: both count up together,
+/// so one entry describes a whole run of messages.
+#[derive(Debug, Default)]
+pub(crate) struct Ids {
+    /// Each run under its first sequence number.
+    runs: BTreeMap<Seq, Run>,
+    known: BTreeSet<Run>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Run {
+    epoch: u64,
+    /// The sequence number less the counter. Only an import makes it other than zero.
+    shift: u64,
+}
+
+impl Ids {
+    /// Records a message's id. Calls come in ascending order of `seq`.
+    pub(crate) fn add(&mut self, seq: Seq, id: Id) {
+        let run = Run { epoch: id.epoch, shift: seq.wrapping_sub(id.counter) };
+        if self.runs.last_key_value().is_none_or(|(_, last)| *last != run) {
+            self.runs.insert(seq, run);
+            self.known.insert(run);
+        }
+    }
+
+    /// The id of a message that was added.
+    pub(crate) fn id(&self, seq: Seq) -> Id {
+        let (_, run) = self.runs.range(..=seq).next_back().expect("every message is in a run");
+        Id { epoch: run.epoch, counter: seq.wrapping_sub(run.shift) }
+    }
+
+    /// The sequence numbers that a message with this id could have.
+    pub(crate) fn candidates(&self, id: Id) -> impl Iterator<Item = Seq> {
+        let runs = self
+            .known
+            .range(Run { epoch: id.epoch, shift: 0 }..=Run { epoch: id.epoch, shift: u64::MAX });
+        runs.map(move |run| id.counter.wrapping_add(run.shift))
+    }
+}

@@ -1,0 +1,124 @@
+//! The lanes that have messages, with their figures and rests.
+
+use std::collections::HashMap;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use doggedly_wire::{Counts, Span};
+
+use crate::Time;
+use crate::limits::Load;
+use crate::policy::Retry;
+use crate::timeline::Timeline;
+
+/// A lane's place in [`Lanes`]. It is given to another lane once this one is empty.
+pub(crate) type LaneId = u32;
+
+#[derive(Debug, Default)]
+pub(crate) struct Lane {
+    pub(crate) name: Arc<str>,
+    pub(crate) counts: Counts,
+    pub(crate) load: Load,
+    pub(crate) resting_until: Option<Time>,
+    /// Rests since its last success.
+    pub(crate) rests: u32,
+    messages: u64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Lanes {
+    lanes: Vec<Lane>,
+    by_name: HashMap<Arc<str>, LaneId>,
+    vacant: Vec<LaneId>,
+    rests: Timeline,
+}
+
+impl Lanes {
+    pub(crate) fn find(&self, name: &str) -> Option<LaneId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = LaneId> {
+        self.by_name.values().copied()
+    }
+
+    /// Adds a message to the lane of this name, and says whether that lane is new.
+    pub(crate) fn join(&mut self, name: &Arc<str>) -> (LaneId, bool) {
+        if let Some(id) = self.find(name) {
+            self[id].messages += 1;
+            return (id, false);
+        }
+        let id = self.vacant.pop().unwrap_or_else(|| {
+            self.lanes.push(Lane::default());
+            (self.lanes.len() - 1) as LaneId
+        });
+        self[id] = Lane { name: name.clone(), messages: 1, ..Lane::default() };
+        self.by_name.insert(name.clone(), id);
+        (id, true)
+    }
+
+    pub(crate) fn leave(&mut self, id: LaneId) {
+        self[id].messages -= 1;
+        self.vacate_if_unused(id);
+    }
+
+    fn vacate_if_unused(&mut self, id: LaneId) {
+        if self[id].messages == 0 && self[id].resting_until.is_none() {
+            let lane = std::mem::take(&mut self[id]);
+            self.by_name.remove(&lane.name);
+            self.vacant.push(id);
+        }
+    }
+
+    /// Rests a lane whose receiver is busy. The replies to requests that were already under way belong
+    /// to the same rest, so they can lengthen it only by asking to.
+    pub(crate) fn rest(
+        &mut self,
+        id: LaneId,
+        asked: Option<Span>,
+        now: Time,
+        retry: &Retry,
+        random: &mut fastrand::Rng,
+    ) {
+        let lane = &mut self[id];
+        let resting = lane.resting_until.is_some();
+        lane.rests = lane.rests.saturating_add((!resting).into());
+        let length = match asked {
+            Some(asked) => asked.min(retry.after_max).min(retry.busy.max),
+            None if resting => return,
+            None => retry.busy.delay(lane.rests, retry.jitter, random),
+        };
+        let until = now + length;
+        if until > lane.resting_until.unwrap_or(now) {
+            if let Some(before) = lane.resting_until.replace(until) {
+                self.rests.set(before, id.into(), false);
+            }
+            self.rests.set(until, id.into(), true);
+        }
+    }
+
+    pub(crate) fn next_rest_end(&self) -> Option<(Time, LaneId)> {
+        self.rests.first().map(|(time, id)| (time, id as LaneId))
+    }
+
+    pub(crate) fn end_rest(&mut self, id: LaneId) {
+        if let Some(until) = self[id].resting_until.take() {
+            self.rests.set(until, id.into(), false);
+            self.vacate_if_unused(id);
+        }
+    }
+}
+
+impl Index<LaneId> for Lanes {
+    type Output = Lane;
+
+    fn index(&self, id: LaneId) -> &Lane {
+        &self.lanes[id as usize]
+    }
+}
+
+impl IndexMut<LaneId> for Lanes {
+    fn index_mut(&mut self, id: LaneId) -> &mut Lane {
+        &mut self.lanes[id as usize]
+    }
+}

@@ -1,0 +1,42 @@
+//! Doggedly's scheduler: one queue as a state machine, with no I/O and no clock.
+//!
+//! A driver tells a [`Queue`] the time with [`Queue::advance`], calls commands on it, stores the
+//! [`Change`]s that they cause, and only then passes their results on. [`Queue::deadline`] says when
+//! to come back, and a [`Loader`] rebuilds the queue from what was stored.
+//!
+//! This crate is internal to Doggedly, and may change in any release.
+
+mod ages;
+mod breaker;
+mod change;
+mod dedup;
+mod id;
+mod labels;
+mod lanes;
+mod limits;
+mod message;
+mod order;
+mod policy;
+mod pool;
+mod progress;
+mod queue;
+mod rates;
+mod ready;
+mod reservation;
+mod retry;
+mod slot;
+mod time;
+mod timeline;
+
+pub use breaker::PushTicket;
+pub use change::{Change, Meter, Note, Stored};
+pub use id::{Id, Receipt, Seq};
+pub use message::{Content, Form, KeyHash, Keys, Message, Terms};
+pub use policy::{Policy, PolicyError};
+pub use progress::{End, Ending, Lease, Progress, Streak};
+pub use queue::{
+    Action, Admitted, Claim, Event, Figures, Granted, Loader, Queue, Refused, Selected, Selector,
+    Target, View,
+};
+pub use retry::Verdict;
+pub use time::Time;

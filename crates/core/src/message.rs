@@ -1,0 +1,131 @@
+//! The part of a message that never changes.
+
+use std::sync::Arc;
+
+use doggedly_wire::Timestamp;
+use sha2::{Digest, Sha256};
+
+use crate::{Id, Time};
+
+/// A message as it was sent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Message {
+    /// What the scheduler needs.
+    pub terms: Terms,
+    /// What only its receiver needs.
+    pub content: Content,
+}
+
+/// What the scheduler needs to know of a message.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Terms {
+    /// Set by [`Queue::send`](crate::Queue::send).
+    pub id: Id,
+    /// Kept to the microsecond, so that an outbox's cancel tells earlier rows from later ones.
+    pub created_at: Timestamp,
+    /// It is not due before this.
+    pub run_at: Option<Time>,
+    /// It is dead at this time, in place of `max_age`.
+    pub expires_at: Option<Time>,
+    /// Empty for the default lane.
+    pub lane: Arc<str>,
+    /// At least 1.
+    pub weight: u32,
+    /// What it counts against byte limits.
+    pub size: u64,
+    /// An upper bound on its length in a reply; never zero for a real message.
+    pub reply_bytes: u32,
+    /// Its keys and tag.
+    pub keys: Keys,
+}
+
+impl Terms {
+    /// Whether these are all that is left of a message that was erased while it was leased.
+    pub fn is_shell(&self) -> bool {
+        self.reply_bytes == 0
+    }
+}
+
+/// What stays in the store until a message is delivered or looked at.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Content {
+    /// The bytes to deliver.
+    pub body: Vec<u8>,
+    /// How the body was sent, and so how it comes back.
+    pub form: Form,
+    /// Names and values.
+    pub headers: Vec<(String, String)>,
+    /// The text behind [`Keys::order`].
+    pub order_key: Option<String>,
+    /// The text behind [`Keys::dedup`].
+    pub dedup_key: Option<String>,
+    /// The text behind [`Keys::tag`].
+    pub tag: Option<String>,
+}
+
+/// The form in which a body was sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// A JSON string; the body is UTF-8.
+    #[default]
+    Text,
+    /// Any other JSON value; the body is that JSON.
+    Json,
+    /// Base64; the body is any bytes.
+    Bytes,
+}
+
+/// A message's keys and tag, as the scheduler holds them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Keys {
+    /// The order key.
+    pub order: Option<KeyHash>,
+    /// The dedup key.
+    pub dedup: Option<KeyHash>,
+    /// The tag.
+    pub tag: Option<KeyHash>,
+}
+
+impl Keys {
+    /// The hashes of these texts.
+    pub fn of(order: Option<&str>, dedup: Option<&str>, tag: Option<&str>) -> Self {
+        Self {
+            order: order.map(KeyHash::of),
+            dedup: dedup.map(KeyHash::of),
+            tag: tag.map(KeyHash::of),
+        }
+    }
+
+    /// All three, in a fixed order.
+    pub fn each(&self) -> [Option<KeyHash>; 3] {
+        [self.order, self.dedup, self.tag]
+    }
+}
+
+/// The first 128 bits of a key's SHA-256, which stand for the key in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KeyHash(u64, u64);
+
+impl KeyHash {
+    /// The hash of `text`.
+    pub fn of(text: &str) -> Self {
+        let digest: [u8; 32] = Sha256::digest(text).into();
+        Self::from_bytes(std::array::from_fn(|index| digest[index]))
+    }
+
+    /// The inverse of [`KeyHash::to_bytes`].
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        let number = u128::from_be_bytes(bytes);
+        Self((number >> 64) as u64, number as u64)
+    }
+
+    /// The digest's first 16 bytes.
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.0) << 64 | u128::from(self.1)).to_be_bytes()
+    }
+
+    /// The digest's first 8 bytes, big-endian.
+    pub(crate) fn prefix(self) -> u64 {
+        self.0
+    }
+}

@@ -1,0 +1,192 @@
+//! A queue's settings, with their defaults and checks.
+
+mod backoff;
+mod bound;
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64};
+
+use doggedly_wire::limits::{check_label, check_lease};
+use doggedly_wire::{Rate, Size, Span};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) use self::backoff::Backoff;
+use crate::pool::Pool;
+
+/// The settings that the scheduler acts on: all of a policy but its sink.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    pub(crate) lease: Span,
+    #[serde(with = "bound::unlimited")]
+    pub(crate) max_failures: Option<NonZeroU32>,
+    #[serde(with = "bound::forever")]
+    pub(crate) max_age: Option<Span>,
+    pub(crate) dedup_window: Span,
+    pub(crate) keep_done: Span,
+    pub(crate) keep_done_count: usize,
+    #[serde(with = "bound::forever")]
+    pub(crate) keep_dead: Option<Span>,
+    pub(crate) on_dead: OnDead,
+    pub(crate) retry: Retry,
+    pub(crate) resend: Resend,
+    pub(crate) limits: Limits,
+    pub(crate) lane_limits: Limits,
+    pub(crate) lanes: BTreeMap<String, Limits>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pool: Option<Pool>,
+}
+
+fn defaults() -> Value {
+    json!({
+        "lease": "30s",
+        "max_failures": 25,
+        "max_age": "7d",
+        "dedup_window": "10m",
+        "keep_done": "1h",
+        "keep_done_count": 1000,
+        "keep_dead": "forever",
+        "on_dead": "block",
+        "retry": {
+            "failed": { "base": "2s", "max": "1h" },
+            "not_ready": { "base": "1s", "max": "1m" },
+            "busy": { "base": "1s", "max": "1m" },
+            "contended": "1m",
+            "jitter": 0.2,
+            "after_max": "1d",
+        },
+        "resend": { "interval": "1h", "backoff": "1m", "rate": "500/30s", "hold_quota": false },
+        "limits": {},
+        "lane_limits": {},
+        "lanes": {},
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnDead {
+    Block,
+    Continue,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table of retry settings")]
+pub(crate) struct Retry {
+    pub(crate) failed: Backoff,
+    pub(crate) not_ready: Backoff,
+    pub(crate) busy: Backoff,
+    pub(crate) contended: Span,
+    pub(crate) jitter: f64,
+    pub(crate) after_max: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table of re-send settings")]
+pub(crate) struct Resend {
+    pub(crate) interval: Span,
+    pub(crate) backoff: Span,
+    pub(crate) rate: Rate,
+    pub(crate) hold_quota: bool,
+}
+
+impl Resend {
+    /// The delay after a re-send that didn't get through.
+    pub(crate) fn short_delay(&self) -> Span {
+        self.backoff.min(self.interval)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table of limits")]
+pub(crate) struct Limits {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) in_flight: Option<NonZeroU64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) in_flight_bytes: Option<Size>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rate: Option<Rate>,
+    /// For the queue as a whole only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) messages: Option<u64>,
+}
+
+/// A setting that can't be used. The text starts with the setting's path.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct PolicyError(pub String);
+
+impl<E: std::fmt::Display> From<serde_path_to_error::Error<E>> for PolicyError {
+    fn from(error: serde_path_to_error::Error<E>) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl Policy {
+    /// The defaults, with `settings` in their place key by key.
+    pub fn new(settings: &Value) -> Result<Self, PolicyError> {
+        let mut merged = defaults();
+        json_patch::merge(&mut merged, settings);
+        let mut policy: Self = serde_path_to_error::deserialize(merged)?;
+        if let Some(pool) = &mut policy.pool {
+            pool.members.sort();
+        }
+        policy.check().map_err(PolicyError)?;
+        Ok(policy)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        check_lease(self.lease)?;
+        if !(0.0..=1.0).contains(&self.retry.jitter) {
+            return Err(format!("retry.jitter: {} is not between 0 and 1", self.retry.jitter));
+        }
+        if self.max_age == Some(Span::ZERO) {
+            return Err(
+                "max_age: 0s would expire every message unsent; for no limit, use \"forever\""
+                    .into(),
+            );
+        }
+        self.lanes.keys().try_for_each(|name| check_label("lanes", name))?;
+        let lanes = self.lanes.iter().map(|(name, limits)| (format!("lanes.{name}"), limits));
+        for (path, limits) in [("lane_limits".into(), &self.lane_limits)].into_iter().chain(lanes) {
+            if limits.messages.is_some() {
+                return Err(format!(
+                    "{path}.messages: only the queue has a backlog limit; set limits.messages"
+                ));
+            }
+        }
+        self.pool.as_ref().map_or(Ok(()), Pool::check)
+    }
+
+    pub(crate) fn limits_of(&self, lane: &str) -> Limits {
+        let Some(own) = self.lanes.get(lane) else { return self.lane_limits };
+        Limits {
+            in_flight: own.in_flight.or(self.lane_limits.in_flight),
+            in_flight_bytes: own.in_flight_bytes.or(self.lane_limits.in_flight_bytes),
+            rate: own.rate.or(self.lane_limits.rate),
+            messages: None,
+        }
+    }
+
+    /// How many views of the due messages there are: one for each pool member, or else one.
+    pub(crate) fn members(&self) -> u8 {
+        self.pool.as_ref().map_or(1, Pool::size)
+    }
+
+    /// Whether workers take turns.
+    pub fn has_pool(&self) -> bool {
+        self.pool.is_some()
+    }
+
+    /// The pool member that the queue's sink is.
+    pub fn pool_me(&self) -> Option<&str> {
+        self.pool.as_ref()?.me.as_deref()
+    }
+
+    /// How long a message that keeps failing is retried, jitter aside; `None` if without end.
+    pub fn retry_span(&self) -> Option<Span> {
+        let by_failures =
+            self.max_failures.map(|failures| self.retry.failed.total(failures.get() - 1));
+        [by_failures, self.max_age].into_iter().flatten().min()
+    }
+}

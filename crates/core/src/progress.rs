@@ -1,0 +1,105 @@
+//! The part of a message that changes.
+
+use std::sync::Arc;
+
+use doggedly_wire::{DeadReason, Outcome, State};
+
+use crate::Time;
+
+/// All that has happened to a message and bears on its scheduling. A message to which nothing has
+/// happened yet has none, in memory or in the store.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// When it is next due, or last was.
+    pub due: Time,
+    /// From when its age counts. A replay moves it.
+    pub first_due: Time,
+    /// How often it was handed out.
+    pub deliveries: u32,
+    /// How many deliveries counted against `max_failures`.
+    pub failures: u32,
+    /// Its latest outcome, and how often that came in a row.
+    pub streak: Option<Streak>,
+    /// When it was last handed out, unless it has ended since. While set, it holds its order key.
+    pub started_at: Option<Time>,
+    /// When it was first accepted.
+    pub accepted_at: Option<Time>,
+    /// Its lease. A message that was ended from outside keeps it, since its holder may still be running.
+    pub lease: Option<Lease>,
+    /// When a pool's turns began for it.
+    pub turns_from: Time,
+    /// The index of the pool member whose turn is first, if not the one that its hash picks.
+    pub first_member: Option<u8>,
+    /// Whether it was ever replayed.
+    pub replayed: bool,
+    /// How it ended.
+    pub ending: Option<Ending>,
+}
+
+/// One outcome, so many times in a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Streak {
+    /// The outcome.
+    pub outcome: Outcome,
+    /// At least 1.
+    pub count: u32,
+}
+
+/// A holder's time with a message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// What the receipt must show.
+    pub token: u64,
+    /// When it began.
+    pub granted_at: Time,
+    /// When it ends.
+    pub expires_at: Time,
+    /// The name that the holder gave.
+    pub worker: Option<Arc<str>>,
+}
+
+/// How and when a message ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ending {
+    /// How.
+    pub end: End,
+    /// When.
+    pub at: Time,
+}
+
+/// The ways in which a message ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// It was delivered.
+    Done,
+    /// It was cancelled.
+    Cancelled,
+    /// It was given up on.
+    Dead(DeadReason),
+    /// It was erased while leased. An empty shell holds its quota and order key until the lease ends.
+    Erased,
+}
+
+impl End {
+    /// The state of a message that ended so.
+    pub fn state(self) -> State {
+        match self {
+            Self::Done => State::Done,
+            Self::Cancelled => State::Cancelled,
+            Self::Dead(_) => State::Dead,
+            Self::Erased => State::Gone,
+        }
+    }
+}
+
+impl Progress {
+    /// How it ended.
+    pub fn end(&self) -> Option<End> {
+        self.ending.map(|ending| ending.end)
+    }
+
+    pub(crate) fn finish(&mut self, end: End, at: Time) {
+        self.ending = Some(Ending { end, at });
+        self.started_at = None;
+    }
+}

@@ -1,0 +1,125 @@
+//! Cancel, retry, replay and erase.
+
+use doggedly_wire::State;
+
+use super::{Queue, Selector};
+use crate::{Change, Content, End, KeyHash, Message, Progress, Seq, Terms};
+
+/// What can be done to messages from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Ends them, dead ones too.
+    Cancel,
+    /// Makes those that wait for a time due now.
+    Retry,
+    /// Makes dead ones, and done ones that are named by id, due again.
+    Replay,
+    /// Cancels and deletes them.
+    Erase,
+}
+
+impl Action {
+    /// Narrows a selector to the messages that this can be done to.
+    pub fn narrow(self, selector: Selector) -> Selector {
+        let by_id = selector.names_ids();
+        selector.only(|state| match self {
+            Self::Cancel => state.is_live() || state == State::Dead,
+            Self::Retry => matches!(state, State::Scheduled | State::Retrying | State::Accepted),
+            Self::Replay => state == State::Dead || (by_id && state == State::Done),
+            Self::Erase => true,
+        })
+    }
+}
+
+impl Queue {
+    /// Acts on those of `seqs` that still match the [narrowed](Action::narrow) selector, and counts them.
+    ///
+    /// Select all first and then act: cancelling the `ready` head of an order key makes the next one
+    /// `ready`, and a search that ran alongside would take that too.
+    pub fn act(&mut self, action: Action, selector: &Selector, seqs: &[Seq]) -> u64 {
+        let mut count = 0;
+        for &seq in seqs {
+            if self.table.get(seq).is_some_and(|slot| self.matches(selector, slot)) {
+                match action {
+                    Action::Cancel => self.finish(seq, End::Cancelled),
+                    Action::Retry => self.retry(seq),
+                    Action::Replay => self.replay(seq),
+                    Action::Erase => self.erase(seq),
+                }
+                count += 1;
+            }
+        }
+        count
+    }
+
+    /// The part of a retry that needs no message: has a stopped sink probe, and ends the rest of one
+    /// lane or of all.
+    pub fn hurry(&mut self, lane: Option<&str>, all_lanes: bool) {
+        while let Some((_, lane)) = self.lanes.next_rest_end().filter(|_| all_lanes) {
+            self.end_rest(lane);
+        }
+        self.breaker.probe_at_once(self.now);
+        if let Some(lane) = lane.and_then(|name| self.lanes.find(name)) {
+            self.end_rest(lane);
+        }
+    }
+
+    /// Frees a dedup key whose message has ended, even one that was deleted since.
+    pub fn free_dedup_key(&mut self, key: KeyHash) {
+        self.dedup.forget(key, &mut self.changes);
+    }
+
+    /// Frees up to `limit` such keys, and says whether that was all.
+    pub fn free_dedup_keys(&mut self, limit: usize) -> bool {
+        for _ in 0..limit {
+            let Some((_, key)) = self.dedup.oldest() else { return true };
+            self.free_dedup_key(key);
+        }
+        false
+    }
+
+    fn finish(&mut self, seq: Seq, end: End) {
+        let now = self.now;
+        self.update(seq, |progress, _, _| progress.finish(end, now));
+    }
+
+    fn retry(&mut self, seq: Seq) {
+        let now = self.now;
+        self.end_rest(self.slot(seq).lane);
+        self.update(seq, |progress, _, _| {
+            for time in [&mut progress.due, &mut progress.first_due, &mut progress.turns_from] {
+                *time = now.min(*time);
+            }
+        });
+    }
+
+    fn replay(&mut self, seq: Seq) {
+        let now = self.now;
+        self.update(seq, |progress, _, _| {
+            *progress = Progress {
+                due: now,
+                first_due: now,
+                turns_from: now,
+                deliveries: progress.deliveries,
+                started_at: progress.lease.as_ref().map(|lease| lease.granted_at),
+                lease: progress.lease.take(),
+                replayed: true,
+                ..Progress::default()
+            };
+        });
+    }
+
+    fn erase(&mut self, seq: Seq) {
+        let slot = self.slot(seq);
+        if slot.lease().is_some() {
+            let terms = Terms {
+                id: self.ids.id(seq),
+                lane: self.lanes[slot.lane].name.clone(),
+                ..slot.shell()
+            };
+            self.changes.push(Change::Delete(seq));
+            self.changes.push(Change::Insert(seq, Message { terms, content: Content::default() }));
+        }
+        self.finish(seq, End::Erased);
+    }
+}

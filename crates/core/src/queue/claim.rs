@@ -1,0 +1,205 @@
+//! Who goes next.
+
+use std::sync::Arc;
+
+use doggedly_wire::Span;
+
+use super::index::{holds_quota, kind};
+use super::{Queue, Refused};
+use crate::lanes::LaneId;
+use crate::limits::Load;
+use crate::ready::{Kind, Reach, Turn};
+use crate::{Lease, Meter, Receipt, Seq, Time};
+
+/// How many of a lane's due messages a probe looks at to find the least recently tried.
+const PROBE_CANDIDATES: usize = 1000;
+
+/// A request for messages.
+#[derive(Clone, Debug, Default)]
+pub struct Claim {
+    /// How many at most.
+    pub max: usize,
+    /// How many bytes of reply at most, though the first message always goes.
+    pub max_bytes: usize,
+    /// How long they are held, if not for the policy's `lease`.
+    pub lease: Option<Span>,
+    /// The holder's name.
+    pub worker: Option<Arc<str>>,
+    /// The lanes to take from, if not all.
+    pub lanes: Option<Vec<String>>,
+}
+
+/// A lease that was just granted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Granted {
+    /// The key under which the store has the message.
+    pub seq: Seq,
+    /// The message's id, and the proof of this lease.
+    pub receipt: Receipt,
+    /// How often it was handed out, this time included.
+    pub deliveries: u32,
+    /// How many deliveries counted against `max_failures`.
+    pub failures: u32,
+    /// When the lease ends.
+    pub expires_at: Time,
+    /// When it was first due.
+    pub first_due: Time,
+    /// On a re-send, when it was first accepted.
+    pub accepted_at: Option<Time>,
+}
+
+impl Queue {
+    /// Leases the messages that go next. It comes back short only if nothing else may go.
+    pub fn claim(&mut self, claim: &Claim) -> Result<Vec<Granted>, Refused> {
+        self.grant_all(claim, false)
+    }
+
+    pub(super) fn grant_all(
+        &mut self,
+        claim: &Claim,
+        probe: bool,
+    ) -> Result<Vec<Granted>, Refused> {
+        let member = match &self.policy.pool {
+            None => 0,
+            Some(pool) => (claim.worker.as_deref())
+                .and_then(|worker| pool.index_of(worker))
+                .ok_or_else(|| Refused::NotAMember(pool.members.clone()))?,
+        };
+        let lanes: Option<Vec<LaneId>> = claim
+            .lanes
+            .as_ref()
+            .map(|names| names.iter().filter_map(|name| self.lanes.find(name)).collect());
+
+        let (mut granted, mut bytes) = (Vec::new(), 0);
+        while !self.paused
+            && granted.len() < claim.max
+            && self.rates.left(&Meter::Queue, &self.policy) > 0
+        {
+            let Some(mut turn) = self.next_to_go(member, lanes.as_deref()) else { break };
+            if probe {
+                turn.seq = self.least_recently_tried(member, turn);
+            }
+            bytes += self.slot(turn.seq).reply_bytes as usize;
+            if bytes > claim.max_bytes && !granted.is_empty() {
+                break;
+            }
+            granted.push(self.grant(turn, claim));
+        }
+        self.rates.save(self.now, &self.policy, &mut self.changes);
+        Ok(granted)
+    }
+
+    fn next_to_go(&mut self, member: u8, lanes: Option<&[LaneId]>) -> Option<Turn> {
+        let resends_left = self.rates.left(&Meter::Resend, &self.policy);
+        let mut reach = Reach { member, lanes, first_sends: true, resends_left };
+        // A re-send that holds its quota needs no room, so nothing that lacks room may stand in its way.
+        let hold_quota = self.policy.resend.hold_quota;
+        let needing_room: &[Kind] = if hold_quota { &[Kind::First] } else { &Kind::BOTH };
+        loop {
+            let turn = self.reserved_turn(reach).or_else(|| self.ready.next_turn(reach))?;
+            if !self.lane_is_open(turn.lane) {
+                self.reservation.release(turn.seq);
+                self.ready.park(member, &Kind::BOTH, turn.lane);
+            } else if !self.fits_lane(turn.seq) {
+                self.reservation.release(turn.seq);
+                self.ready.park(member, needing_room, turn.lane);
+            } else if self.fits_queue(turn.seq) {
+                return Some(turn);
+            } else {
+                self.reserve(turn.seq);
+                if !hold_quota {
+                    return None;
+                }
+                reach.first_sends = false;
+            }
+        }
+    }
+
+    /// The message for which room is kept, if this claim may take it.
+    fn reserved_turn(&mut self, reach: Reach<'_>) -> Option<Turn> {
+        let seq = self.reservation.holder().filter(|_| reach.first_sends)?;
+        let (lane, kind) = (self.slot(seq).lane, kind(self.slot(seq)));
+        if kind == Kind::Resend && reach.resends_left == 0 {
+            self.reservation.release(seq);
+            return None;
+        }
+        let reachable = reach.lanes.is_none_or(|lanes| lanes.contains(&lane))
+            && self.is_open_to(seq, reach.member);
+        reachable.then_some(Turn { lane, seq, kind, could_resend: kind == Kind::Resend })
+    }
+
+    /// Keeps room for a message, unless it is so light that nothing can overtake it.
+    fn reserve(&mut self, seq: Seq) {
+        if self.slot(seq).load().weight > 1 || self.policy.limits.in_flight_bytes.is_some() {
+            self.reservation.ask(seq, self.now);
+        }
+    }
+
+    fn lane_is_open(&self, lane: LaneId) -> bool {
+        self.lanes[lane].resting_until.is_none()
+            && self.rates.left(&self.lane_meter(lane), &self.policy) > 0
+    }
+
+    pub(super) fn lane_meter(&self, lane: LaneId) -> Meter {
+        Meter::Lane(self.lanes[lane].name.clone())
+    }
+
+    /// The room that a message needs beyond what it holds.
+    fn need(&self, seq: Seq) -> Load {
+        let slot = self.slot(seq);
+        if holds_quota(slot, &self.policy) { Load::default() } else { slot.load() }
+    }
+
+    pub(super) fn fits_lane(&self, seq: Seq) -> bool {
+        let lane = &self.lanes[self.slot(seq).lane];
+        lane.load.has_room_for(self.need(seq), &self.policy.limits_of(&lane.name))
+    }
+
+    pub(super) fn fits_queue(&self, seq: Seq) -> bool {
+        let reserved = self
+            .reservation
+            .holder()
+            .filter(|&holder| holder != seq)
+            .map(|holder| self.need(holder));
+        (self.load + reserved.unwrap_or_default()).has_room_for(self.need(seq), &self.policy.limits)
+    }
+
+    /// What a stopped sink tries next in a lane, so that a few bad messages don't pass for an outage.
+    fn least_recently_tried(&self, member: u8, turn: Turn) -> Seq {
+        (self.ready.messages(member, turn.kind, turn.lane).take(PROBE_CANDIDATES))
+            .filter(|&seq| self.fits_lane(seq) && self.fits_queue(seq))
+            .min_by_key(|&seq| self.slot(seq).started_at())
+            .unwrap_or(turn.seq)
+    }
+
+    fn grant(&mut self, turn: Turn, claim: &Claim) -> Granted {
+        self.rates.spend(Meter::Queue, &self.policy);
+        self.rates.spend(self.lane_meter(turn.lane), &self.policy);
+        if turn.kind == Kind::Resend {
+            self.rates.spend(Meter::Resend, &self.policy);
+        }
+        let (seq, now) = (turn.seq, self.now);
+        let (token, expires_at) =
+            (self.random.u64(..), now + claim.lease.unwrap_or(self.policy.lease));
+        self.update(seq, |progress, _, _| {
+            progress.deliveries = progress.deliveries.saturating_add(1);
+            progress.started_at = Some(now);
+            progress.lease =
+                Some(Lease { token, granted_at: now, expires_at, worker: claim.worker.clone() });
+        });
+        self.ready.served(turn);
+
+        let receipt = Receipt { id: self.ids.id(seq), token };
+        let progress = self.slot_mut(seq).progress_mut();
+        let (deliveries, failures) = (progress.deliveries, progress.failures);
+        Granted {
+            seq,
+            receipt,
+            deliveries,
+            failures,
+            expires_at,
+            first_due: progress.first_due,
+            accepted_at: progress.accepted_at,
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! One queue: its table of messages, and the mechanisms that index it.
+//!
+//! A message's entries in every index follow from its [`Slot`] and the policy. So each command changes
+//! a message through `Queue::update`, which lifts it out of all indexes and places it again, and no
+//! path can forget to free a quota or a key.
+
+mod act;
+mod claim;
+mod index;
+mod inspect;
+mod load;
+mod push;
+mod select;
+mod send;
+mod settle;
+mod timers;
+
+use std::collections::BTreeMap;
+
+use doggedly_dense::DenseMap;
+use doggedly_wire::{Counts, DeadReason, Outcome, Span};
+
+pub use self::act::Action;
+pub use self::claim::{Claim, Granted};
+pub use self::inspect::{Figures, View};
+pub use self::load::Loader;
+pub use self::select::{Selected, Selector};
+pub use self::send::Admitted;
+pub use self::settle::Target;
+use crate::ages::Ages;
+use crate::breaker::Breaker;
+use crate::change::Changes;
+use crate::dedup::Dedup;
+use crate::id::Ids;
+use crate::labels::Labels;
+use crate::lanes::Lanes;
+use crate::limits::Load;
+use crate::order::Order;
+use crate::rates::Rates;
+use crate::ready::Ready;
+use crate::reservation::Reservation;
+use crate::slot::Slot;
+use crate::timeline::Timeline;
+use crate::{Change, Id, Policy, Seq, Time};
+
+/// A queue as a state machine. Commands take effect at the time of the last [`Queue::advance`].
+#[derive(Debug)]
+pub struct Queue {
+    policy: Policy,
+    paused: bool,
+    now: Time,
+    random: fastrand::Rng,
+    changes: Changes,
+    events: Vec<Event>,
+
+    table: DenseMap<Slot>,
+    ids: Ids,
+    epoch: u64,
+    next_seq: Seq,
+
+    counts: Counts,
+    load: Load,
+    lanes: Lanes,
+    ready: Ready,
+    order: Order,
+    dedup: Dedup,
+    labels: Labels,
+    rates: Rates,
+    reservation: Reservation,
+    breaker: Breaker,
+    /// Each source's mark, with the number of its note.
+    marks: BTreeMap<String, (u64, String)>,
+
+    /// Each message that time alone will change, at the time when it next does.
+    timers: Timeline,
+    ages: Ages,
+    /// Accepted messages, by their first acceptance.
+    accepted: Timeline,
+    /// Re-sends that are due, by when they became so.
+    overdue: Timeline,
+    /// Done and cancelled messages, by when they ended.
+    finished: Timeline,
+    /// Dead messages, by when they died.
+    dead: Timeline,
+}
+
+/// Something to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A message was added.
+    Sent,
+    /// A delivery ended.
+    Outcome(Outcome),
+    /// A message was done, so long after it was first due.
+    Done(Span),
+    /// A message died.
+    Died(DeadReason),
+}
+
+/// Why a command changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refused {
+    /// The backlog is at this limit.
+    #[error("the queue holds its limit of {0} messages; drain it, or raise limits.messages")]
+    QueueFull(u64),
+    /// The receipt's lease has ended.
+    #[error("the receipt's lease has ended; the message may be with another holder by now")]
+    StaleReceipt,
+    /// The leased message was cancelled.
+    #[error("the message was cancelled; stop working on it, and settle it to free its quota")]
+    Cancelled,
+    /// The confirmation needs an accepted message.
+    #[error("only an accepted message can be confirmed as failed or rejected")]
+    NotAccepted,
+    /// The claim's worker is none of these.
+    #[error("worker: this queue has a pool, so name one of its members: {}", .0.join(", "))]
+    NotAMember(Vec<String>),
+}
+
+impl Queue {
+    /// An empty queue. `seed` must be random: the ids of its messages follow from it.
+    pub fn new(policy: Policy, now: Time, seed: u64) -> Self {
+        Self {
+            ready: Ready::new(policy.members()),
+            policy,
+            paused: false,
+            now,
+            random: fastrand::Rng::with_seed(seed),
+            changes: Changes::default(),
+            events: Vec::new(),
+            table: DenseMap::default(),
+            ids: Ids::default(),
+            epoch: seed,
+            next_seq: 0,
+            counts: Counts::default(),
+            load: Load::default(),
+            lanes: Lanes::default(),
+            order: Order::default(),
+            dedup: Dedup::default(),
+            labels: Labels::default(),
+            rates: Rates::default(),
+            reservation: Reservation::default(),
+            breaker: Breaker::default(),
+            marks: BTreeMap::new(),
+            timers: Timeline::default(),
+            ages: Ages::default(),
+            accepted: Timeline::default(),
+            overdue: Timeline::default(),
+            finished: Timeline::default(),
+            dead: Timeline::default(),
+        }
+    }
+
+    /// The time of the last [`Queue::advance`].
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Stops or resumes handing messages out. Their clocks run on.
+    pub fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+    }
+
+    /// Applies new settings to all messages. Delays that are running keep their length. Call
+    /// [`Queue::advance`] next, since what was not due before may be now.
+    pub fn set_policy(&mut self, policy: Policy) {
+        let old = &self.policy;
+        if (&old.pool, old.on_dead, old.resend.hold_quota)
+            == (&policy.pool, policy.on_dead, policy.resend.hold_quota)
+        {
+            self.policy = policy;
+        } else {
+            self.reindex(policy);
+        }
+        self.rates.apply(&self.policy);
+        self.lanes.ids().for_each(|lane| self.ready.wake(lane));
+    }
+
+    /// Whether any message is due. If none is, no claim gets anything.
+    pub fn has_due(&self) -> bool {
+        !self.paused && (self.counts.ready > 0 || self.overdue.len() > 0)
+    }
+
+    /// Whether there are changes to take.
+    pub fn has_changes(&self) -> bool {
+        !self.changes.list.is_empty()
+    }
+
+    /// The changes since the last call. No result since then may be passed on until they are stored.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.changes.list)
+    }
+
+    /// What has happened since the last call. It counts once the changes up to here are stored.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    fn slot(&self, seq: Seq) -> &Slot {
+        self.table.get(seq).expect("an index names only messages that are in the table")
+    }
+
+    fn slot_mut(&mut self, seq: Seq) -> &mut Slot {
+        self.table.get_mut(seq).expect("an index names only messages that are in the table")
+    }
+
+    fn find(&self, id: Id) -> Option<Seq> {
+        self.ids.candidates(id).find(|&seq| self.table.get(seq).is_some() && self.ids.id(seq) == id)
+    }
+}

@@ -1,0 +1,56 @@
+//! Claims and reports by the queue's own sink, which an outage can stop.
+
+use doggedly_wire::Outcome;
+
+use super::{Claim, Granted, Queue};
+use crate::{PushTicket, Receipt, Verdict};
+
+impl Queue {
+    /// Leases the messages for one request. While the sink is stopped, that is one message as a probe,
+    /// when it is time for one.
+    pub fn begin_push(&mut self, claim: &Claim) -> Option<(PushTicket, Vec<Granted>)> {
+        if !self.breaker.may_push(self.now) {
+            return None;
+        }
+        let granted = match self.breaker.next_probe() {
+            None => self.grant_all(claim, false),
+            Some(_) => self.grant_all(&Claim { max: 1, ..claim.clone() }, true),
+        };
+        granted
+            .ok()
+            .filter(|granted| !granted.is_empty())
+            .map(|granted| (self.breaker.begin(), granted))
+    }
+
+    /// Takes the result of one request, with a verdict for each message that it carried.
+    pub fn end_push(&mut self, ticket: PushTicket, verdicts: &[(Receipt, Verdict)]) {
+        let outcomes = || verdicts.iter().map(|(_, verdict)| verdict.outcome);
+        if verdicts.is_empty() {
+            self.breaker.abandoned(ticket);
+        } else if outcomes().all(|outcome| outcome == Outcome::Unavailable) {
+            self.breaker.unanswered(ticket, self.now, &self.policy.retry, &mut self.random);
+        } else {
+            self.breaker.answered(
+                outcomes().any(|outcome| matches!(outcome, Outcome::Done | Outcome::Accepted)),
+            );
+        }
+        if let Some(error) = verdicts.iter().find_map(|(_, verdict)| verdict.error.as_ref()) {
+            self.breaker.last_error = Some(error.clone());
+        }
+        let others_got_through = self.breaker.others_got_through(ticket);
+        for (receipt, verdict) in verdicts {
+            // A lease that ended meanwhile has had its own outcome.
+            drop(self.settle_as(*receipt, verdict, others_got_through));
+        }
+    }
+
+    /// False while an outage has stopped the sink.
+    pub fn sink_is_up(&self) -> bool {
+        self.breaker.next_probe().is_none()
+    }
+
+    /// Forgets what is known of the sink's health, because it is another sink now.
+    pub fn reset_sink(&mut self) {
+        self.breaker = Default::default();
+    }
+}

@@ -1,0 +1,60 @@
+//! Taking messages in.
+
+use doggedly_wire::State;
+
+use super::{Event, Queue, Refused};
+use crate::{Change, Id, KeyHash, Message, Note};
+
+/// The result of a send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Admitted {
+    /// The message's id; for a duplicate, the first message's.
+    pub id: Id,
+    /// That message's state.
+    pub state: State,
+    /// Whether the dedup key was taken, so that nothing was added.
+    pub duplicate: bool,
+}
+
+impl Queue {
+    /// Adds a message and gives it its id, unless its dedup key is taken.
+    pub fn send(&mut self, mut message: Message) -> Result<Admitted, Refused> {
+        if let Some((id, state)) = message.terms.keys.dedup.and_then(|key| self.dedup_holder(key)) {
+            return Ok(Admitted { id, state, duplicate: true });
+        }
+        if let Some(limit) =
+            self.policy.limits.messages.filter(|&limit| self.counts.live() >= limit)
+        {
+            return Err(Refused::QueueFull(limit));
+        }
+        let seq = self.next_seq;
+        let id = Id { epoch: self.epoch, counter: seq };
+        message.terms.id = id;
+        self.admit(seq, &message.terms, None);
+        self.changes.push(Change::Insert(seq, message));
+        self.events.push(Event::Sent);
+        let state = self.place(seq);
+        let state = if self.is_expired(seq) { self.expire(seq) } else { state };
+        Ok(Admitted { id, state, duplicate: false })
+    }
+
+    /// What was last given to [`Queue::set_mark`] for this source.
+    pub fn mark(&self, source: &str) -> Option<&str> {
+        self.marks.get(source).map(|(_, value)| value.as_str())
+    }
+
+    /// Keeps a source's mark, which lasts if and only if the sends since the last commit do.
+    pub fn set_mark(&mut self, source: &str, value: String) {
+        let note = self.changes.note(Note::Mark { source: source.into(), value: value.clone() });
+        if let Some((replaced, _)) = self.marks.insert(source.into(), (note, value)) {
+            self.changes.push(Change::DropNote(replaced));
+        }
+    }
+
+    fn dedup_holder(&self, key: KeyHash) -> Option<(Id, State)> {
+        match self.dedup.live(key) {
+            Some(seq) => Some((self.ids.id(seq), self.slot(seq).state)),
+            None => self.dedup.ended(key).map(|ended| (ended.id, ended.state)),
+        }
+    }
+}

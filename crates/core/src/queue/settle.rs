@@ -1,0 +1,175 @@
+//! The end of a delivery: by its holder's report, by the end of its lease, or by a confirmation.
+
+use doggedly_wire::limits::ERROR_BYTES;
+use doggedly_wire::{Attempt, DeadReason, Outcome, Settled, Span, State};
+
+use super::{Event, Queue, Refused};
+use crate::retry::Ruling;
+use crate::{Change, End, Id, KeyHash, Receipt, Seq, Time, Verdict};
+
+/// The message that a confirmation is about.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    /// The one with this id.
+    Id(Id),
+    /// The live one with this dedup key, or else the latest.
+    DedupKey(KeyHash),
+}
+
+impl Queue {
+    /// Takes a holder's report. For a message that is done, cancelled or gone, it only gives that state.
+    pub fn settle(&mut self, receipt: Receipt, verdict: &Verdict) -> Result<Settled, Refused> {
+        self.settle_as(receipt, verdict, false)
+    }
+
+    pub(super) fn settle_as(
+        &mut self,
+        receipt: Receipt,
+        verdict: &Verdict,
+        others_got_through: bool,
+    ) -> Result<Settled, Refused> {
+        let Some(seq) = self.find(receipt.id) else {
+            return Ok(Settled { state: State::Gone, due_at: None });
+        };
+        let slot = self.slot(seq);
+        let state = match slot.state {
+            _ if slot.lease().is_some_and(|lease| lease.token == receipt.token) => {
+                self.end_lease(seq, verdict, self.now, others_got_through)
+            }
+            State::Done | State::Cancelled | State::Gone => slot.state,
+            _ => return Err(Refused::StaleReceipt),
+        };
+        Ok(Settled { state, due_at: state.is_live().then(|| self.slot(seq).due().timestamp()) })
+    }
+
+    /// Makes a lease end `lease` from now. Without a length it gets the policy's, and is never cut short.
+    pub fn extend(&mut self, receipt: Receipt, lease: Option<Span>) -> Result<Time, Refused> {
+        let seq = self.find(receipt.id).ok_or(Refused::StaleReceipt)?;
+        let slot = self.slot(seq);
+        if matches!(slot.end(), Some(End::Cancelled | End::Erased)) {
+            return Err(Refused::Cancelled);
+        }
+        let held = slot.lease().filter(|held| held.token == receipt.token && slot.end().is_none());
+        let current = held.ok_or(Refused::StaleReceipt)?.expires_at;
+        let expires_at =
+            lease.map_or(current.max(self.now + self.policy.lease), |lease| self.now + lease);
+        self.update(seq, |progress, _, _| {
+            progress.lease.iter_mut().for_each(|lease| lease.expires_at = expires_at)
+        });
+        Ok(expires_at)
+    }
+
+    /// Takes word from outside that a message is `done`, or that an accepted one `failed` or was `rejected`.
+    pub fn confirm(&mut self, target: Target, verdict: &Verdict) -> Result<State, Refused> {
+        let Some(seq) = self.resolve(target) else { return Ok(State::Gone) };
+        let (slot, now) = (self.slot(seq), self.now);
+        if matches!(slot.state, State::Done | State::Cancelled | State::Gone) {
+            return Ok(slot.state);
+        }
+        if verdict.outcome != Outcome::Done
+            && (slot.accepted_at().is_none() || slot.state == State::Dead)
+        {
+            return Err(Refused::NotAccepted);
+        }
+        if verdict.outcome == Outcome::Done && slot.lease().is_some() {
+            self.record_attempt(seq, verdict, now);
+        } else if let Some(error) = kept_error(verdict) {
+            self.changes.push(Change::Error(seq, error));
+        }
+        Ok(self.update(seq, |progress, policy, _| match verdict.outcome {
+            Outcome::Done => {
+                progress.lease = None;
+                progress.finish(End::Done, now);
+            }
+            Outcome::Rejected => progress.finish(End::Dead(DeadReason::Rejected), now),
+            // Not before a pool's turns begin again: something that was sent may still take effect.
+            _ => {
+                progress.due =
+                    progress.due.min((now + policy.resend.short_delay()).max(progress.turns_from))
+            }
+        }))
+    }
+
+    fn resolve(&self, target: Target) -> Option<Seq> {
+        match target {
+            Target::Id(id) => self.find(id),
+            Target::DedupKey(key) => (self.dedup.live(key)).or_else(|| {
+                self.labels
+                    .find(key, 0)
+                    .filter(|&seq| self.slot(seq).keys().dedup == Some(key))
+                    .last()
+            }),
+        }
+    }
+
+    /// Every lease but one that a confirmation overtakes ends here.
+    pub(super) fn end_lease(
+        &mut self,
+        seq: Seq,
+        verdict: &Verdict,
+        at: Time,
+        others_got_through: bool,
+    ) -> State {
+        self.record_attempt(seq, verdict, at);
+        let slot = self.slot(seq);
+        let (lane, worker) = (slot.lane, slot.lease().and_then(|lease| lease.worker.as_deref()));
+        let member =
+            self.policy.pool.as_ref().zip(worker).and_then(|(pool, worker)| pool.index_of(worker));
+        match verdict.outcome {
+            Outcome::Done | Outcome::Accepted => self.lanes[lane].rests = 0,
+            Outcome::Busy => {
+                self.lanes.rest(lane, verdict.retry_after, at, &self.policy.retry, &mut self.random)
+            }
+            _ => {}
+        }
+        self.update(seq, |progress, policy, random| {
+            progress.lease = None;
+            match progress.end() {
+                None => Ruling { verdict, at, member, others_got_through }
+                    .apply(progress, policy, random),
+                Some(End::Dead(_)) if verdict.outcome == Outcome::Done => {
+                    progress.finish(End::Done, at)
+                }
+                Some(_) => {}
+            }
+        })
+    }
+
+    fn record_attempt(&mut self, seq: Seq, verdict: &Verdict, at: Time) {
+        self.events.push(Event::Outcome(verdict.outcome));
+        let Some(progress) = self.slot(seq).progress.as_deref() else { return };
+        let Some(lease) = &progress.lease else { return };
+        // Don't write what the same commit would delete.
+        let end = progress.end().or((verdict.outcome == Outcome::Done).then_some(End::Done));
+        if end.is_some_and(|end| {
+            end == End::Erased || (end == End::Done && self.policy.keep_done_count == 0)
+        }) {
+            return;
+        }
+        let error = match verdict.outcome {
+            Outcome::LeaseExpired => Some("the lease ended with no word from its holder".into()),
+            _ => kept_error(verdict),
+        };
+        let attempt = Attempt {
+            delivery: progress.deliveries,
+            at: lease.granted_at.timestamp(),
+            ended_at: at.timestamp(),
+            outcome: verdict.outcome,
+            worker: lease.worker.as_deref().map(String::from),
+            error: error.clone(),
+        };
+        self.changes.push(Change::Attempt(seq, attempt));
+        self.changes.list.extend(error.map(|error| Change::Error(seq, error)));
+    }
+}
+
+/// The error as every store can keep it: of bounded length, and without NUL.
+fn kept_error(verdict: &Verdict) -> Option<String> {
+    let mut error = verdict
+        .error
+        .as_deref()
+        .map(|error| &error[..error.floor_char_boundary(ERROR_BYTES)])?
+        .replace('\0', "\u{fffd}");
+    error.truncate(error.floor_char_boundary(ERROR_BYTES));
+    Some(error)
+}

@@ -1,0 +1,112 @@
+//! What the passing of time does to a queue.
+
+use doggedly_wire::Outcome;
+
+use super::Queue;
+use super::index::expiry;
+use crate::lanes::LaneId;
+use crate::{KeyHash, Meter, Seq, Time};
+
+/// How many timers one call of [`Queue::advance`] fires.
+const TIMERS_PER_STEP: usize = 2000;
+
+#[derive(Clone, Copy, Debug)]
+enum Timer {
+    Message(Seq),
+    Retention(Seq),
+    Rest(LaneId),
+    Rate,
+    DedupKey(KeyHash),
+}
+
+impl Queue {
+    /// Moves the time on to `now`, and does a bounded part of what is due by then. Returns whether
+    /// that was all; until it was, call it again, and no command.
+    #[must_use]
+    pub fn advance(&mut self, now: Time) -> bool {
+        self.now = self.now.max(now);
+        self.reservation.advance(self.now);
+        for _ in 0..TIMERS_PER_STEP {
+            match self.next_timer() {
+                Some((at, timer)) if at <= self.now => self.fire(timer),
+                _ => return true,
+            }
+        }
+        false
+    }
+
+    /// When time next changes anything, such as what a claim would get. An idle queue has no deadline.
+    pub fn deadline(&self) -> Option<Time> {
+        let probe = self.breaker.next_probe().filter(|&at| at > self.now);
+        [self.next_timer().map(|(at, _)| at), self.reservation.lapses_at(), probe]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn next_timer(&self) -> Option<(Time, Timer)> {
+        let policy = &self.policy;
+        let too_many = self.finished.len() > policy.keep_done_count;
+        let timers = [
+            self.timers.first().map(|(at, seq)| (at, Timer::Message(seq))),
+            self.ages
+                .mortal
+                .first()
+                .zip(policy.max_age)
+                .map(|((since, seq), age)| (since + age, Timer::Message(seq))),
+            (self.finished.first()).map(|(at, seq)| {
+                (if too_many { at } else { at + policy.keep_done }, Timer::Retention(seq))
+            }),
+            self.dead
+                .first()
+                .zip(policy.keep_dead)
+                .map(|((at, seq), keep)| (at + keep, Timer::Retention(seq))),
+            self.lanes.next_rest_end().map(|(at, lane)| (at, Timer::Rest(lane))),
+            self.rates.next_expiry().map(|at| (at, Timer::Rate)),
+            self.dedup.oldest().map(|(at, key)| (at + policy.dedup_window, Timer::DedupKey(key))),
+        ];
+        timers.into_iter().flatten().min_by_key(|(at, _)| *at)
+    }
+
+    fn fire(&mut self, timer: Timer) {
+        match timer {
+            Timer::Message(seq) => self.wake_message(seq),
+            Timer::Retention(seq) => self.delete(seq),
+            Timer::Rest(lane) => self.end_rest(lane),
+            Timer::DedupKey(key) => self.dedup.forget(key, &mut self.changes),
+            Timer::Rate => {
+                if let Some(Meter::Lane(name)) =
+                    self.rates.expire_next(&self.policy, &mut self.changes)
+                    && let Some(lane) = self.lanes.find(&name)
+                {
+                    self.ready.wake(lane);
+                }
+            }
+        }
+    }
+
+    fn wake_message(&mut self, seq: Seq) {
+        let slot = self.slot(seq);
+        if let Some(lease) = slot.lease() {
+            self.end_lease(seq, &Outcome::LeaseExpired.into(), lease.expires_at, false);
+        } else if self.is_expired(seq) {
+            self.expire(seq);
+        } else {
+            self.refresh(seq);
+        }
+    }
+
+    pub(super) fn is_expired(&self, seq: Seq) -> bool {
+        expiry(self.slot(seq), &self.policy).is_some_and(|at| at <= self.now)
+    }
+
+    /// Every update ends a message that is past its time, so this one need do nothing else.
+    pub(super) fn expire(&mut self, seq: Seq) -> doggedly_wire::State {
+        self.update(seq, |_, _, _| {})
+    }
+
+    pub(super) fn end_rest(&mut self, lane: LaneId) {
+        self.ready.wake(lane);
+        self.lanes.end_rest(lane);
+    }
+}

@@ -1,0 +1,113 @@
+//! What each outcome does to a message: when it is next due, or how it ends.
+
+use doggedly_wire::{DeadReason, Outcome, Span};
+
+use crate::{End, Policy, Progress, Streak, Time};
+
+/// How a delivery ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    /// The outcome.
+    pub outcome: Outcome,
+    /// What went wrong.
+    pub error: Option<String>,
+    /// The delay to use in place of the policy's.
+    pub retry_after: Option<Span>,
+}
+
+impl From<Outcome> for Verdict {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, error: None, retry_after: None }
+    }
+}
+
+/// A verdict with its circumstances.
+pub(crate) struct Ruling<'a> {
+    pub(crate) verdict: &'a Verdict,
+    pub(crate) at: Time,
+    /// The holder's index in the pool.
+    pub(crate) member: Option<u8>,
+    /// Whether an `unavailable` is this message's own fault, because others got through meanwhile.
+    pub(crate) others_got_through: bool,
+}
+
+impl Ruling<'_> {
+    /// Applies the verdict to a live message whose lease has just been taken from it.
+    pub(crate) fn apply(
+        &self,
+        progress: &mut Progress,
+        policy: &Policy,
+        random: &mut fastrand::Rng,
+    ) {
+        let outcome = self.verdict.outcome;
+        let asked = self.verdict.retry_after.map(|after| after.min(policy.retry.after_max));
+        if outcome == Outcome::NotReady && asked == Some(Span::ZERO) {
+            return; // Handed back untouched: it keeps its place.
+        }
+
+        let before = progress
+            .streak
+            .filter(|streak| streak.outcome == outcome)
+            .map_or(0, |streak| streak.count);
+        let count = before.saturating_add(1);
+        progress.streak = Some(Streak { outcome, count });
+        if outcome == Outcome::Accepted {
+            progress.accepted_at.get_or_insert(self.at);
+        }
+        let failure = self.is_failure(progress);
+        progress.failures = progress.failures.saturating_add(failure.into());
+
+        let exhausted =
+            failure && policy.max_failures.is_some_and(|max| progress.failures >= max.get());
+        match outcome {
+            Outcome::Done => return progress.finish(End::Done, self.at),
+            Outcome::Rejected => return progress.finish(End::Dead(DeadReason::Rejected), self.at),
+            _ if exhausted => return progress.finish(End::Dead(DeadReason::MaxFailures), self.at),
+            _ => {}
+        }
+
+        let may_have_sent =
+            matches!(outcome, Outcome::Contended | Outcome::LeaseExpired | Outcome::Unavailable);
+        if let Some(pool) = policy.pool.as_ref().filter(|_| may_have_sent) {
+            progress.due = self.at + pool.interval.max(asked.unwrap_or_default());
+            progress.turns_from = progress.due;
+            progress.first_member = self.member.map(|member| (member + 1) % pool.size());
+        } else {
+            progress.due =
+                self.at + asked.unwrap_or_else(|| delay(outcome, count, progress, policy, random));
+        }
+    }
+
+    fn is_failure(&self, progress: &Progress) -> bool {
+        match self.verdict.outcome {
+            Outcome::Rejected => true,
+            _ if progress.accepted_at.is_some() => false,
+            Outcome::Contended | Outcome::Failed | Outcome::LeaseExpired => true,
+            Outcome::Unavailable => self.others_got_through,
+            Outcome::Done | Outcome::Accepted | Outcome::NotReady | Outcome::Busy => false,
+        }
+    }
+}
+
+/// The policy's delay after `outcome` has come `count` times in a row.
+fn delay(
+    outcome: Outcome,
+    count: u32,
+    progress: &Progress,
+    policy: &Policy,
+    random: &mut fastrand::Rng,
+) -> Span {
+    let retry = &policy.retry;
+    match outcome {
+        Outcome::Accepted => policy.resend.interval,
+        _ if progress.accepted_at.is_some() => policy.resend.short_delay(),
+        Outcome::NotReady => retry.not_ready.delay(count, retry.jitter, random),
+        Outcome::Busy | Outcome::Unavailable => retry.busy.delay(count, retry.jitter, random),
+        Outcome::Contended => retry.contended,
+        Outcome::LeaseExpired if count == 1 => Span::ZERO,
+        Outcome::Failed | Outcome::LeaseExpired => {
+            retry.failed.delay(progress.failures, retry.jitter, random)
+        }
+        Outcome::Done | Outcome::Rejected => unreachable!("{outcome} ends a message"),
+    }
+}

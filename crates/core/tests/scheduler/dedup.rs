@@ -1,0 +1,53 @@
+use doggedly_core::Action;
+use doggedly_wire::{Outcome, State};
+use serde_json::json;
+
+use crate::fixture::*;
+
+#[test]
+fn a_key_stays_taken_for_the_window_even_once_its_message_is_deleted() {
+    for (outcome, state) in [(Outcome::Done, State::Done), (Outcome::Rejected, State::Dead)] {
+        let mut f = Fixture::new(json!({ "keep_done_count": 0, "keep_dead": 0 }));
+        let id = f.send(dedup_key("k"));
+        f.pass("1h");
+        assert_eq!(f.send(dedup_key("k")), id);
+        let granted = f.claim_only(id);
+        f.settle(&granted, outcome);
+        f.pass("599s");
+        f.restart();
+        let again = f.try_send(dedup_key("k")).unwrap();
+        assert_eq!(
+            (again.id, again.state, again.duplicate, f.state(id)),
+            (id, state, true, State::Gone)
+        );
+        f.pass("1s");
+        assert_ne!(f.send(dedup_key("k")), id);
+    }
+}
+
+#[test]
+fn cancel_and_erase_free_a_key_at_once() {
+    for (outcome, action) in [
+        (Outcome::Failed, Action::Cancel),
+        (Outcome::Rejected, Action::Cancel),
+        (Outcome::Done, Action::Erase),
+    ] {
+        let mut f = Fixture::new(json!({}));
+        let id = f.send(dedup_key("k"));
+        f.delay_after(id, outcome);
+        f.act_on(action, id);
+        f.restart();
+        assert!(!f.try_send(dedup_key("k")).unwrap().duplicate, "{outcome}, then {action:?}");
+    }
+}
+
+#[test]
+fn a_replay_goes_ahead_whoever_has_its_key_by_now() {
+    let mut f = Fixture::new(json!({}));
+    let first = f.send(dedup_key("k"));
+    f.delay_after(first, Outcome::Rejected);
+    f.pass("10m");
+    let second = f.send(dedup_key("k"));
+    f.act_on(Action::Replay, first);
+    assert_eq!((f.claim(9).len(), f.send(dedup_key("k"))), (2, second));
+}

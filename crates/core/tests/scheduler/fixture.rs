@@ -1,0 +1,213 @@
+use std::collections::BTreeMap;
+
+use doggedly_core::*;
+use doggedly_wire::{Outcome, Selection, Span, State, WaitReason};
+use serde_json::Value;
+
+pub(crate) const START: u64 = 1_800_000_000_000;
+
+/// A queue with the store and the clock that it lacks.
+pub(crate) struct Fixture {
+    pub(crate) queue: Queue,
+    policy: Policy,
+    messages: BTreeMap<Seq, (Terms, Option<Progress>)>,
+    notes: BTreeMap<u64, Note>,
+    epoch: u64,
+}
+
+pub(crate) fn span(text: &str) -> Span {
+    text.parse().unwrap()
+}
+
+pub(crate) fn lane(name: &str) -> impl Fn(&mut Terms) {
+    move |terms| terms.lane = name.into()
+}
+
+pub(crate) fn order_key(key: &str) -> impl Fn(&mut Terms) {
+    move |terms| terms.keys.order = Some(KeyHash::of(key))
+}
+
+pub(crate) fn dedup_key(key: &str) -> impl Fn(&mut Terms) {
+    move |terms| terms.keys.dedup = Some(KeyHash::of(key))
+}
+
+pub(crate) fn both(first: impl Fn(&mut Terms), second: impl Fn(&mut Terms)) -> impl Fn(&mut Terms) {
+    move |terms| {
+        first(terms);
+        second(terms);
+    }
+}
+
+pub(crate) fn plain(_: &mut Terms) {}
+
+pub(crate) fn ids(granted: &[Granted]) -> Vec<Id> {
+    granted.iter().map(|granted| granted.receipt.id).collect()
+}
+
+pub(crate) fn up_to(max: usize) -> Claim {
+    Claim { max, max_bytes: usize::MAX, ..Claim::default() }
+}
+
+impl Fixture {
+    pub(crate) fn new(policy: Value) -> Self {
+        Self::seeded(policy, 1)
+    }
+
+    pub(crate) fn seeded(policy: Value, epoch: u64) -> Self {
+        let policy = Policy::new(&policy).unwrap();
+        let queue = Queue::new(policy.clone(), Time::from_millis(START), epoch);
+        Self { queue, policy, messages: BTreeMap::new(), notes: BTreeMap::new(), epoch }
+    }
+
+    pub(crate) fn set_policy(&mut self, policy: &Value) {
+        self.policy = Policy::new(policy).unwrap();
+        self.queue.set_policy(self.policy.clone());
+        self.pass_to(self.queue.now());
+    }
+
+    pub(crate) fn pass(&mut self, time: &str) {
+        self.pass_to(self.queue.now() + span(time));
+    }
+
+    pub(crate) fn pass_to(&mut self, time: Time) {
+        while !self.queue.advance(time) {}
+    }
+
+    pub(crate) fn commit(&mut self) {
+        self.queue.take_events();
+        for change in self.queue.take_changes() {
+            match change {
+                Change::Insert(seq, message) => {
+                    assert!(self.messages.insert(seq, (message.terms, None)).is_none())
+                }
+                Change::Progress(seq, progress) => {
+                    self.messages.get_mut(&seq).unwrap().1 = Some(progress)
+                }
+                Change::Attempt(seq, _) | Change::Error(seq, _) => {
+                    assert!(self.messages.contains_key(&seq))
+                }
+                Change::Delete(seq) => assert!(self.messages.remove(&seq).is_some()),
+                Change::Note(number, note) => assert!(self.notes.insert(number, note).is_none()),
+                Change::DropNote(number) => assert!(self.notes.remove(&number).is_some()),
+            }
+        }
+    }
+
+    /// How many messages and notes the store has.
+    pub(crate) fn stored(&mut self) -> usize {
+        self.commit();
+        self.messages.len() + self.notes.len()
+    }
+
+    pub(crate) fn restart(&mut self) {
+        self.restart_at(self.queue.now());
+    }
+
+    pub(crate) fn restart_at(&mut self, now: Time) {
+        self.commit();
+        self.epoch += 1;
+        let mut loader = Loader::new(self.policy.clone(), now, self.epoch);
+        self.messages.iter().for_each(|(&seq, (terms, progress))| {
+            loader.add(Stored::Message(seq, terms.clone(), progress.clone()))
+        });
+        self.notes
+            .iter()
+            .for_each(|(&number, note)| loader.add(Stored::Note(number, note.clone())));
+        self.queue = loader.finish();
+        self.pass_to(now);
+    }
+
+    pub(crate) fn try_send(&mut self, shape: impl Fn(&mut Terms)) -> Result<Admitted, Refused> {
+        let mut terms = Terms {
+            created_at: self.queue.now().timestamp(),
+            weight: 1,
+            size: 1,
+            reply_bytes: 1,
+            ..Terms::default()
+        };
+        shape(&mut terms);
+        self.queue.send(Message { terms, content: Content::default() })
+    }
+
+    pub(crate) fn send(&mut self, shape: impl Fn(&mut Terms)) -> Id {
+        self.try_send(shape).unwrap().id
+    }
+
+    pub(crate) fn send_many(&mut self, count: usize, shape: impl Fn(&mut Terms)) -> Vec<Id> {
+        (0..count).map(|_| self.send(&shape)).collect()
+    }
+
+    pub(crate) fn claim(&mut self, max: usize) -> Vec<Granted> {
+        self.queue.claim(&up_to(max)).unwrap()
+    }
+
+    pub(crate) fn claim_lane(&mut self, lane: &str) -> Vec<Granted> {
+        self.queue.claim(&Claim { lanes: Some(vec![lane.into()]), ..up_to(1) }).unwrap()
+    }
+
+    /// Claims the only message that may go.
+    #[track_caller]
+    pub(crate) fn claim_only(&mut self, id: Id) -> Granted {
+        let granted = self.claim(1000);
+        assert_eq!(ids(&granted), [id]);
+        granted[0]
+    }
+
+    pub(crate) fn settle(&mut self, granted: &Granted, outcome: Outcome) -> State {
+        self.queue.settle(granted.receipt, &outcome.into()).unwrap().state
+    }
+
+    pub(crate) fn settle_after(&mut self, granted: &Granted, outcome: Outcome, retry_after: &str) {
+        self.queue
+            .settle(
+                granted.receipt,
+                &Verdict { retry_after: Some(span(retry_after)), ..outcome.into() },
+            )
+            .unwrap();
+    }
+
+    /// Waits for a message to be due, delivers it, and returns the delay that `outcome` gives it.
+    pub(crate) fn delay_after(&mut self, id: Id, outcome: Outcome) -> Span {
+        self.pass_to(self.view(id).progress.due);
+        let granted = self.claim_only(id);
+        self.settle(&granted, outcome);
+        self.view(id).progress.due.since(self.queue.now())
+    }
+
+    pub(crate) fn view(&self, id: Id) -> View {
+        self.queue.get(id).unwrap()
+    }
+
+    pub(crate) fn state(&self, id: Id) -> State {
+        self.queue.get(id).map_or(State::Gone, |view| view.state)
+    }
+
+    pub(crate) fn reason(&self, id: Id) -> WaitReason {
+        self.view(id).waiting.unwrap().reason
+    }
+
+    pub(crate) fn select(&self, selector: &Selector) -> Vec<Seq> {
+        let steps =
+            std::iter::successors(Some(self.queue.select(selector, 0, usize::MAX)), |step| {
+                Some(self.queue.select(selector, step.next?, usize::MAX))
+            });
+        steps.flat_map(|step| step.seqs).collect()
+    }
+
+    pub(crate) fn listing(&self) -> Vec<View> {
+        self.select(&Selector::new(&Selection::default()))
+            .into_iter()
+            .filter_map(|seq| self.queue.view(seq))
+            .collect()
+    }
+
+    pub(crate) fn act(&mut self, action: Action, selection: Selection) -> u64 {
+        let selector = action.narrow(Selector::new(&selection));
+        let seqs = self.select(&selector);
+        self.queue.act(action, &selector, &seqs)
+    }
+
+    pub(crate) fn act_on(&mut self, action: Action, id: Id) -> u64 {
+        self.act(action, Selection { ids: Some(vec![id.to_string()]), ..Selection::default() })
+    }
+}

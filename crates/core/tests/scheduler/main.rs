@@ -1,0 +1,16 @@
+//! The scheduler under a clock that the tests move, with a store in memory.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod acting;
+mod dedup;
+mod fairness;
+mod fixture;
+mod leases;
+mod limits;
+mod order;
+mod outage;
+mod pools;
+mod resends;
+mod retries;
+mod simulation;

@@ -1,0 +1,120 @@
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::value::RawValue;
+
+words! {
+    /// The stable codes of [`ApiError`].
+    Code {
+        /// The request or entry is malformed, or a value is past its limit.
+        Invalid = "invalid",
+        /// There is no valid token.
+        Unauthorized = "unauthorized",
+        /// The token, origin or host is not allowed to do that.
+        Forbidden = "forbidden",
+        /// There is no such route, queue or message.
+        NotFound = "not_found",
+        /// The route doesn't take that method.
+        MethodNotAllowed = "method_not_allowed",
+        /// The request took too long to arrive.
+        Timeout = "timeout",
+        /// The queue's configuration rules that out.
+        Conflict = "conflict",
+        /// The request or body is too large.
+        TooLarge = "too_large",
+        /// The queue's backlog is at `limits.messages`.
+        QueueFull = "queue_full",
+        /// The receipt's lease has ended.
+        StaleReceipt = "stale_receipt",
+        /// The leased message was cancelled.
+        Cancelled = "cancelled",
+        /// That confirmation applies to an accepted message only.
+        NotAccepted = "not_accepted",
+        /// The store can't be reached or can't take a write. Try again.
+        Unavailable = "unavailable",
+        /// The disk is full. Try again once messages have ended.
+        DiskFull = "disk_full",
+    }
+}
+
+shapes! {
+    /// Why a request, or one entry of it, was refused.
+    #[derive(PartialEq, Eq)]
+    ApiError {
+        /// One of the stable codes; a later server may add more.
+        code: String,
+        /// The cause, in words for people.
+        message: String,
+    }
+
+    /// The reply to a refused request.
+    Refusal {
+        /// Why it was refused.
+        error: ApiError,
+    }
+}
+
+impl ApiError {
+    /// An error with a known code.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code: code.as_str().into(), message: message.into() }
+    }
+
+    /// Whether it has this code.
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.as_str()
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+/// The result of one entry of a batch.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Entry<T> {
+    /// The entry was refused.
+    Refused(Refusal),
+    /// The entry went through.
+    Ok(T),
+}
+
+impl<T> From<Result<T, ApiError>> for Entry<T> {
+    fn from(result: Result<T, ApiError>) -> Self {
+        result.map_or_else(|error| Self::Refused(Refusal { error }), Self::Ok)
+    }
+}
+
+impl<T> From<Entry<T>> for Result<T, ApiError> {
+    fn from(entry: Entry<T>) -> Self {
+        match entry {
+            Entry::Ok(value) => Ok(value),
+            Entry::Refused(refusal) => Err(refusal.error),
+        }
+    }
+}
+
+impl<'de, T: de::DeserializeOwned> Deserialize<'de> for Entry<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(from)?;
+        serde_json::from_str(json.get()).map(Self::Ok).or_else(|error| {
+            serde_json::from_str(json.get())
+                .map(Self::Refused)
+                .map_err(|_| de::Error::custom(error))
+        })
+    }
+}
+
+/// The reply to a batch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "T: de::DeserializeOwned"))]
+#[cfg_attr(not(feature = "internal"), non_exhaustive)]
+pub struct Results<T> {
+    /// One result for each entry, in the entries' order.
+    pub results: Vec<Entry<T>>,
+}

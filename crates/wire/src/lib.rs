@@ -1,0 +1,27 @@
+//! The words and JSON shapes of Doggedly's HTTP API.
+//!
+//! Use them through `doggedly-client`. Shapes may gain fields and words may gain variants, so start
+//! a request from its constructor or [`Default`], and then set fields.
+
+#[macro_use]
+mod declare;
+
+mod body;
+mod error;
+pub mod limits;
+mod messages;
+mod queues;
+mod selection;
+mod units;
+mod words;
+mod work;
+
+pub use body::{Base64, Body};
+pub use error::{ApiError, Code, Entry, Refusal, Results};
+pub use jiff::Timestamp;
+pub use messages::{Attempt, Delivery, Message, Record, RecordPage, Sent, Waiting};
+pub use queues::{Counts, LaneInfo, LanePage, Page, QueueInfo, QueuePage, SinkHealth};
+pub use selection::{Affected, Selection};
+pub use units::{Rate, Size, Span};
+pub use words::{DeadReason, Outcome, State, WaitReason};
+pub use work::{Claim, Claimed, Confirm, Confirmed, Extend, Extended, Report, Settled};

@@ -1,0 +1,100 @@
+//! The fixed limits of the API. A value past one is refused, except that error text is cut.
+
+use std::time::Duration;
+
+/// Bytes in a request, and in the reply to a claim.
+pub const REQUEST_BYTES: usize = 32 << 20;
+/// Entries in a request, and in a page or a claim.
+pub const ENTRIES: usize = 1000;
+/// The most that `max_body` can be set to.
+pub const BODY_BYTES: usize = 16 << 20;
+/// Bytes in a queue's name.
+pub const QUEUE_NAME_BYTES: usize = 128;
+/// Bytes in a lane, key, tag or worker name.
+pub const LABEL_BYTES: usize = 256;
+/// Headers of one message.
+pub const HEADERS: usize = 32;
+/// Bytes in all the header names and values of one message.
+pub const HEADER_BYTES: usize = 8 << 10;
+/// Bytes of error text that are kept.
+pub const ERROR_BYTES: usize = 2 << 10;
+/// Deliveries of which a message keeps the history.
+pub const HISTORY: usize = 10;
+/// How long a claim may wait.
+pub const WAIT: Duration = Duration::from_secs(60);
+/// How long a lease may be.
+pub const LEASE: Duration = Duration::from_secs(12 * 3600);
+
+/// Checks that `name` can be a queue's name.
+pub fn check_queue_name(name: &str) -> Result<(), String> {
+    let valid = name.len() <= QUEUE_NAME_BYTES
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c));
+    if valid {
+        return Ok(());
+    }
+    let shown = &name[..name.floor_char_boundary(QUEUE_NAME_BYTES + 1)];
+    Err(format!(
+        "{shown:?} is not a queue name: use 1 to {QUEUE_NAME_BYTES} of A-Z a-z 0-9 . _ -, starting with a letter or digit"
+    ))
+}
+
+/// Checks that `text` can be a lane, key, tag or worker name. The error starts with `field`.
+pub fn check_label(field: &str, text: &str) -> Result<(), String> {
+    if text.len() > LABEL_BYTES {
+        Err(format!("{field}: {} bytes is more than the limit of {LABEL_BYTES}", text.len()))
+    } else if text.chars().any(char::is_control) {
+        Err(format!("{field}: {text:?} has a control character"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Checks that a lease is longer than nothing and within [`LEASE`].
+pub fn check_lease(lease: crate::Span) -> Result<(), String> {
+    if lease.is_zero() || lease.duration() > LEASE {
+        return Err(format!("lease: {lease} is not between 1ms and {}", crate::Span::from(LEASE)));
+    }
+    Ok(())
+}
+
+/// Reads a list of at most [`ENTRIES`], and refuses a longer one before it has taken up memory.
+pub fn entries<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
+    struct Bounded<T>(Vec<T>);
+
+    impl<'de, T: serde::Deserialize<'de>> serde::de::Visitor<'de> for Bounded<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a list")
+        }
+
+        fn visit_seq<A: serde::de::SeqAccess<'de>>(
+            mut self,
+            mut list: A,
+        ) -> Result<Vec<T>, A::Error> {
+            while let Some(entry) = list.next_element()? {
+                if self.0.len() == ENTRIES {
+                    return Err(serde::de::Error::custom(format!(
+                        "more entries than the limit of {ENTRIES}"
+                    )));
+                }
+                self.0.push(entry);
+            }
+            Ok(self.0)
+        }
+    }
+
+    from.deserialize_seq(Bounded(Vec::new()))
+}
+
+pub(crate) fn some_entries<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    #[derive(serde::Deserialize)]
+    struct Entries(#[serde(deserialize_with = "entries")] Vec<String>);
+
+    Ok(<Option<Entries> as serde::Deserialize>::deserialize(from)?.map(|entries| entries.0))
+}

@@ -1,0 +1,186 @@
+//! A message as it is sent, delivered and looked at.
+
+use std::collections::BTreeMap;
+
+use crate::{Base64, Body, DeadReason, Outcome, Size, Span, State, Timestamp, WaitReason};
+
+/// Declares a shape that has a message's fields beside its own. `#[serde(flatten)]` can't do this,
+/// since it would not keep a JSON body as typed.
+macro_rules! message_shape {
+    ($(#[$meta:meta])* $name:ident { $($required:tt)* } + optional { $($optional:tt)* }) => {
+        shapes! {
+            $(#[$meta])*
+            $name { $($required)* } + optional {
+                /// The body, unless `body_base64` has it.
+                #[serde(deserialize_with = "Body::present")]
+                body: Body,
+                /// The body, unless `body` has it.
+                body_base64: Base64,
+                /// Headers that travel with the body.
+                headers: BTreeMap<String, String>,
+                /// The unit of fairness and of limits, such as a tenant.
+                lane: String,
+                /// Messages that share this go one at a time, in the order sent.
+                order_key: String,
+                /// A second send with this returns the first message.
+                dedup_key: String,
+                /// A label by which to list, cancel, replay or erase.
+                tag: String,
+                /// It is not delivered before this time.
+                run_at: Timestamp,
+                /// It is dead at this time, in place of the queue's `max_age`.
+                expires_at: Timestamp,
+                /// What it counts against `in_flight` limits; by default 1.
+                weight: u32,
+                /// What it counts against `in_flight_bytes` limits; by default the body's length.
+                size: Size,
+                $($optional)*
+            }
+        }
+
+        impl $name {
+            /// The body's bytes, in whichever form it was sent.
+            pub fn bytes(&self) -> &[u8] {
+                match (&self.body, &self.body_base64) {
+                    (Some(body), _) => body.as_bytes(),
+                    (None, Some(Base64(bytes))) => bytes,
+                    (None, None) => &[],
+                }
+            }
+        }
+    };
+}
+
+message_shape! {
+    /// A message to send.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields, expecting = "a message, such as {\"body\": \"hello\"}")]
+    Message {} + optional {
+        /// It is not delivered before this much time has passed. Give this or `run_at`.
+        delay: Span,
+    }
+}
+
+impl Message {
+    /// A message with these bytes as its body: as text if they are UTF-8, or else as base64.
+    pub fn new(body: impl Into<Vec<u8>>) -> Self {
+        match String::from_utf8(body.into()) {
+            Ok(text) => Self { body: Some(Body::Text(text)), ..Self::default() },
+            Err(error) => Self { body_base64: Some(Base64(error.into_bytes())), ..Self::default() },
+        }
+    }
+
+    /// A message whose body is `value` in JSON.
+    pub fn json(value: &impl serde::Serialize) -> serde_json::Result<Self> {
+        Ok(Self {
+            body: Some(Body::Json(serde_json::value::to_raw_value(value)?)),
+            ..Self::default()
+        })
+    }
+}
+
+message_shape! {
+    /// A message in the hands of its holder.
+    Delivery {
+        /// The message's id, the same in every delivery.
+        id: String,
+        /// The proof of this lease. A batch that a sink pushes has none.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        receipt: String,
+        /// How often it was handed out, this time included.
+        deliveries: u32,
+        /// How many deliveries counted against `max_failures`.
+        failures: u32,
+        /// When the lease ends, unless it is extended.
+        lease_expires_at: Timestamp,
+    } + optional {
+        /// On a re-send, when it was first accepted.
+        accepted_at: Timestamp,
+    }
+}
+
+message_shape! {
+    /// A message with all that has happened to it.
+    Record {
+        /// The message's id.
+        id: String,
+        /// Where it is in its life.
+        state: State,
+        /// How often it was handed out.
+        deliveries: u32,
+        /// How many deliveries counted against `max_failures`.
+        failures: u32,
+        /// When it was sent.
+        created_at: Timestamp,
+        /// When it is next due, or last was.
+        due_at: Timestamp,
+        /// Its last deliveries that have ended, oldest first.
+        history: Vec<Attempt>,
+    } + optional {
+        /// The latest error reported for it.
+        last_error: String,
+        /// Why it is dead.
+        dead_reason: DeadReason,
+        /// What it waits for.
+        waiting: Waiting,
+        /// When it was first accepted.
+        accepted_at: Timestamp,
+        /// When its lease ends.
+        lease_expires_at: Timestamp,
+        /// The name that its holder gave.
+        worker: String,
+        /// When it ended.
+        ended_at: Timestamp,
+    }
+}
+
+shapes! {
+    /// One delivery that has ended.
+    #[derive(PartialEq, Eq)]
+    Attempt {
+        /// Which delivery of the message it was, from 1.
+        delivery: u32,
+        /// When it was handed out.
+        at: Timestamp,
+        /// When it ended.
+        ended_at: Timestamp,
+        /// How it ended.
+        outcome: Outcome,
+    } + optional {
+        /// The name that its holder gave.
+        worker: String,
+        /// What its holder said went wrong.
+        error: String,
+    }
+
+    /// What a message waits for.
+    #[derive(PartialEq, Eq)]
+    Waiting {
+        /// The first thing in its way.
+        reason: WaitReason,
+    } + optional {
+        /// When that ends, if that is known.
+        until: Timestamp,
+        /// The id of the message that holds its order key.
+        behind: String,
+    }
+
+    /// The result of sending one message.
+    Sent {
+        /// The message's id; for a duplicate, the first message's.
+        id: String,
+        /// That message's state.
+        state: State,
+        /// Whether its dedup key was taken, so that nothing was added.
+        duplicate: bool,
+    }
+
+    /// A page of messages, in the order sent.
+    RecordPage {
+        /// The messages.
+        messages: Vec<Record>,
+    } + optional {
+        /// Where the next page starts. The last page has none.
+        cursor: String,
+    }
+}

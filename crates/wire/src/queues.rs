@@ -1,0 +1,136 @@
+//! Queues and lanes as they are looked at.
+
+use serde_json::Value;
+
+use crate::{State, Timestamp};
+
+shapes! {
+    /// Which page of a list to get.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
+    Page {} + optional {
+        /// The `cursor` of the page before.
+        cursor: String,
+        /// How many entries at most: by default 100, and up to 1,000.
+        limit: u32,
+    }
+
+    /// How many messages are in each state.
+    #[derive(Copy, Default, PartialEq, Eq)]
+    #[allow(missing_docs, reason = "each field is the state of its name")]
+    Counts {
+        scheduled: u64,
+        blocked: u64,
+        ready: u64,
+        leased: u64,
+        retrying: u64,
+        accepted: u64,
+        done: u64,
+        cancelled: u64,
+        dead: u64,
+    }
+
+    /// A queue's settings and figures.
+    QueueInfo {
+        /// Its name.
+        name: String,
+        /// Its own settings, with secrets masked.
+        policy: Value,
+        /// Its settings with all that it inherits.
+        effective_policy: Value,
+        /// Whether the config file sets its policy, so that the API can't.
+        from_config: bool,
+        /// Whether it hands nothing out.
+        paused: bool,
+        /// Its messages by state.
+        counts: Counts,
+        /// The summed weight of the messages that hold quota.
+        in_flight: u64,
+        /// Their summed size.
+        in_flight_bytes: u64,
+        /// The longest that a live message, not yet accepted, has waited since it was first due.
+        oldest_age_seconds: f64,
+        /// The longest that a live message has waited since it was first accepted.
+        oldest_accepted_seconds: f64,
+        /// How far the most overdue re-send is behind its time.
+        resend_lag_seconds: f64,
+        /// About how long a message that keeps failing is retried; `null` if without end.
+        retry_span_seconds: Option<f64>,
+    } + optional {
+        /// How its sink is doing, if it has one.
+        sink: SinkHealth,
+    }
+
+    /// How a sink is doing.
+    SinkHealth {
+        /// False while an outage has stopped it.
+        up: bool,
+        /// The latest error of any of its requests.
+        last_error: Option<String>,
+    } + optional {
+        /// While it is stopped, when it next probes.
+        next_probe_at: Timestamp,
+    }
+
+    /// A page of queues, by name.
+    QueuePage {
+        /// The queues.
+        queues: Vec<QueueInfo>,
+    } + optional {
+        /// Where the next page starts. The last page has none.
+        cursor: String,
+    }
+
+    /// A lane's figures.
+    LaneInfo {
+        /// Its name, which is empty for the default lane.
+        lane: String,
+        /// Its messages by state.
+        counts: Counts,
+        /// The summed weight of its messages that hold quota.
+        in_flight: u64,
+        /// Their summed size.
+        in_flight_bytes: u64,
+        /// The longest that a live message, not yet accepted, has waited since it was first due.
+        oldest_age_seconds: f64,
+        /// When its rest ends; `null` unless it rests.
+        resting_until: Option<Timestamp>,
+    }
+
+    /// A page of lanes, largest backlog first.
+    LanePage {
+        /// The lanes.
+        lanes: Vec<LaneInfo>,
+    } + optional {
+        /// Where the next page starts. The last page has none.
+        cursor: String,
+    }
+}
+
+impl Counts {
+    /// The count of one state; `None` for [`State::Gone`].
+    pub fn of_mut(&mut self, state: State) -> Option<&mut u64> {
+        Some(match state {
+            State::Scheduled => &mut self.scheduled,
+            State::Blocked => &mut self.blocked,
+            State::Ready => &mut self.ready,
+            State::Leased => &mut self.leased,
+            State::Retrying => &mut self.retrying,
+            State::Accepted => &mut self.accepted,
+            State::Done => &mut self.done,
+            State::Cancelled => &mut self.cancelled,
+            State::Dead => &mut self.dead,
+            State::Gone => return None,
+        })
+    }
+
+    /// Each state with its count.
+    pub fn iter(mut self) -> impl Iterator<Item = (State, u64)> {
+        State::ALL.iter().filter_map(move |&state| Some((state, *self.of_mut(state)?)))
+    }
+
+    /// How many messages have yet to end: the backlog.
+    pub fn live(&self) -> u64 {
+        self.scheduled + self.blocked + self.ready + self.leased + self.retrying + self.accepted
+    }
+}

@@ -1,0 +1,47 @@
+use crate::{State, Timestamp};
+
+shapes! {
+    /// Which messages to list or act on. All that is given must match.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields, expecting = "a selector, such as {\"tag\": \"job-42\"}")]
+    Selection {} + optional {
+        /// Those in this state.
+        state: State,
+        /// Those in this lane.
+        lane: String,
+        /// Those with this tag.
+        tag: String,
+        /// Those with this order key.
+        order_key: String,
+        /// Those with this dedup key.
+        dedup_key: String,
+        /// Those created before this time.
+        before: Timestamp,
+        /// Those created after this time.
+        after: Timestamp,
+        /// Those with these ids. Not for listing.
+        #[serde(deserialize_with = "crate::limits::some_entries")]
+        ids: Vec<String>,
+        /// All of them, which an action needs to be told. Not for listing.
+        all: bool,
+        /// Count them, and change nothing. Not for listing.
+        dry_run: bool,
+    }
+
+    /// The reply to a cancel, retry, replay or erase.
+    Affected {
+        /// How many messages it applied to.
+        count: u64,
+    }
+}
+
+impl Selection {
+    /// Whether it gives anything that a message must match.
+    pub fn narrows(&self) -> bool {
+        let labels = [&self.lane, &self.tag, &self.order_key, &self.dedup_key];
+        self.state.is_some()
+            || self.ids.is_some()
+            || self.before.or(self.after).is_some()
+            || labels.iter().any(|label| label.is_some())
+    }
+}

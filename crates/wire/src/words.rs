@@ -1,0 +1,103 @@
+words! {
+    /// Where a message is in its life.
+    State {
+        /// Has a `run_at` in the future.
+        Scheduled = "scheduled",
+        /// Is behind another message with its order key.
+        Blocked = "blocked",
+        /// Is due, and waits for a worker or for room.
+        Ready = "ready",
+        /// Is with a holder.
+        Leased = "leased",
+        /// Waits out the delay after an outcome.
+        Retrying = "retrying",
+        /// Was taken by the receiver, and its effect is not yet confirmed.
+        Accepted = "accepted",
+        /// Has ended well.
+        Done = "done",
+        /// Was ended from outside.
+        Cancelled = "cancelled",
+        /// Has ended badly, and is kept for replay.
+        Dead = "dead",
+        /// Is not kept, or never was. Only a settle or a confirm answers with this.
+        Gone = "gone",
+    }
+}
+
+impl State {
+    /// Whether the message has yet to end.
+    pub const fn is_live(self) -> bool {
+        !matches!(self, Self::Done | Self::Cancelled | Self::Dead | Self::Gone)
+    }
+}
+
+words! {
+    /// How one delivery ended.
+    Outcome {
+        /// Finished.
+        Done = "done",
+        /// Taken, not yet confirmed.
+        Accepted = "accepted",
+        /// Sent nothing: something that it needs is missing.
+        NotReady = "not_ready",
+        /// The receiver is overloaded.
+        Busy = "busy",
+        /// Sent something that may yet take effect.
+        Contended = "contended",
+        /// It went wrong, and may work later.
+        Failed = "failed",
+        /// It can never work.
+        Rejected = "rejected",
+        /// The holder reported nothing in time. Only the server says this.
+        LeaseExpired = "lease_expired",
+        /// The receiver could not be reached. Only a sink says this.
+        Unavailable = "unavailable",
+    }
+}
+
+impl Outcome {
+    /// Whether a worker may report it.
+    pub const fn is_reportable(self) -> bool {
+        !matches!(self, Self::LeaseExpired | Self::Unavailable)
+    }
+}
+
+words! {
+    /// Why a message is dead.
+    DeadReason {
+        /// It failed as often as its queue allows.
+        MaxFailures = "max_failures",
+        /// A holder said that it can never work.
+        Rejected = "rejected",
+        /// It reached its `expires_at`, or its queue's `max_age`.
+        Expired = "expired",
+    }
+}
+
+words! {
+    /// What a live message waits for.
+    WaitReason {
+        /// Its `run_at`.
+        NotDue = "not_due",
+        /// The delay after its last outcome.
+        Backoff = "backoff",
+        /// A confirmation, or else its next re-send.
+        Confirmation = "confirmation",
+        /// An earlier message with its order key.
+        Order = "order",
+        /// Room within its lane's limits.
+        LaneLimit = "lane_limit",
+        /// Room within its queue's limits, or its re-send rate.
+        QueueLimit = "queue_limit",
+        /// The end of its lane's rest.
+        LaneBusy = "lane_busy",
+        /// A pool member's turn.
+        Turn = "turn",
+        /// The end of its sink's outage.
+        SinkDown = "sink_down",
+        /// Its queue to be resumed.
+        Paused = "paused",
+        /// Nothing but a free worker.
+        Worker = "worker",
+    }
+}

@@ -1,0 +1,98 @@
+//! What workers ask and are told.
+
+use crate::{Delivery, Outcome, Span, State, Timestamp};
+
+shapes! {
+    /// A request for messages.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields, expecting = "a claim, such as {\"max\": 10}")]
+    Claim {} + optional {
+        /// How many at most; by default 1.
+        max: u32,
+        /// How long to wait for the first; by default not at all.
+        wait: Span,
+        /// How long they are held; by default the queue's `lease`.
+        lease: Span,
+        /// The holder's name, for histories and pools.
+        worker: String,
+        /// The lanes to take from; by default all.
+        #[serde(deserialize_with = "crate::limits::some_entries")]
+        lanes: Vec<String>,
+    }
+
+    /// The reply to a claim.
+    Claimed {
+        /// The messages that are now leased.
+        messages: Vec<Delivery>,
+    }
+
+    /// A holder's word on how a delivery ended.
+    #[serde(deny_unknown_fields, expecting = "a result, with a receipt and an outcome")]
+    Report {
+        /// The delivery's receipt.
+        receipt: String,
+        /// How it ended.
+        outcome: Outcome,
+    } + optional {
+        /// What went wrong.
+        error: String,
+        /// The delay to use in place of the queue's.
+        retry_after: Span,
+    }
+
+    /// The result of one report.
+    Settled {
+        /// The message's state now.
+        state: State,
+    } + optional {
+        /// When it is next due.
+        due_at: Timestamp,
+    }
+
+    /// A request for more time.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
+    Extend {
+        /// The leases to extend.
+        #[serde(deserialize_with = "crate::limits::entries")]
+        receipts: Vec<String>,
+    } + optional {
+        /// How long from now they end; by default the queue's `lease`.
+        lease: Span,
+    }
+
+    /// The result of extending one lease.
+    Extended {
+        /// When the lease now ends.
+        lease_expires_at: Timestamp,
+    }
+
+    /// Word from outside on what became of messages. It needs no receipt.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
+    Confirm {} + optional {
+        /// The messages, unless `dedup_keys` names them.
+        #[serde(deserialize_with = "crate::limits::some_entries")]
+        ids: Vec<String>,
+        /// The messages, unless `ids` names them.
+        #[serde(deserialize_with = "crate::limits::some_entries")]
+        dedup_keys: Vec<String>,
+        /// `done`, which is the default, `failed` or `rejected`.
+        outcome: Outcome,
+        /// What went wrong.
+        error: String,
+    }
+
+    /// The result of one confirmation.
+    Confirmed {
+        /// The message's state now.
+        state: State,
+    }
+}
+
+impl Report {
+    /// A report with no error and the queue's own delay.
+    pub fn new(receipt: impl Into<String>, outcome: Outcome) -> Self {
+        Self { receipt: receipt.into(), outcome, error: None, retry_after: None }
+    }
+}
