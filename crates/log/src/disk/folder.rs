@@ -1,0 +1,105 @@
+use std::fs::{self, OpenOptions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Disk, File};
+use crate::Error;
+
+/// A real folder, locked against other processes for as long as this lives.
+#[derive(Debug)]
+pub struct Folder {
+    path: PathBuf,
+    handle: fs::File,
+}
+
+impl Folder {
+    /// Opens and locks a folder, creating it first if need be.
+    pub fn create(path: &Path) -> Result<Self, Error> {
+        let create = || {
+            let path = std::path::absolute(path)?;
+            let new = path.ancestors().take_while(|folder| !folder.exists()).count();
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+            // A crash must not take away the folder under what was acknowledged in it.
+            path.ancestors()
+                .skip(1)
+                .take(new)
+                .try_for_each(|parent| fs::File::open(parent)?.sync_all())
+        };
+        create().map_err(|error| Error::io(path.display().to_string(), &error))?;
+        Self::open(path)
+    }
+
+    /// Opens and locks a folder that exists.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let folder = path.display().to_string();
+        let handle = fs::File::open(path).map_err(|error| Error::io(folder.clone(), &error))?;
+        match handle.try_lock() {
+            Ok(()) => Ok(Self { path: path.into(), handle }),
+            Err(TryLockError::WouldBlock) => Err(Error::InUse { folder }),
+            Err(TryLockError::Error(error)) => Err(Error::io(folder, &error)),
+        }
+    }
+}
+
+impl Disk for Folder {
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.path)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        Ok(Arc::new(OpenOptions::new().read(true).write(true).open(self.path.join(name))?))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        Ok(Arc::new(
+            OpenOptions::new()
+                .read(true)
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(self.path.join(name))?,
+        ))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.path.join(name).display().to_string()
+    }
+}
+
+impl File for fs::File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        self.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

@@ -1,0 +1,73 @@
+//! All that the log asks of a disk.
+
+mod folder;
+#[cfg(feature = "simulation")]
+mod simulated;
+
+use std::fmt::Debug;
+use std::io;
+use std::sync::Arc;
+
+pub use self::folder::Folder;
+#[cfg(feature = "simulation")]
+pub use self::simulated::SimulatedDisk;
+use crate::Error;
+
+/// One folder. Until [`Disk::sync`], a crash may undo any of its creations, renames and removals.
+pub trait Disk: Debug + Send + Sync {
+    /// The names of its files.
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Opens a file that exists.
+    fn open(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    /// Creates a file that doesn't.
+    fn create(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    /// Gives a file another name, in one step.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Removes a file. Whoever has it open can still read it.
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Makes the names of its files last.
+    fn sync(&self) -> io::Result<()>;
+    /// A file's name as a person would look for it.
+    fn path(&self, name: &str) -> String;
+}
+
+/// One file. Until [`File::sync`], a crash may undo any part of any write.
+pub trait File: Debug + Send + Sync {
+    /// Its length.
+    fn size(&self) -> io::Result<u64>;
+    /// Fills `buffer` from `offset` on.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// Writes all of `bytes` at `offset`.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    /// Cuts it to a length.
+    fn truncate(&self, length: u64) -> io::Result<()>;
+    /// Makes its bytes and length last.
+    fn sync(&self) -> io::Result<()>;
+}
+
+impl dyn Disk + '_ {
+    /// Runs `work`, and names `file` in its error.
+    pub(crate) fn on<T>(
+        &self,
+        file: &str,
+        work: impl FnOnce() -> io::Result<T>,
+    ) -> Result<T, Error> {
+        work().map_err(|error| Error::io(self.path(file), &error))
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
+        self.on(name, || {
+            let file = self.open(name)?;
+            let mut bytes = vec![0; file.size()? as usize];
+            file.read_at(&mut bytes, 0).map(|()| bytes)
+        })
+    }
+
+    pub(crate) fn remove_if_there(&self, name: &str) -> Result<(), Error> {
+        self.on(name, || {
+            self.remove(name).or_else(|error| {
+                if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
+            })
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! The start of a block. It stands twice, so that one flipped bit can't cost a block its key.
+
+use super::{Codec, VERSION, append_checksum, checked, take};
+use crate::crypto::{self, WrappedKey};
+use crate::{Cipher, MasterKey};
+
+const MAGIC: [u8; 8] = *b"DOGGEDLY";
+const HEADER_BYTES: usize = 112;
+pub(crate) const HEADERS_BYTES: usize = 2 * HEADER_BYTES;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub(crate) cipher: Cipher,
+    pub(crate) block: u64,
+    /// The number of its first record. This is how the highest number outlives every block that had it.
+    pub(crate) first_record: u64,
+    pub(crate) salt: u64,
+    /// Of the master key; zero without a cipher.
+    pub(crate) fingerprint: u64,
+    wrapped_key: WrappedKey,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum HeaderFault {
+    Unreadable,
+    Newer(u32),
+}
+
+impl Header {
+    /// The header of a new block, with a new salt and key.
+    pub(crate) fn new(
+        block: u64,
+        first_record: u64,
+        encryption: Option<(Cipher, &MasterKey)>,
+    ) -> (Self, Codec) {
+        let mut header = Self {
+            cipher: encryption.map_or(Cipher::None, |(cipher, _)| cipher),
+            block,
+            first_record,
+            salt: u64::from_le_bytes(crypto::random()),
+            fingerprint: encryption.map_or(0, |(_, master)| master.fingerprint()),
+            wrapped_key: [0; _],
+        };
+        let key = encryption.map(|(cipher, master)| {
+            let (key, wrapped) = master.new_block_key(cipher, &header.plain_fields());
+            header.wrapped_key = wrapped;
+            key
+        });
+        let codec = Codec { salt: header.salt, key };
+        (header, codec)
+    }
+
+    /// The block's codec, unless it needs a master key that is not among these.
+    pub(crate) fn codec<'a>(
+        &self,
+        mut masters: impl Iterator<Item = &'a MasterKey>,
+    ) -> Option<Codec> {
+        let key = match self.cipher {
+            Cipher::None => None,
+            cipher => Some(masters.find_map(|master| {
+                master.unwrap_block_key(cipher, &self.plain_fields(), &self.wrapped_key)
+            })?),
+        };
+        Some(Codec { salt: self.salt, key })
+    }
+
+    fn plain_fields(&self) -> Vec<u8> {
+        let mut out = MAGIC.to_vec();
+        out.extend([VERSION, self.cipher as u32].map(u32::to_le_bytes).as_flattened());
+        out.extend(
+            [self.block, self.first_record, self.salt, self.fingerprint]
+                .map(u64::to_le_bytes)
+                .as_flattened(),
+        );
+        out
+    }
+
+    /// Both copies.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut out = self.plain_fields();
+        out.extend(self.wrapped_key);
+        append_checksum(0, 0, &mut out, 0);
+        out.repeat(2)
+    }
+
+    /// Reads either copy, and gives the offset of the other if that one is damaged.
+    pub(crate) fn decode(block: &[u8]) -> Result<(Self, Option<usize>), HeaderFault> {
+        let copy = |offset: usize| Self::decode_copy(block.get(offset..offset + HEADER_BYTES)?);
+        match (copy(0), copy(HEADER_BYTES)) {
+            (Some(first), second) => {
+                first.map(|header| (header, second.is_none().then_some(HEADER_BYTES)))
+            }
+            (None, Some(second)) => second.map(|header| (header, Some(0))),
+            (None, None) => Err(HeaderFault::Unreadable),
+        }
+    }
+
+    fn decode_copy(bytes: &[u8]) -> Option<Result<Self, HeaderFault>> {
+        let bytes = &mut checked(0, 0, bytes)?.strip_prefix(&MAGIC)?;
+        let version = u32::from_le_bytes(take(bytes)?);
+        if version > VERSION {
+            return Some(Err(HeaderFault::Newer(version)));
+        }
+        let cipher = *Cipher::ALL.get(u32::from_le_bytes(take(bytes)?) as usize)?;
+        let mut number = || take(bytes).map(u64::from_le_bytes);
+        let (block, first_record, salt, fingerprint) = (number()?, number()?, number()?, number()?);
+        Some(Ok(Self { cipher, block, first_record, salt, fingerprint, wrapped_key: take(bytes)? }))
+    }
+}

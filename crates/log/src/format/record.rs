@@ -1,0 +1,151 @@
+//! One record. It is compressed, encrypted and checksummed by itself, so that it can be read by itself.
+
+use std::borrow::Cow;
+
+use super::{CHECKSUM_BYTES, Codec, append_checksum, checked, varint};
+use crate::crypto::{Place, TAG_BYTES};
+use crate::{Error, Key};
+
+/// The longest value of a record, and so the most that decompressing one can allocate.
+const MAX_VALUE_BYTES: usize = 32 << 20;
+/// Shorter values have too little in them to be worth an attempt.
+const SHORTEST_COMPRESSED: usize = 128;
+const ZSTD_LEVEL: i32 = 1;
+
+/// How new records are compressed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    /// Not at all.
+    #[default]
+    None,
+    /// With zstd, where that makes them shorter.
+    Zstd,
+}
+
+/// A record as it goes into a frame or comes out of one: compressed perhaps, but not encrypted.
+#[derive(Debug)]
+pub(crate) struct Packed<'a> {
+    pub(crate) key: Key,
+    /// The value's length if `stored` is compressed, or else zero.
+    plain_length: u64,
+    stored: Cow<'a, [u8]>,
+}
+
+pub(crate) struct Packer(Option<zstd::bulk::Compressor<'static>>);
+
+impl Packer {
+    pub(crate) fn new(compression: Compression) -> Self {
+        let compressor =
+            || zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level is one that zstd has");
+        Self((compression == Compression::Zstd).then(compressor))
+    }
+
+    pub(crate) fn pack<'a>(&mut self, key: Key, value: &'a [u8]) -> Result<Packed<'a>, Error> {
+        if value.len() > MAX_VALUE_BYTES {
+            return Err(Error::TooLarge(value.len()));
+        }
+        let compressed = (self.0.as_mut().filter(|_| value.len() >= SHORTEST_COMPRESSED))
+            .and_then(|compressor| compressor.compress(value).ok())
+            .filter(|compressed| compressed.len() + varint::MAX_BYTES < value.len());
+        Ok(match compressed {
+            Some(compressed) => {
+                Packed { key, plain_length: value.len() as u64, stored: compressed.into() }
+            }
+            None => Packed { key, plain_length: 0, stored: value.into() },
+        })
+    }
+}
+
+impl std::fmt::Debug for Packer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Packer").field(&self.0.is_some()).finish()
+    }
+}
+
+impl<'a> Packed<'a> {
+    fn fields(&self) -> [u64; 3] {
+        [self.key.space, self.key.id, self.plain_length]
+    }
+
+    fn content_bytes(&self, encrypted: bool) -> usize {
+        self.fields().map(varint::length).iter().sum::<usize>()
+            + self.stored.len()
+            + usize::from(encrypted) * TAG_BYTES
+    }
+
+    /// Its length in a block.
+    pub(crate) fn bytes(&self, encrypted: bool) -> usize {
+        let content = self.content_bytes(encrypted);
+        varint::length(content as u64) + content + CHECKSUM_BYTES
+    }
+
+    pub(super) fn encode(&self, codec: &Codec, number: u64, out: &mut Vec<u8>) {
+        let start = out.len();
+        varint::put(out, self.content_bytes(codec.key.is_some()) as u64);
+        let content = out.len();
+        self.fields().into_iter().for_each(|field| varint::put(out, field));
+        out.extend_from_slice(&self.stored);
+        if let Some(key) = &codec.key {
+            key.seal(Place::Record(number), &[], out, content);
+        }
+        append_checksum(codec.salt, number, out, start);
+    }
+
+    /// The value, unless it doesn't decompress to its stated length.
+    pub(crate) fn value(self) -> Option<Cow<'a, [u8]>> {
+        match usize::try_from(self.plain_length).ok()? {
+            0 => Some(self.stored),
+            length @ ..=MAX_VALUE_BYTES => zstd::bulk::decompress(&self.stored, length)
+                .ok()
+                .filter(|value| value.len() == length)
+                .map(Cow::Owned),
+            _ => None,
+        }
+    }
+}
+
+/// A record whose checksum is right.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Record<'a> {
+    pub(crate) number: u64,
+    content: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// The length of the record at the front of `bytes`, by its own word.
+    pub(super) fn length(bytes: &[u8]) -> Option<usize> {
+        let mut rest = bytes;
+        let content = usize::try_from(varint::take(&mut rest)?).ok()?;
+        content
+            .checked_add(bytes.len() - rest.len() + CHECKSUM_BYTES)
+            .filter(|&length| length <= bytes.len())
+    }
+
+    /// Checks that `bytes` are exactly the record of this number.
+    pub(crate) fn check(salt: u64, number: u64, bytes: &'a [u8]) -> Option<Self> {
+        let mut content = checked(salt, number, bytes)?;
+        varint::take(&mut content)?;
+        Some(Self { number, content })
+    }
+
+    /// Decrypts it, unless it is not authentic.
+    pub(crate) fn open(self, codec: &Codec) -> Option<Packed<'a>> {
+        let plain: Cow<'a, [u8]> = match &codec.key {
+            Some(key) => key.open(Place::Record(self.number), &[], self.content)?.into(),
+            None => self.content.into(),
+        };
+        let mut rest = &*plain;
+        let key = Key { space: varint::take(&mut rest)?, id: varint::take(&mut rest)? };
+        let plain_length = varint::take(&mut rest)?;
+        let fields = plain.len() - rest.len();
+        let stored = match plain {
+            Cow::Borrowed(bytes) => bytes[fields..].into(),
+            Cow::Owned(mut bytes) => {
+                bytes.drain(..fields);
+                bytes.into()
+            }
+        };
+        Some(Packed { key, plain_length, stored })
+    }
+}

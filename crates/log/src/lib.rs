@@ -1,0 +1,39 @@
+//! A crash-safe log of keyed records, with tombstones, compaction, erase and encryption.
+//!
+//! Every record that is ever written has a number of its own, and a block holds a run of numbers. A
+//! record is alive unless a tombstone covers its number. Replacing, deleting and copying a record all
+//! write a tombstone for the old number in the same frame, so there is one rule to keep: a tombstone
+//! stays on disk for as long as the block that it points into. `docs/log-format.md` has the bytes.
+//!
+//! This crate is internal to Doggedly, and may change in any release.
+
+mod batch;
+mod block;
+mod compact;
+mod crypto;
+mod disk;
+mod error;
+mod format;
+mod index;
+mod log;
+mod plan;
+mod ranges;
+mod read;
+mod recover;
+mod room;
+mod survey;
+mod writer;
+
+pub use batch::{Batch, Key, Need};
+pub use crypto::{Cipher, MasterKey};
+#[cfg(feature = "simulation")]
+pub use disk::SimulatedDisk;
+pub use disk::{Disk, File, Folder};
+pub use error::Error;
+pub use format::Compression;
+#[cfg(feature = "simulation")]
+pub use format::fuzz;
+pub use format::varint;
+pub use log::{BlockSummary, Log, Options};
+pub use recover::TornTail;
+pub use survey::{Loss, Survey};

@@ -1,0 +1,173 @@
+//! Space on the disk: a spare file for the next block, and a reserve for when the disk is full.
+//!
+//! Blocks are filled with zeros before use. A write into one can then not run out of space, and its sync
+//! has no change of length to record, which halves its time.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use parking_lot::Mutex;
+
+use crate::{Disk, Error, File, Need};
+
+pub(crate) const PAGE: u64 = 4096;
+pub(crate) const SPARE: &str = "spare";
+const RESERVE: &str = "reserve";
+/// The size of the blocks that are cut from the reserve: small, so that they soon die and come back.
+const PIECE: u64 = 256 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Room {
+    disk: Arc<dyn Disk>,
+    block_size: u64,
+    /// Held while anything is allocated, so that what the reserve gives up goes to whoever asked for it.
+    spare: Mutex<Option<Arc<dyn File>>>,
+    reserve: Arc<dyn File>,
+    reserved: AtomicU64,
+    full: AtomicBool,
+    has_spare: AtomicBool,
+}
+
+impl Room {
+    pub(crate) fn open(disk: Arc<dyn Disk>, block_size: u64) -> Result<Self, Error> {
+        // A spare from before may have been cut short, or have had a header written to it.
+        disk.remove_if_there(SPARE)?;
+        let reserve = disk.on(RESERVE, || disk.open(RESERVE).or_else(|_| disk.create(RESERVE)))?;
+        let size = disk.on(RESERVE, || reserve.size())? / PAGE * PAGE;
+        let block_size = block_size.next_multiple_of(PAGE);
+        let (reserved, full, has_spare) = Default::default();
+        let room =
+            Self { disk, block_size, spare: Mutex::new(None), reserve, reserved, full, has_spare };
+        room.shrink_reserve(size.min(room.floor(Need::Growth)))?;
+        Ok(room)
+    }
+
+    /// How much of the reserve a write must leave alone. Compaction's share takes one block's survivors.
+    fn floor(&self, need: Need) -> u64 {
+        let share = (2 * self.block_size).min(2 << 20);
+        match need {
+            Need::Growth => self.block_size + 2 * share,
+            Need::Update => self.block_size + share,
+            Need::Release => self.block_size,
+            Need::Compaction => 0,
+        }
+    }
+
+    /// Whether the disk has run out, and the reserve and the spare have not been made whole since.
+    pub(crate) fn is_full(&self) -> bool {
+        self.full.load(Relaxed)
+    }
+
+    pub(crate) fn reserved(&self) -> u64 {
+        self.reserved.load(Relaxed)
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.reserved() + u64::from(self.has_spare.load(Relaxed)) * self.block_size
+    }
+
+    /// Whether a write may use what is left of the current block.
+    pub(crate) fn admits(&self, need: Need) -> bool {
+        !self.is_full()
+            || need >= Need::Release
+            || (need == Need::Update && self.reserved() >= self.floor(need))
+    }
+
+    /// A zero-filled file named [`SPARE`] of at least `bytes`, with its length. `install` must rename it.
+    pub(crate) fn take<T>(
+        &self,
+        bytes: u64,
+        need: Need,
+        install: impl FnOnce(Arc<dyn File>, u64) -> T,
+    ) -> Result<T, Error> {
+        let mut spare = self.spare.lock();
+        let (ready, bytes) = (spare.take(), bytes.next_multiple_of(PAGE));
+        self.has_spare.store(false, Relaxed);
+        if !self.is_full() {
+            let length = bytes.max(self.block_size);
+            match self.allocate(ready, length) {
+                Err(Error::Full) => {}
+                file => return Ok(install(file?, length)),
+            }
+        }
+        if need == Need::Growth {
+            return Err(Error::Full);
+        }
+        let length = bytes.max(PIECE.min(self.block_size));
+        loop {
+            match self.allocate(None, length) {
+                Err(Error::Full) if self.reserved() > self.floor(need) => {
+                    self.shrink_reserve(
+                        self.reserved().saturating_sub(length).max(self.floor(need)),
+                    )?;
+                }
+                file => return Ok(install(file?, length)),
+            }
+        }
+    }
+
+    /// Makes the reserve whole and then a spare, as far as there is space.
+    pub(crate) fn replenish(&self) -> Result<(), Error> {
+        let mut spare = self.spare.lock();
+        self.fill_reserve()?;
+        if spare.is_none() {
+            *spare = Some(self.allocate(None, self.block_size)?);
+            self.has_spare.store(true, Relaxed);
+        }
+        self.full.store(false, Relaxed);
+        Ok(())
+    }
+
+    fn fill_reserve(&self) -> Result<(), Error> {
+        let whole = self.floor(Need::Growth);
+        while self.reserved() < whole {
+            let end = (self.reserved() + PIECE.min(self.block_size)).min(whole);
+            if let Err(error) =
+                self.noting_full(RESERVE, || fill(&*self.reserve, self.reserved(), end))
+            {
+                self.shrink_reserve(self.reserved())?;
+                return Err(error);
+            }
+            self.reserved.store(end, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn shrink_reserve(&self, length: u64) -> Result<(), Error> {
+        self.reserved.store(length, Relaxed);
+        self.disk.on(RESERVE, || self.reserve.truncate(length))
+    }
+
+    /// Grows `ready`, or else a new spare, to `length`. On failure no spare is left.
+    fn allocate(&self, ready: Option<Arc<dyn File>>, length: u64) -> Result<Arc<dyn File>, Error> {
+        let made = self.noting_full(SPARE, || {
+            let (file, filled) = match ready {
+                Some(file) => (file, self.block_size),
+                None => (self.disk.create(SPARE)?, 0),
+            };
+            if filled < length {
+                fill(&*file, filled, length)?;
+                file.sync()?;
+            }
+            Ok(file)
+        });
+        made.or_else(|error| self.disk.remove_if_there(SPARE).and(Err(error)))
+    }
+
+    fn noting_full<T>(&self, name: &str, work: impl FnOnce() -> io::Result<T>) -> Result<T, Error> {
+        self.disk
+            .on(name, work)
+            .inspect_err(|error| _ = self.full.fetch_or(*error == Error::Full, Relaxed))
+    }
+}
+
+fn fill(file: &dyn File, start: u64, end: u64) -> io::Result<()> {
+    // Larger writes get larger pages in the kernel's cache, and each later sync would write one whole.
+    static ZEROS: [u8; 16 << 10] = [0; _];
+    let mut offsets = (start..end).step_by(ZEROS.len());
+    offsets.try_for_each(|offset| {
+        file.write_at(&ZEROS[..ZEROS.len().min((end - offset) as usize)], offset)
+    })
+}

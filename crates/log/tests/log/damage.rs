@@ -1,0 +1,174 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use doggedly_log::*;
+
+use crate::fixture::*;
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+const BLOCKS: [&str; 3] = ["000000000001.block", "000000000002.block", "000000000003.block"];
+
+/// Three blocks with two records each, of which record 0 is deleted from the second.
+fn three_blocks(options: &Options, close: bool) -> Files {
+    let disk = SimulatedDisk::new(1);
+    for block in 0..3 {
+        let log = try_open(&disk, options).unwrap();
+        (block * 2..block * 2 + 2).for_each(|id| put(&log, id..id + 1, 30));
+        if block == 1 {
+            delete(&log, 0..1);
+        }
+        if close {
+            log.close().unwrap();
+        }
+    }
+    disk.files()
+}
+
+/// The error of a log that must not open, and must stay as it is.
+#[track_caller]
+fn refusal(files: Files, options: &Options) -> Error {
+    let disk = SimulatedDisk::with_files(1, files.clone());
+    let error = try_open(&disk, options).unwrap_err();
+    assert!(disk.files() == files, "a log that didn't open was changed");
+    error
+}
+
+fn salvage(files: Files) -> (Vec<Loss>, Vec<u64>) {
+    let survey =
+        Survey::take(Arc::new(SimulatedDisk::with_files(1, files)), small_blocks(), &mut |_, _| {})
+            .unwrap();
+    let copy =
+        survey.salvage(Arc::new(SimulatedDisk::new(2)), small_blocks(), &mut |_, _| {}).unwrap();
+    (survey.losses, ids(&copy))
+}
+
+#[test]
+fn any_flipped_bit_in_a_closed_log_is_named_by_file_and_offset() {
+    for options in every_combination() {
+        let files = three_blocks(&options, true);
+        for name in BLOCKS {
+            // The seal that closes the log is its last frame, which can't be told from a torn one.
+            let length = files[name].len() - if name == BLOCKS[2] { 64 } else { 0 };
+            for position in 0..length {
+                let mut files = files.clone();
+                files.get_mut(name).unwrap()[position] ^= 1 << (position % 8);
+                let Error::Damaged { file, offset, .. } = refusal(files, &options) else {
+                    panic!("{name} at {position}")
+                };
+                assert!(
+                    file == name
+                        && (position.saturating_sub(112)..=position).contains(&(offset as usize)),
+                    "{name} at {position}: {offset}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn any_missing_or_shortened_block_is_named() {
+    let files = three_blocks(&small_blocks(), false);
+    for name in BLOCKS {
+        let mut files = files.clone();
+        files.remove(name);
+        assert_eq!(refusal(files, &small_blocks()), Error::Missing { file: name.into() });
+    }
+    for length in 0..files[BLOCKS[0]].len() {
+        let mut files = files.clone();
+        files.get_mut(BLOCKS[0]).unwrap().truncate(length);
+        assert!(
+            matches!(refusal(files, &small_blocks()), Error::Damaged { file, .. } if file == BLOCKS[0]),
+            "at {length}"
+        );
+    }
+    let no_blocks = files.into_iter().filter(|(name, _)| !name.ends_with(".block"));
+    assert!(matches!(refusal(no_blocks.collect(), &small_blocks()), Error::Missing { .. }));
+}
+
+#[test]
+fn the_blocks_alone_are_enough_and_other_files_change_nothing() {
+    let mut files = three_blocks(&small_blocks(), false);
+    files.retain(|name, _| name.ends_with(".block"));
+    files.insert("000000000001.idx".into(), b"not ours".into());
+    assert_eq!(ids(&open(&SimulatedDisk::with_files(1, files))), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_torn_last_write_is_cut_off_and_reported() {
+    let mut files = three_blocks(&small_blocks(), false);
+    let last = files.get_mut(BLOCKS[2]).unwrap();
+    let end = last.iter().rposition(|&byte| byte != 0).unwrap();
+    last[end - 20..].fill(0);
+    let disk = SimulatedDisk::with_files(1, files);
+    let log = open(&disk);
+    assert_eq!((ids(&log), log.torn_tails()[0].file.as_str()), (vec![1, 2, 3, 4], BLOCKS[2]));
+    assert!(!on_disk(&disk, b"<value 5>") && open(&disk).torn_tails().is_empty());
+}
+
+#[test]
+fn a_record_that_rots_while_the_log_is_open_is_never_served() {
+    let disk = SimulatedDisk::new(1);
+    let log = open(&disk);
+    put(&log, 0..1, 100);
+    disk.open(BLOCKS[0]).unwrap().write_at(b"?", 350).unwrap();
+    assert!(matches!(
+        log.read(&[Key { space: 0, id: 0 }], |_, _| panic!("it was served")),
+        Err(Error::Damaged { .. })
+    ));
+}
+
+#[test]
+fn a_newer_format_is_refused_by_its_marker_or_by_any_block() {
+    let files = three_blocks(&small_blocks(), true);
+    let mut marked = files.clone();
+    marked.insert("format".into(), b"doggedly log 2\n".into());
+    let mut headed = files;
+    let header = headed.get_mut(BLOCKS[1]).unwrap();
+    header[8] = 2;
+    let checksum = crc32fast::hash(&[&[0; 16], &header[..108]].concat());
+    header[108..112].copy_from_slice(&checksum.to_le_bytes());
+    for files in [marked, headed] {
+        assert!(matches!(
+            refusal(files, &small_blocks()),
+            Error::NewerFormat { found: 2, known: 1, .. }
+        ));
+    }
+}
+
+#[test]
+fn salvage_loses_only_a_damaged_record_and_warns_only_where_tombstones_may_be_lost() {
+    let files = three_blocks(&small_blocks(), true);
+    let mut rotten = files.clone();
+    let block = rotten.get_mut(BLOCKS[1]).unwrap();
+    let position = block.windows(9).position(|window| window == b"<value 2>").unwrap();
+    block[position] ^= 1;
+    block[20] ^= 1;
+    let (losses, kept) = salvage(rotten);
+    assert_eq!(
+        (losses.iter().map(|loss| loss.tombstones).collect(), kept),
+        (vec![false, false], vec![1, 3, 4, 5])
+    );
+
+    let mut holed = files;
+    holed.remove(BLOCKS[1]);
+    let (losses, kept) = salvage(holed);
+    assert_eq!((losses[0].tombstones, kept), (true, vec![0, 1, 4, 5]));
+}
+
+#[test]
+fn no_mangled_block_makes_the_decoder_or_salvage_panic() {
+    println!("seed 1");
+    let (mut random, files) = (fastrand::Rng::with_seed(1), three_blocks(&small_blocks(), true));
+    assert_eq!(fuzz::decode_block(&files[BLOCKS[0]]), 2);
+    for _ in 0..2000 {
+        let mut files = files.clone();
+        let block = files.get_mut(BLOCKS[random.usize(..3)]).unwrap();
+        let (from, to) = (random.usize(..block.len()), random.usize(..block.len()));
+        let length = random.usize(..=block.len() - from.max(to));
+        block.copy_within(from..from + length, to);
+        assert!(fuzz::decode_block(block) <= 2);
+        let (losses, kept) = salvage(files);
+        assert!(!losses.is_empty() || kept.starts_with(&[1, 2, 3]));
+    }
+}

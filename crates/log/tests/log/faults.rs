@@ -1,0 +1,84 @@
+use doggedly_log::*;
+
+use crate::fixture::*;
+
+#[test]
+fn a_full_disk_refuses_growth_and_can_be_drained_after_any_number_of_restarts() {
+    for (block_size, restarts) in [(4 << 10, 0), (4 << 10, 2), (64 << 10, 20)] {
+        let (mut disk, options) =
+            (SimulatedDisk::new(1), Options { block_size, ..Options::default() });
+        disk.set_capacity(40 * block_size);
+        let mut log = try_open(&disk, &options).unwrap();
+        let stored = (0..)
+            .take_while(|&id| {
+                try_put(&log, Need::Growth, id..id + 1, 500).is_ok() && log.maintain().is_ok()
+            })
+            .count() as u64;
+        assert!(stored * 500 > 20 * block_size, "only {stored} fit");
+        for _ in 0..restarts {
+            disk = disk.crash();
+            log = try_open(&disk, &options).unwrap();
+            settle(&log);
+        }
+        assert_eq!(
+            (ids(&log).len() as u64, try_put(&log, Need::Growth, stored..stored + 1, 5000)),
+            (stored, Err(Error::Full))
+        );
+
+        // Every other one first, so that no block is freed without copying.
+        for id in (0..stored).step_by(2).chain((1..stored).step_by(2)) {
+            try_put(&log, Need::Update, id..id + 1, 20).unwrap();
+            delete(&log, id..id + 1);
+            settle(&log);
+        }
+        assert!(!log.is_full() && ids(&log).is_empty());
+        put(&log, 0..10, 500);
+    }
+}
+
+#[test]
+fn when_others_fill_the_disk_updates_are_refused_before_deletions() {
+    let disk = SimulatedDisk::new(1);
+    let log = open(&disk);
+    put(&log, 0..100, 100);
+    settle(&log);
+    disk.set_capacity(disk.used());
+    assert!((100..1000).any(|id| try_put(&log, Need::Update, id..id + 1, 100) == Err(Error::Full)));
+    assert_eq!(log.refusal(Need::Growth), Some(Error::Full));
+    delete(&log, 0..1000);
+    settle(&log);
+    assert_eq!(log.refusal(Need::Growth), None);
+}
+
+/// After a failed sync the page cache holds what the disk never will. A log that took that for stored
+/// would lose it, and all that it built on it, at the next power cut.
+#[test]
+fn after_any_failed_sync_nothing_is_acknowledged_until_a_restart_has_made_it_safe() {
+    for syncs in 0..60 {
+        let disk = SimulatedDisk::new(syncs.into());
+        let log = open(&disk);
+        disk.fail_sync_after(syncs);
+        let acknowledged = (0..)
+            .take_while(|&id| try_put(&log, Need::Growth, id..id + 1, 700).is_ok())
+            .count() as u64;
+        if let Some(error) = log.refusal(Need::Release) {
+            assert!(error.to_string().contains("restart"), "{error}");
+            assert_eq!(try_put(&log, Need::Release, 0..1, 1), Err(error));
+        }
+
+        let log = open(&disk);
+        put(&log, 1000..1001, 700);
+        let found = ids(&log);
+        assert!(found.starts_with(&(0..acknowledged).collect::<Vec<_>>()));
+        (0..10).for_each(|_| assert_eq!(ids(&open(&disk.crash())), found, "after {syncs} syncs"));
+    }
+}
+
+#[test]
+fn a_folder_is_open_once_at_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = Folder::create(&folder.path().join("new/log")).unwrap();
+    assert!(matches!(Folder::create(&folder.path().join("new/log")), Err(Error::InUse { .. })));
+    drop(first);
+    assert!(Folder::open(&folder.path().join("new/log")).is_ok());
+}

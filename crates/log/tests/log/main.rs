@@ -1,0 +1,11 @@
+//! The log on a disk that crashes, fills up and rots.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod crashes;
+mod damage;
+mod encryption;
+mod faults;
+mod fixture;
+mod space;
+mod tombstones;
