@@ -1,0 +1,35 @@
+//! A client for Doggedly's HTTP API, with a worker loop.
+//!
+//! ```no_run
+//! use doggedly_client::{Client, Message, Verdict, Worker};
+//!
+//! # async fn example() -> Result<(), doggedly_client::Error> {
+//! let orders = Client::new("http://127.0.0.1:7733")?.queue("orders");
+//! orders.send_one(Message::new("order 7 is paid")).await?;
+//!
+//! let stop = async { drop(tokio::signal::ctrl_c().await) };
+//! Worker::new(orders).concurrency(8).run(stop, async |delivery| {
+//!     println!("{}", String::from_utf8_lossy(delivery.bytes()));
+//!     Verdict::done()
+//! }).await
+//! # }
+//! ```
+//!
+//! A program written against one release keeps working with every later one. To allow that, shapes may
+//! gain fields and words may gain variants: start a request from its constructor or [`Default`].
+
+mod client;
+mod error;
+mod queue;
+mod worker;
+
+pub use client::Client;
+pub use doggedly_wire::{
+    ApiError, Attempt, Base64, Body, Claim, Code, Confirm, Confirmed, Counts, DeadReason, Delivery,
+    Extended, LaneInfo, LanePage, Message, Outcome, Page, QueueInfo, QueuePage, Record, RecordPage,
+    Report, Selection, Sent, Settled, SinkHealth, Size, Span, State, Timestamp, WaitReason,
+    Waiting, limits,
+};
+pub use error::Error;
+pub use queue::Queue;
+pub use worker::{Verdict, Worker};

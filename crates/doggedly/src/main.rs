@@ -1,0 +1,127 @@
+//! The `doggedly` command.
+
+mod act;
+mod lines;
+mod messages;
+mod options;
+mod output;
+mod queues;
+mod send;
+mod serve;
+mod signals;
+mod storage;
+mod why;
+mod work;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use doggedly_client::{Code, Error};
+
+use self::act::Action;
+use self::options::Remote;
+
+/// Takes a message that must not be lost, and keeps delivering it until it is confirmed.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 110,
+    after_help = "Exit codes: 0 done, 1 refused or failed, 2 wrong usage, 3 no server, 4 not found."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(serve::Serve),
+    /// Send one message, or one for each line of a file
+    Send(send::Send),
+    /// Run a command for each message of a queue
+    Work(work::Work),
+    /// List all queues with their backlogs
+    Queues,
+    /// Show, set, pause, resume or delete one queue
+    #[command(subcommand)]
+    Queue(queues::QueueCommand),
+    /// List a queue's messages
+    List(messages::List),
+    /// Show one message with its history
+    Show(messages::Show),
+    /// Say what a message, or a queue's backlog, waits for
+    Why(why::Why),
+    /// Say what became of messages, without a receipt
+    Confirm(act::Confirm),
+    /// End messages, dead ones too
+    Cancel(act::Act),
+    /// Make scheduled, retrying and accepted messages due now
+    Retry(act::Act),
+    /// Make dead messages, or done ones named by id, due again
+    Replay(act::Act),
+    /// Delete messages, and destroy what remains of them on disk
+    Erase(act::Act),
+    /// Look after the embedded log, with the server stopped
+    #[command(subcommand)]
+    Storage(storage::StorageCommand),
+    /// Check a config file
+    Check(serve::Check),
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    async fn run(self, remote: &Remote) -> anyhow::Result<()> {
+        match self {
+            Self::Serve(serve) => serve.run().await,
+            Self::Send(send) => send.run(remote).await,
+            Self::Work(work) => work.run(remote).await,
+            Self::Queues => queues::list(remote).await,
+            Self::Queue(command) => command.run(remote).await,
+            Self::List(list) => list.run(remote).await,
+            Self::Show(show) => show.run(remote).await,
+            Self::Why(why) => why.run(remote).await,
+            Self::Confirm(confirm) => confirm.run(remote).await,
+            Self::Cancel(act) => act.run(remote, Action::Cancel).await,
+            Self::Retry(act) => act.run(remote, Action::Retry).await,
+            Self::Replay(act) => act.run(remote, Action::Replay).await,
+            Self::Erase(act) => act.run(remote, Action::Erase).await,
+            Self::Storage(command) => command.run(remote.json),
+            Self::Check(check) => check.run().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "doggedly", &mut script);
+                output::bytes(&script)
+            }
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
+    let result = runtime.block_on(cli.command.run(&cli.remote));
+    runtime.shutdown_background(); // A read of standard input may never return.
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if error.is::<output::ReaderGone>() {
+        return ExitCode::SUCCESS;
+    }
+    let (code, hint) = match error.downcast_ref::<Error>() {
+        Some(Error::Unreachable { .. }) => {
+            (3, "\nStart one with `doggedly serve`, or name another with --server.")
+        }
+        Some(error) if error.is(Code::NotFound) => (4, ""),
+        Some(error) if error.is(Code::Unauthorized) => {
+            (1, "\nGive one with --token or DOGGEDLY_TOKEN.")
+        }
+        _ => (1, ""),
+    };
+    eprintln!("doggedly: {}{hint}", output::block(&format!("{error:#}")));
+    ExitCode::from(code)
+}

@@ -1,0 +1,74 @@
+//! Options that several commands share.
+
+use clap::Args;
+use doggedly_client::{Client, Error, Queue, Selection, Span, State, Timestamp};
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command that talks to a server")]
+pub(crate) struct Remote {
+    /// The server's URL
+    #[arg(
+        long,
+        global = true,
+        env = "DOGGEDLY_SERVER",
+        default_value = "http://127.0.0.1:7733",
+        value_name = "URL"
+    )]
+    server: String,
+    /// A token, if the server has any
+    #[arg(long, global = true, env = "DOGGEDLY_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+impl Remote {
+    pub(crate) fn client(&self) -> Result<Client, Error> {
+        let scheme = if self.server.contains("://") { "" } else { "http://" };
+        let client = Client::new(&format!("{scheme}{}", self.server))?;
+        self.token.iter().try_fold(client, |client, token| client.with_token(token))
+    }
+
+    pub(crate) fn queue(&self, name: &str) -> Result<Queue, Error> {
+        Ok(self.client()?.queue(name))
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Selector {
+    /// Those in this state: scheduled, blocked, ready, leased, retrying, accepted, done, cancelled or dead
+    #[arg(long)]
+    state: Option<State>,
+    /// Those in this lane
+    #[arg(long)]
+    lane: Option<String>,
+    /// Those with this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Those with this order key
+    #[arg(long, value_name = "KEY")]
+    order_key: Option<String>,
+    /// Those with this dedup key
+    #[arg(long, value_name = "KEY")]
+    dedup_key: Option<String>,
+    /// Those created before this time, or longer ago than this duration
+    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
+    before: Option<Timestamp>,
+    /// Those created after this time, or within this duration
+    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
+    after: Option<Timestamp>,
+}
+
+impl From<Selector> for Selection {
+    fn from(Selector { state, lane, tag, order_key, dedup_key, before, after }: Selector) -> Self {
+        Self { state, lane, tag, order_key, dedup_key, before, after, ..Self::default() }
+    }
+}
+
+fn time_or_age(text: &str) -> Result<Timestamp, &'static str> {
+    // A bare number could be meant as a year or as Unix time, and would then select the wrong messages.
+    let age = text.parse::<Span>().ok().filter(|_| text.parse::<f64>().is_err());
+    let time = text.parse().ok().or(age.map(|age| Timestamp::now() - age.duration()));
+    time.ok_or("expected a time such as 2030-01-31T12:00:00Z, or a duration such as 2h")
+}

@@ -1,0 +1,126 @@
+//! `serve` and `check`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum};
+use doggedly_client::Size;
+use doggedly_server::{Config, Overrides, Server};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::output;
+use crate::signals::StopSignals;
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:7733]
+    #[arg(long, env = "DOGGEDLY_LISTEN", value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// The folder for the embedded log [default: doggedly-data]
+    #[arg(long, env = "DOGGEDLY_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A config file; SIGHUP reloads its policies and tokens
+    #[arg(long, env = "DOGGEDLY_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The largest body of a message [default: 1MiB]
+    #[arg(long, env = "DOGGEDLY_MAX_BODY", value_name = "SIZE")]
+    max_body: Option<Size>,
+    /// Whether a send creates its queue [default: true]
+    #[arg(long, env = "DOGGEDLY_AUTO_CREATE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    auto_create: Option<bool>,
+    /// Serve an address other than loopback with no tokens
+    #[arg(long, env = "DOGGEDLY_NO_AUTH", value_parser = BoolishValueParser::new())]
+    no_auth: bool,
+    /// How logs are written to standard error
+    #[arg(
+        long,
+        env = "DOGGEDLY_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    log_format: LogFormat,
+    /// The least that is logged: error, warn or info
+    #[arg(long, env = "DOGGEDLY_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Serve {
+    pub(crate) async fn run(self) -> Result<()> {
+        self.start_logging();
+        let Self { listen, data, config, max_body, auto_create, no_auth, .. } = self;
+        let overrides = Overrides { config, listen, data, max_body, auto_create, no_auth };
+        // Each connection takes a file, and the usual soft limit is 1,024.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+
+        let (mut stop, mut hangup) = (StopSignals::catch()?, signal(SignalKind::hangup())?);
+        let server = tokio::select! {
+            server = Server::start(Config::load(&overrides)?) => server?,
+            () = stop.next() => return Ok(()),
+        };
+        // It serves whether or not anyone reads this.
+        drop(output::say(format!("listening on {}", server.url())));
+        loop {
+            tokio::select! {
+                () = stop.next() => break,
+                _ = hangup.recv() => match reload(&server, &overrides).await {
+                    Ok(()) => tracing::info!("reloaded policies and tokens"),
+                    Err(error) => tracing::error!("the config was not reloaded: {error}"),
+                },
+            }
+        }
+        tokio::select! {
+            stopped = server.stop() => Ok(stopped?),
+            () = stop.next() => bail!("stopped by a second signal; unfinished pushes are repeated after the next start"),
+        }
+    }
+
+    fn start_logging(&self) {
+        // Libraries' own logs may quote requests and queries, and with them bodies and secrets.
+        let logs = tracing_subscriber::registry()
+            .with(Targets::new().with_target("doggedly", self.log_level));
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .log_internal_errors(false);
+        match self.log_format {
+            LogFormat::Text => logs.with(lines).init(),
+            LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
+        }
+    }
+}
+
+async fn reload(server: &Server, overrides: &Overrides) -> Result<()> {
+    Ok(server.reload(Config::load(overrides)?).await?)
+}
+
+#[derive(Args)]
+pub(crate) struct Check {
+    /// The config file
+    #[arg(long, env = "DOGGEDLY_CONFIG", value_name = "FILE")]
+    config: PathBuf,
+}
+
+impl Check {
+    pub(crate) async fn run(self) -> Result<()> {
+        let config =
+            Config::load(&Overrides { config: Some(self.config), ..Overrides::default() })?;
+        output::say(format!(
+            "ok: the config is valid, and sets {}",
+            output::plural(config.queue_count() as u64, "queue")
+        ))
+    }
+}

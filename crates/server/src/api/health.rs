@@ -1,0 +1,49 @@
+//! Routes for supervisors and monitors.
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+use doggedly_store::Need;
+use futures_util::future::join_all;
+use http::header::CONTENT_TYPE;
+
+use super::App;
+use super::access::Caller;
+use super::reply::{Empty, Json};
+use crate::config::Scope;
+use crate::error::Result;
+use crate::queue::Live;
+
+pub(super) async fn alive() -> Json<Empty> {
+    Json(Empty {})
+}
+
+pub(super) async fn ready(State(app): State<App>) -> Result<Json<Empty>> {
+    // The cause is left out, since this route needs no token and the cause may name paths and hosts.
+    let not_ready = |error: crate::error::Error| crate::error::Error {
+        message: "the store can't take a write; see the server's log".into(),
+        ..error
+    };
+    app.registry.context.admit(Need::Growth).map(|()| Json(Empty {})).map_err(not_ready)
+}
+
+pub(super) async fn metrics(caller: Caller) -> Result<impl IntoResponse> {
+    caller.require_for_all(Scope::Read)?;
+    let (context, queues) = (&caller.registry.context, caller.registry.all_loaded());
+    let figures: Vec<_> = join_all(queues.iter().map(|queue| queue.peek(Live::figures)))
+        .await
+        .into_iter()
+        .flatten()
+        .collect();
+    let store = [
+        ("store_bytes", "Space that the store takes", context.store.bytes() as f64),
+        (
+            "store_writable",
+            "0 while the store refuses sends: it is full, has failed or can't be reached",
+            context.admit(Need::Growth).is_ok().into(),
+        ),
+    ];
+    Ok((
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        context.metrics.render(&figures, &store),
+    ))
+}

@@ -1,0 +1,156 @@
+//! Routes that send messages, look at them, and act on them from outside.
+
+use axum::extract::Path;
+use doggedly_core::{Action, Selector};
+use doggedly_store::Need;
+use doggedly_wire::limits::{HEADERS, entries};
+use doggedly_wire::{
+    Affected, Code, Message, Record, RecordPage, Results, Selection, Sent, State, Timestamp,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::access::{Administering, Reading, Sending};
+use super::reply::{Json, results};
+use super::request::{Payload, Query, bad_cursor, entry, page_length};
+use crate::error::{Error, Result};
+use crate::message;
+
+const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "{\"messages\": [...]}")]
+struct Batch<'a> {
+    #[serde(borrow, deserialize_with = "entries")]
+    messages: Vec<&'a RawValue>,
+}
+
+pub(super) async fn send(
+    call: Sending,
+    headers: http::HeaderMap,
+    payload: Payload,
+) -> Result<Json<Results<Sent>>> {
+    let context = call.context();
+    context.admit(Need::Growth)?;
+    let now = context.clock.timestamp();
+    let accept = |json| message::accept(traced(entry(json)?, &headers), now, context.max_body);
+    let messages: Vec<_> = payload.json::<Batch<'_>>()?.messages.into_iter().map(accept).collect();
+    if context.auto_create && messages.iter().all(Result::is_err) {
+        return Ok(results(messages.into_iter().filter_map(Result::err).map(Err)));
+    }
+    let queue = call.registry.get(&call.name, context.auto_create).await?;
+    let admitted = queue
+        .run(|live| {
+            Ok(messages
+                .into_iter()
+                .map(|message| Ok(live.core.send(message?)?))
+                .collect::<Vec<Result<_>>>())
+        })
+        .await?;
+    Ok(results(admitted.into_iter().map(|result| {
+        result.map(|sent| Sent {
+            id: sent.id.to_string(),
+            state: sent.state,
+            duplicate: sent.duplicate,
+        })
+    })))
+}
+
+/// Gives a message that has no trace of its own the one that its request belongs to.
+fn traced(mut message: Message, request: &http::HeaderMap) -> Message {
+    if request.contains_key(TRACE_HEADERS[0]) {
+        let headers = message.headers.get_or_insert_default();
+        if headers.len() + TRACE_HEADERS.len() <= HEADERS
+            && !headers.keys().any(|name| name.eq_ignore_ascii_case(TRACE_HEADERS[0]))
+        {
+            headers.extend(
+                TRACE_HEADERS.iter().filter_map(|&name| {
+                    Some((name.into(), request.get(name)?.to_str().ok()?.into()))
+                }),
+            );
+        }
+    }
+    message
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    state: Option<State>,
+    lane: Option<String>,
+    tag: Option<String>,
+    order_key: Option<String>,
+    dedup_key: Option<String>,
+    before: Option<Timestamp>,
+    after: Option<Timestamp>,
+    cursor: Option<String>,
+    limit: Option<u32>,
+}
+
+pub(super) async fn list(
+    call: Reading,
+    Query(listing): Query<Listing>,
+) -> Result<Json<RecordPage>> {
+    let Listing { state, lane, tag, order_key, dedup_key, before, after, cursor, limit } = listing;
+    let selector = Selector::new(&Selection {
+        state,
+        lane,
+        tag,
+        order_key,
+        dedup_key,
+        before,
+        after,
+        ..Selection::default()
+    });
+    let selector =
+        selector.only(|found| state.is_some() || !matches!(found, State::Done | State::Cancelled));
+    let start = cursor.map_or(Ok(0), |cursor| cursor.parse().map_err(|_| bad_cursor()))?;
+    let limit = page_length(limit)?;
+    let (messages, next) = call.queue().await?.list(selector, start, limit).await?;
+    Ok(Json(RecordPage { messages, cursor: next.map(|next| next.to_string()) }))
+}
+
+pub(super) async fn show(
+    call: Reading,
+    Path((_, id)): Path<(String, String)>,
+) -> Result<Json<Record>> {
+    let (queue, parsed) = (call.queue().await?, id.parse().ok());
+    let view = queue.run(move |live| Ok(parsed.and_then(|id| live.core.get(id)))).await?;
+    let record = queue.records(view.into_iter().collect()).await?.pop();
+    record.map(Json).ok_or_else(|| {
+        Error::new(
+            Code::NotFound,
+            format!(
+                "queue {:?} has no message {id:?}; it may have ended and been deleted",
+                call.name
+            ),
+        )
+    })
+}
+
+pub(super) async fn cancel(call: Administering, payload: Payload) -> Result<Json<Affected>> {
+    act(call, payload, Action::Cancel).await
+}
+
+pub(super) async fn retry(call: Administering, payload: Payload) -> Result<Json<Affected>> {
+    act(call, payload, Action::Retry).await
+}
+
+pub(super) async fn replay(call: Administering, payload: Payload) -> Result<Json<Affected>> {
+    act(call, payload, Action::Replay).await
+}
+
+pub(super) async fn erase(call: Administering, payload: Payload) -> Result<Json<Affected>> {
+    act(call, payload, Action::Erase).await
+}
+
+async fn act(call: Administering, payload: Payload, action: Action) -> Result<Json<Affected>> {
+    let selection: Selection = payload.json()?;
+    match (selection.narrows(), selection.all == Some(true)) {
+        (false, false) => Err(Error::invalid(
+            "say which messages: by a selector such as tag or state, by ids, or with all = true",
+        )),
+        (true, true) => Err(Error::invalid("all: give either all or a selector, not both")),
+        _ => Ok(Json(Affected { count: call.queue().await?.act(action, selection).await? })),
+    }
+}

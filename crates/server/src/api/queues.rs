@@ -1,0 +1,158 @@
+//! Routes for queues and their policies.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use doggedly_store::Need;
+use doggedly_wire::{Code, LanePage, Page, QueueInfo, QueuePage};
+use futures_util::future::join_all;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::access::{Administering, Caller, Reading};
+use super::reply::{Empty, Json};
+use super::request::{Payload, Query, bad_cursor, page_length};
+use crate::config::{Object, Resolved, Scope, unmask};
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+/// A policy is read into a tree of values, which takes many times its length.
+const POLICY_BYTES: usize = 1 << 20;
+
+pub(super) async fn list(caller: Caller, Query(page): Query<Page>) -> Result<Json<QueuePage>> {
+    caller.require(Scope::Read)?;
+    let limit = page_length(page.limit)?;
+    let mut names = caller.registry.context.store.queues().await?;
+    names.retain(|name| {
+        caller.grant.covers(name) && page.cursor.as_ref().is_none_or(|cursor| name > cursor)
+    });
+    let cursor = (names.len() > limit).then(|| names[limit - 1].clone());
+    names.truncate(limit);
+
+    let info = async |name: &String| {
+        caller.registry.get(name, false).await?.run(|live| Ok(live.info())).await
+    };
+    let mut queues = join_all(names.iter().map(info)).await;
+    queues.retain(|queue| !queue.as_ref().is_err_and(|error| error.code == Code::NotFound));
+    Ok(Json(QueuePage { queues: queues.into_iter().collect::<Result<_>>()?, cursor }))
+}
+
+pub(super) async fn show(call: Reading) -> Result<Json<QueueInfo>> {
+    call.queue().await?.run(|live| Ok(Json(live.info()))).await
+}
+
+pub(super) async fn replace(call: Administering, payload: Payload) -> Result<Json<QueueInfo>> {
+    let policy = policy_of(&payload)?;
+    change_policy(call, move |_| policy.clone()).await
+}
+
+pub(super) async fn patch(call: Administering, payload: Payload) -> Result<Json<QueueInfo>> {
+    let patch = Value::from(policy_of(&payload)?);
+    change_policy(call, move |before| {
+        let mut policy = Value::from(before.clone());
+        json_patch::merge(&mut policy, &patch);
+        Object::deserialize(policy).expect("objects merge into an object")
+    })
+    .await
+}
+
+fn policy_of(payload: &Payload) -> Result<Object> {
+    if payload.len() > POLICY_BYTES {
+        return Err(Error::new(Code::TooLarge, "the policy is larger than the limit of 1MiB"));
+    }
+    payload.json()
+}
+
+async fn change_policy(
+    call: Administering,
+    change: impl Fn(&Object) -> Object + Send + 'static,
+) -> Result<Json<QueueInfo>> {
+    refuse_if_from_config(&call)?;
+    call.context().admit(Need::Update)?;
+    let queue = match call.queue().await {
+        Err(error) if error.code == Code::NotFound => {
+            // A policy that is refused leaves no queue behind.
+            checked(call.context(), &call.name, change(&Object::new()), &Object::new())?;
+            call.registry.get(&call.name, true).await?
+        }
+        queue => queue?,
+    };
+    let work = queue.run(move |live| {
+        let (policy, resolved) = checked(
+            call.context(),
+            &call.name,
+            change(&live.settings().policy),
+            &live.policy.merged,
+        )?;
+        live.set_policy(policy, resolved);
+        Ok(())
+    });
+    work.await?;
+    queue.run(|live| Ok(Json(live.info()))).await
+}
+
+/// `policy` with the secrets of `before` in place of their masks, and all that follows from it.
+fn checked(
+    context: &Context,
+    queue: &str,
+    mut policy: Object,
+    before: &Object,
+) -> Result<(Object, Resolved)> {
+    unmask(&mut policy, before)?;
+    let resolved = context.policies().resolve(queue, &policy)?;
+    resolved.sink.iter().try_for_each(|sink| sink.check_addresses(&context.outlets.guard))?;
+    Ok((policy, resolved))
+}
+
+fn refuse_if_from_config(call: &Administering) -> Result<()> {
+    if call.context().policies().sets(&call.name) {
+        return Err(Error::new(
+            Code::Conflict,
+            format!(
+                "queue {:?} is set in the config file; change it there, and send SIGHUP",
+                call.name
+            ),
+        ));
+    }
+    Ok(())
+}
+
+pub(super) async fn delete(call: Administering) -> Result<Json<Empty>> {
+    refuse_if_from_config(&call)?;
+    call.registry.delete(&call.name).await.map(|()| Json(Empty {}))
+}
+
+pub(super) async fn pause(call: Administering, payload: Payload) -> Result<Json<Empty>> {
+    set_paused(call, payload, true).await
+}
+
+pub(super) async fn resume(call: Administering, payload: Payload) -> Result<Json<Empty>> {
+    set_paused(call, payload, false).await
+}
+
+async fn set_paused(call: Administering, payload: Payload, paused: bool) -> Result<Json<Empty>> {
+    // Someone who names a lane here must not find the whole queue paused.
+    let Empty {} = payload.json()?;
+    call.queue().await?.run(move |live| Ok(live.set_paused(paused))).await.map(|()| Json(Empty {}))
+}
+
+pub(super) async fn lanes(call: Reading, Query(page): Query<Page>) -> Result<Json<LanePage>> {
+    let limit = page_length(page.limit)?;
+    let decode = |cursor: String| {
+        serde_json::from_slice::<(u64, String)>(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()
+    };
+    let after = page.cursor.map(|cursor| decode(cursor).ok_or_else(bad_cursor)).transpose()?;
+    let queue = call.queue().await?;
+    let mut lanes = queue
+        .run(move |live| {
+            Ok(live
+                .core
+                .lanes(after.as_ref().map(|(backlog, name)| (*backlog, name.as_str())), limit + 1))
+        })
+        .await?;
+    let last = (lanes.len() > limit).then(|| &lanes[limit - 1]);
+    let cursor = last.map(|last| {
+        URL_SAFE_NO_PAD.encode(serde_json::json!([last.counts.live(), last.lane]).to_string())
+    });
+    lanes.truncate(limit);
+    Ok(Json(LanePage { lanes, cursor }))
+}

@@ -1,0 +1,72 @@
+//! Replies in JSON, with a status for each error.
+
+use axum::response::{IntoResponse, Response};
+use doggedly_wire::{Code, Refusal, Results};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+
+/// An error may quote what was sent, which can be of any length.
+const MESSAGE_BYTES: usize = 1000;
+
+pub(super) struct Json<T>(pub(super) T);
+
+/// `{}`.
+#[derive(Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Empty {}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        let mut response =
+            Response::new(serde_json::to_vec(&self.0).expect("every reply is JSON").into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response
+    }
+}
+
+pub(super) fn results<T>(results: impl IntoIterator<Item = Result<T>>) -> Json<Results<T>> {
+    Json(Results {
+        results: results
+            .into_iter()
+            .map(|result| result.map_err(|error| shortened(error).into()).into())
+            .collect(),
+    })
+}
+
+fn shortened(mut error: Error) -> Error {
+    if error.message.len() > MESSAGE_BYTES {
+        let (head, tail) = (MESSAGE_BYTES / 2, error.message.len() - MESSAGE_BYTES / 2);
+        error.message.replace_range(
+            error.message.floor_char_boundary(head)..error.message.ceil_char_boundary(tail),
+            "…",
+        );
+    }
+    error
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let retry = Some((RETRY_AFTER, "1"));
+        let (status, header) = match self.code {
+            Code::Invalid => (StatusCode::BAD_REQUEST, None),
+            Code::Unauthorized => (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, "Bearer"))),
+            Code::Forbidden => (StatusCode::FORBIDDEN, None),
+            Code::NotFound => (StatusCode::NOT_FOUND, None),
+            Code::MethodNotAllowed => (StatusCode::METHOD_NOT_ALLOWED, None),
+            Code::Timeout => (StatusCode::REQUEST_TIMEOUT, None),
+            Code::Conflict
+            | Code::QueueFull
+            | Code::StaleReceipt
+            | Code::Cancelled
+            | Code::NotAccepted => (StatusCode::CONFLICT, None),
+            Code::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, None),
+            Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, retry),
+            Code::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, retry),
+        };
+        (status, header.map(|header| [header]), Json(Refusal { error: shortened(self).into() }))
+            .into_response()
+    }
+}

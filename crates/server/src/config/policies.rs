@@ -1,0 +1,147 @@
+//! Where a queue's policy comes from: the defaults that match its name, then the file or the API.
+
+use std::collections::BTreeMap;
+
+use doggedly_core::{Policy, PolicyError};
+use doggedly_wire::limits::check_queue_name;
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::masks::masked;
+use crate::sink::SinkSettings;
+
+pub(crate) type Object = serde_json::Map<String, Value>;
+
+/// The policies in the config file.
+#[derive(Debug)]
+pub(crate) struct Policies {
+    /// The least specific first, so that later ones win.
+    defaults: Vec<(WildMatch, Object)>,
+    queues: BTreeMap<String, Object>,
+}
+
+/// One queue's policy with all that it inherits.
+#[derive(Debug)]
+pub(crate) struct Resolved {
+    pub(crate) own: Object,
+    /// Its own settings over the inherited ones, without the built-in defaults.
+    pub(crate) merged: Object,
+    pub(crate) scheduling: Policy,
+    pub(crate) sink: Option<SinkSettings>,
+    pub(crate) from_config: bool,
+}
+
+impl Policies {
+    pub(super) fn new(
+        defaults: BTreeMap<String, Object>,
+        queues: BTreeMap<String, Object>,
+    ) -> Result<Self, String> {
+        for (pattern, settings) in &defaults {
+            check_queue_name(&pattern.replace('*', "x")).map_err(|_| {
+                format!("defaults.{pattern:?}: not a queue name with * in it, such as \"ep-*\"")
+            })?;
+            check_inherited(settings).map_err(|error| format!("defaults.{pattern:?}.{error}"))?;
+        }
+        let mut defaults: Vec<_> = defaults.into_iter().collect();
+        defaults
+            .sort_by_key(|(pattern, _)| (pattern.replace('*', "").len(), !pattern.contains('*')));
+        let defaults = defaults
+            .into_iter()
+            .map(|(pattern, settings)| (WildMatch::new(&pattern), settings))
+            .collect();
+        let policies = Self { defaults, queues };
+        for name in policies.queue_names() {
+            check_queue_name(name).map_err(|cause| format!("queues: {cause}"))?;
+            policies
+                .resolve(name, &Object::new())
+                .map_err(|error| format!("queues.{name}.{error}"))?;
+        }
+        Ok(policies)
+    }
+
+    pub(crate) fn queue_names(&self) -> impl Iterator<Item = &str> {
+        self.queues.keys().map(String::as_str)
+    }
+
+    pub(crate) fn sets(&self, queue: &str) -> bool {
+        self.queues.contains_key(queue)
+    }
+
+    /// The policy of a queue that was given `stored` over the API.
+    pub(crate) fn resolve(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
+        let (own, from_config) = (self.queues.get(queue).unwrap_or(stored), self.sets(queue));
+        let mut merged = json!({});
+        let inherited = self
+            .defaults
+            .iter()
+            .filter(|(pattern, _)| pattern.matches(queue))
+            .map(|(_, settings)| settings);
+        inherited
+            .chain([own])
+            .for_each(|layer| json_patch::merge(&mut merged, &layer.clone().into()));
+        let mut merged: Object =
+            serde_json::from_value(merged).expect("objects merge into an object");
+        // Defaults may hold half of a sink or a pool, for the queues that give the other half.
+        for (table, essential) in [("sink", "url"), ("pool", "members")] {
+            if !own.contains_key(table)
+                && merged.get(table).is_some_and(|table| table.get(essential).is_none())
+            {
+                merged.remove(table);
+            }
+        }
+        let aimed_by_api =
+            |sink: &Value| ["url", "preflight_url"].into_iter().any(|key| sink.get(key).is_some());
+        let (scheduling, sink) =
+            parse(merged.clone(), !from_config && own.get("sink").is_some_and(aimed_by_api))?;
+        match (sink.is_some(), scheduling.has_pool(), scheduling.pool_me()) {
+            (true, true, None) => Err(PolicyError(
+                "pool.me: this queue has a sink, so say which member that is".into(),
+            )),
+            _ => Ok(Resolved { own: own.clone(), merged, scheduling, sink, from_config }),
+        }
+    }
+}
+
+fn parse(
+    mut settings: Object,
+    guarded: bool,
+) -> Result<(Policy, Option<SinkSettings>), PolicyError> {
+    let sink = settings.remove("sink").map(|sink| SinkSettings::new(sink, guarded)).transpose()?;
+    Ok((Policy::new(&settings.into())?, sink))
+}
+
+/// Checks defaults as they would be with the least that a queue could add.
+fn check_inherited(settings: &Object) -> Result<(), PolicyError> {
+    let mut settings = settings.clone();
+    if let Some(Value::Object(sink)) = settings.get_mut("sink") {
+        let stand_ins = if ["command", "key"].iter().any(|key| sink.contains_key(*key))
+            || sink.get("type") == Some(&json!("redis"))
+        {
+            vec![("url", "redis://localhost"), ("command", "rpush"), ("key", "key")]
+        } else {
+            vec![("url", "http://localhost")]
+        };
+        stand_ins.into_iter().for_each(|(key, value)| _ = sink.entry(key).or_insert(value.into()));
+    }
+    if let Some(Value::Object(pool)) = settings.get_mut("pool") {
+        let members = json!([pool.get("me").cloned().unwrap_or("me".into())]);
+        pool.entry("members").or_insert(members);
+    }
+    parse(settings, false).map(drop)
+}
+
+impl Resolved {
+    /// Its own settings, fit to show.
+    pub(crate) fn shown(&self) -> Value {
+        masked(self.own.clone().into())
+    }
+
+    /// Every setting that is in force, fit to show.
+    pub(crate) fn shown_in_full(&self) -> Value {
+        let mut all = json!(self.scheduling);
+        if let Some(sink) = &self.sink {
+            all["sink"] = json!(sink);
+        }
+        masked(all)
+    }
+}

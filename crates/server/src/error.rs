@@ -1,0 +1,70 @@
+use doggedly_core::{PolicyError, Refused};
+use doggedly_wire::{ApiError, Code};
+
+/// Why a request, or one entry of it, is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Error {
+    pub(crate) code: Code,
+    pub(crate) message: String,
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Code::Invalid, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(Code::Unavailable, message)
+    }
+
+    pub(crate) fn no_queue(name: &str) -> Self {
+        Self::new(Code::NotFound, format!("there is no queue named {name:?}"))
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        Self::new(error.code, error.message)
+    }
+}
+
+impl From<doggedly_store::Error> for Error {
+    fn from(error: doggedly_store::Error) -> Self {
+        Self::new(
+            if error == doggedly_store::Error::Full { Code::DiskFull } else { Code::Unavailable },
+            error.to_string(),
+        )
+    }
+}
+
+impl From<PolicyError> for Error {
+    fn from(error: PolicyError) -> Self {
+        Self::invalid(error.0)
+    }
+}
+
+impl From<Refused> for Error {
+    fn from(refused: Refused) -> Self {
+        let code = match refused {
+            Refused::QueueFull(_) => Code::QueueFull,
+            Refused::StaleReceipt => Code::StaleReceipt,
+            Refused::Cancelled => Code::Cancelled,
+            Refused::NotAccepted => Code::NotAccepted,
+            Refused::NotAMember(_) => Code::Invalid,
+        };
+        Self::new(code, refused.to_string())
+    }
+}
+
+/// An error with all of its causes, which libraries tend to keep out of their own text.
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

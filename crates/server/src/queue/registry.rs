@@ -1,0 +1,182 @@
+//! The queues that this server has loaded.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use doggedly_store::Need;
+use futures_util::future::join_all;
+use parking_lot::RwLock;
+use tokio::sync::{Mutex, Notify, mpsc};
+
+use super::{QueueHandle, task};
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+/// How soon a queue that failed is loaded again, unless a request asks for it first.
+const REOPEN_AFTER: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub(crate) struct Registry {
+    pub(crate) context: Arc<Context>,
+    queues: RwLock<HashMap<Arc<str>, QueueHandle>>,
+    /// Held while a queue is opened or deleted, so that none ever has two tasks. False once closed.
+    open: Mutex<bool>,
+    pub(crate) opened: Notify,
+}
+
+impl Registry {
+    pub(crate) fn new(context: Arc<Context>) -> Arc<Self> {
+        Arc::new(Self {
+            context,
+            queues: RwLock::default(),
+            open: Mutex::new(true),
+            opened: Notify::new(),
+        })
+    }
+
+    fn loaded(&self, name: &str) -> Option<QueueHandle> {
+        self.queues.read().get(name).filter(|queue| queue.is_running()).cloned()
+    }
+
+    pub(crate) fn all_loaded(&self) -> Vec<QueueHandle> {
+        self.queues.read().values().filter(|queue| queue.is_running()).cloned().collect()
+    }
+
+    /// The queue of this name, which is created if need be and `create` is set.
+    pub(crate) async fn get(self: &Arc<Self>, name: &str, create: bool) -> Result<QueueHandle> {
+        if let Some(queue) = self.loaded(name) {
+            return Ok(queue);
+        }
+        // In a task of its own, since a caller who hangs up must not leave a queue half made.
+        let (registry, name) = (self.clone(), Arc::from(name));
+        detached(async move { registry.open(name, create).await }).await
+    }
+
+    async fn open(self: Arc<Self>, name: Arc<str>, create: bool) -> Result<QueueHandle> {
+        let open = self.open.lock().await;
+        if let Some(queue) = self.loaded(&name) {
+            return Ok(queue);
+        }
+        if !*open {
+            return Err(Error::unavailable("the server is shutting down"));
+        }
+        self.context.admit(Need::Release)?;
+        let (store, settings) =
+            self.context.store.open(&name, create).await?.ok_or_else(|| Error::no_queue(&name))?;
+        let policy =
+            (self.context.policies().resolve(&name, &settings.policy)).map_err(|error| {
+                Error::unavailable(format!(
+                    "the policy of queue {name:?} doesn't fit the config file's defaults: {error}"
+                ))
+            })?;
+
+        let (jobs, receiver) = mpsc::unbounded_channel();
+        let queue = QueueHandle { name: name.clone(), store, context: self.context.clone(), jobs };
+        self.queues.write().insert(name, queue.clone());
+        self.opened.notify_waiters();
+        self.clone()
+            .supervise(queue.name.clone(), task::serve(queue.clone(), settings, policy, receiver));
+        Ok(queue)
+    }
+
+    /// Runs a queue's task, and after a failure has the queue loaded again, for its timers and its sink.
+    fn supervise(
+        self: Arc<Self>,
+        name: Arc<str>,
+        task: impl Future<Output = Result<()>> + Send + 'static,
+    ) {
+        tokio::spawn(async move {
+            let Err(error) = task.await else { return };
+            tracing::error!(
+                queue = &*name,
+                "the queue has stopped, and is loaded again as soon as it can be: {error}"
+            );
+            while self
+                .context
+                .stopping
+                .run_until_cancelled(tokio::time::sleep(REOPEN_AFTER))
+                .await
+                .is_some()
+            {
+                if !self
+                    .get(&name, false)
+                    .await
+                    .is_err_and(|error| error.code != doggedly_wire::Code::NotFound)
+                {
+                    return;
+                }
+            }
+        });
+    }
+
+    /// Loads every stored queue, and creates those that the config file sets.
+    pub(crate) async fn load_all(self: &Arc<Self>) -> Result<()> {
+        let policies = self.context.policies();
+        let stored = self.context.store.queues().await?;
+        for name in stored.iter().map(String::as_str).chain(policies.queue_names()) {
+            self.get(name, true).await?;
+        }
+        for queue in self.all_loaded() {
+            queue.peek(|_| ()).await?;
+        }
+        Ok(())
+    }
+
+    /// Has every queue take up what the config file says now.
+    pub(crate) async fn reload_policies(self: &Arc<Self>) -> Result<()> {
+        let queues = {
+            let _none_half_opened = self.open.lock().await;
+            self.all_loaded()
+        };
+        let results =
+            join_all(queues.iter().map(|queue| queue.run(|live| live.reload_policy()))).await;
+        for (queue, error) in
+            queues.iter().zip(results).filter_map(|(queue, result)| Some((queue, result.err()?)))
+        {
+            tracing::error!(
+                queue = &*queue.name,
+                "the queue keeps its policy, which doesn't fit the new defaults: {error}"
+            );
+        }
+        for name in self.context.policies().queue_names() {
+            self.get(name, true).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn delete(self: &Arc<Self>, name: &str) -> Result<()> {
+        let (registry, queue) = (self.clone(), self.get(name, false).await?);
+        detached(async move {
+            let open = registry.open.lock().await;
+            // It may have been deleted or loaded again while the lock was awaited.
+            let queue = registry
+                .loaded(&queue.name)
+                .ok_or_else(|| Error::unavailable("the queue is being loaded again; try again"))?;
+            registry.queues.write().remove(&queue.name);
+            queue.stop().await;
+            registry.context.metrics.forget(&queue.name);
+            let deleted = queue.store.delete().await.map_err(Error::from);
+            drop(open);
+            if let Err(error) = &deleted {
+                registry.supervise(queue.name, std::future::ready(Err(error.clone())));
+            }
+            deleted
+        })
+        .await
+    }
+
+    /// Stops every queue, once it has stored all that it has changed.
+    pub(crate) async fn close(&self) {
+        *self.open.lock().await = false;
+        let queues = std::mem::take(&mut *self.queues.write());
+        join_all(queues.values().map(QueueHandle::stop)).await;
+    }
+}
+
+/// Runs `work` to its end even if its caller goes away.
+pub(super) async fn detached<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work).await.unwrap_or_else(|error| Err(Error::unavailable(error.to_string())))
+}

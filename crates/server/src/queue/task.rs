@@ -1,0 +1,169 @@
+//! A queue's task: applies jobs to the scheduler, and commits their changes, one commit at a time.
+//!
+//! Whatever changes while a commit is under way joins the next, so commits grow with the load. If one
+//! fails, memory is ahead of the store: every reply that waits fails with it, and the task ends, so
+//! that the queue is loaded afresh.
+
+use std::pin::pin;
+
+use doggedly_core::{Event, Loader};
+use doggedly_store::Settings;
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::live::AfterCommit;
+use super::{Job, Live, QueueHandle};
+use crate::config::Resolved;
+use crate::error::{Error, Result};
+use crate::metrics::QueueCounters;
+
+/// So many jobs are applied before waiters are served and a commit may begin.
+const JOBS_PER_ROUND: usize = 256;
+
+struct Task {
+    live: Live,
+    counters: QueueCounters,
+    committing: Option<Committing>,
+}
+
+struct Committing {
+    result: BoxFuture<'static, Result<()>>,
+    began: Instant,
+    events: Vec<Event>,
+    after: Vec<AfterCommit>,
+}
+
+/// Loads the queue and serves it until it is stopped. The error is what ended it otherwise.
+pub(super) async fn serve(
+    handle: QueueHandle,
+    settings: Settings,
+    policy: Resolved,
+    mut jobs: mpsc::UnboundedReceiver<Job>,
+) -> Result<()> {
+    let context = handle.context.clone();
+    let loader = Loader::new(policy.scheduling.clone(), context.clock.now(), crate::random_u64());
+    let result = async {
+        let loader = handle.store.load(loader).await?;
+        let core = tokio::task::spawn_blocking(|| loader.finish())
+            .await
+            .map_err(|error| Error::unavailable(error.to_string()))?;
+        let counters = context.metrics.counters(&handle.name);
+        let mut task =
+            Task { live: Live::new(handle, core, settings, policy), counters, committing: None };
+        let result = task.run(&mut jobs).await;
+        result.inspect_err(|error| {
+            task.live.after_commit.drain(..).for_each(|after| after(Err(error)))
+        })
+    }
+    .await;
+    jobs.close();
+    while let (Err(error), Ok(job)) = (&result, jobs.try_recv()) {
+        job(Err(error));
+    }
+    result
+}
+
+impl Task {
+    async fn run(&mut self, jobs: &mut mpsc::UnboundedReceiver<Job>) -> Result<()> {
+        let context = self.live.handle.context.clone();
+        let (mut shutdown, mut shutting_down) = (pin!(context.stopping.cancelled()), false);
+        let mut alarm = pin!(tokio::time::sleep_until(Instant::now()));
+        let mut round: Vec<Job> = Vec::new();
+        loop {
+            for job in round.drain(..) {
+                self.catch_up().await?;
+                job(Ok(&mut self.live));
+            }
+            self.catch_up().await?;
+            let winding_down = shutting_down || self.live.stopping;
+            if !winding_down {
+                self.live.serve_waiters();
+                self.live.start_pushes();
+            }
+            self.live.dismiss_waiters(winding_down);
+            if self.live.stopping {
+                return self.commit_everything().await;
+            }
+            self.pass_on();
+
+            let live = &mut self.live;
+            let deadline = [live.core.deadline(), live.waiters.deadline(), live.pushes.retry_at]
+                .into_iter()
+                .flatten()
+                .min();
+            if let Some(at) = deadline
+                .map(|at| context.clock.instant(at))
+                .filter(|&at| at < alarm.deadline() || alarm.is_elapsed())
+            {
+                alarm.as_mut().reset(at);
+            }
+            tokio::select! {
+                biased;
+                result = Committing::result(&mut self.committing) => self.finish_commit(result)?,
+                _ = jobs.recv_many(&mut round, JOBS_PER_ROUND) => {}
+                () = live.pushes.connection(), if !shutting_down => {}
+                () = &mut alarm, if deadline.is_some() => {}
+                () = &mut shutdown, if !shutting_down => shutting_down = true,
+            }
+        }
+    }
+
+    /// Does all that is due by now, in bounded steps, each with a commit of its own.
+    async fn catch_up(&mut self) -> Result<()> {
+        while !self.live.core.advance(self.live.handle.context.clock.now()) {
+            self.commit_everything().await?;
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    /// Begins a commit if one is needed and none is under way, and moves replies as near to their
+    /// callers as they may go.
+    fn pass_on(&mut self) {
+        let live = &mut self.live;
+        match (&mut self.committing, live.has_changes()) {
+            (None, false) => live.after_commit.drain(..).for_each(|after| after(Ok(()))),
+            (Some(committing), false) => committing.after.append(&mut live.after_commit),
+            (Some(_), true) => {}
+            (None, true) => {
+                let (store, commit) = (live.handle.store.clone(), live.take_commit());
+                let result = Box::pin(async move { Ok(store.commit(commit).await?) });
+                let (events, after) =
+                    (live.core.take_events(), std::mem::take(&mut live.after_commit));
+                self.committing = Some(Committing { result, began: Instant::now(), events, after });
+            }
+        }
+    }
+
+    fn finish_commit(&mut self, result: Result<()>) -> Result<()> {
+        let Some(finished) = self.committing.take() else { return result };
+        if result.is_ok() {
+            self.live.handle.context.metrics.committed(finished.began.elapsed());
+            self.counters.count(&finished.events);
+        }
+        finished.after.into_iter().for_each(|after| after(result.as_ref().copied()));
+        result
+    }
+
+    async fn commit_everything(&mut self) -> Result<()> {
+        loop {
+            self.pass_on();
+            if self.committing.is_none() {
+                return Ok(());
+            }
+            let result = Committing::result(&mut self.committing).await;
+            self.finish_commit(result)?;
+        }
+    }
+}
+
+impl Committing {
+    /// Never returns if no commit is under way.
+    async fn result(committing: &mut Option<Self>) -> Result<()> {
+        match committing {
+            Some(committing) => committing.result.as_mut().await,
+            None => std::future::pending().await,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Starts the parts of a server in order, and stops them in order.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use doggedly_log::Folder;
+use doggedly_store::{Embedded, Store};
+use doggedly_wire::Timestamp;
+use parking_lot::RwLock;
+use tokio::net::TcpListener;
+
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::context::Context;
+use crate::metrics::Metrics;
+use crate::net::Guard;
+use crate::queue::Registry;
+use crate::sink::Outlets;
+
+/// How long shutdown waits for requests and pushes that are under way.
+const GRACE: Duration = Duration::from_secs(20);
+
+/// Why a server can't start, reload or stop cleanly, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+fn because(cause: impl ToString) -> StartError {
+    StartError(cause.to_string())
+}
+
+/// A running server.
+#[derive(Debug)]
+pub struct Server {
+    url: String,
+    address: SocketAddr,
+    registry: Arc<Registry>,
+}
+
+impl Server {
+    /// Returns once every queue is loaded and requests are served.
+    pub async fn start(config: Config) -> Result<Self, StartError> {
+        let cannot_listen = |error| {
+            because(format!(
+                "can't listen on {}: {error}; choose another address with --listen",
+                config.listen
+            ))
+        };
+        let addresses: Vec<_> =
+            tokio::net::lookup_host(&config.listen).await.map_err(cannot_listen)?.collect();
+        addresses.iter().try_for_each(|&address| check_exposure(&config, address))?;
+        let store = open_store(&config).await?;
+        let listener = TcpListener::bind(&*addresses).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+
+        let guard = Guard::new(address);
+        guard.allow(config.sinks.allow.as_deref(), !config.tokens.is_empty());
+        let context = Arc::new(Context {
+            store,
+            clock: Clock::starting_at(Timestamp::now()),
+            max_body: config.max_body,
+            auto_create: config.auto_create,
+            policies: RwLock::new(config.policies),
+            tokens: RwLock::new(config.tokens),
+            outlets: Outlets::new(
+                guard,
+                config.sinks.max_connections.map_or(1024, NonZeroUsize::get),
+            ),
+            metrics: Metrics::new(config.metrics_per_queue),
+            stopping: Default::default(),
+            under_way: Default::default(),
+        });
+        let registry = Registry::new(context.clone());
+        registry.load_all().await.map_err(because)?;
+
+        let url = format!("{}://{address}", if config.tls.is_some() { "https" } else { "http" });
+        context.under_way.spawn(crate::api::serve(listener, config.tls, registry.clone()));
+        Ok(Self { url, address, registry })
+    }
+
+    /// Where it listens.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Takes up the policies, tokens and `sinks.allow` of `config`. Other settings need a restart.
+    pub async fn reload(&self, config: Config) -> Result<(), StartError> {
+        check_exposure(&config, self.address)?;
+        let context = &self.registry.context;
+        context.outlets.guard.allow(config.sinks.allow.as_deref(), !config.tokens.is_empty());
+        *context.tokens.write() = config.tokens;
+        *context.policies.write() = config.policies;
+        self.registry.reload_policies().await.map_err(because)
+    }
+
+    /// Takes on nothing new, finishes what is under way for a bounded time, and closes the store.
+    pub async fn stop(self) -> Result<(), StartError> {
+        let context = &self.registry.context;
+        context.stopping.cancel();
+        context.under_way.close();
+        if tokio::time::timeout(GRACE, context.under_way.wait()).await.is_err() {
+            tracing::warn!(
+                "stopping with requests or pushes unfinished; their messages are delivered again when their leases end"
+            );
+        }
+        self.registry.close().await;
+        context.store.close().await.map_err(because)
+    }
+}
+
+fn check_exposure(config: &Config, address: SocketAddr) -> Result<(), StartError> {
+    if address.ip().is_loopback() || config.no_auth || !config.tokens.is_empty() {
+        return Ok(());
+    }
+    Err(because(format!(
+        "{address} is not a loopback address and there are no tokens, so anyone who can reach it could do anything; \
+         add [[tokens]] to the config file, or pass --no-auth"
+    )))
+}
+
+async fn open_store(config: &Config) -> Result<Arc<dyn Store>, StartError> {
+    let (data, options) = (config.data.clone(), config.storage.clone());
+    let open = move || Embedded::open(Arc::new(Folder::create(&data)?), options);
+    Ok(Arc::new(tokio::task::spawn_blocking(open).await.map_err(because)?.map_err(because)?))
+}

@@ -1,0 +1,214 @@
+//! The `sink` table of a policy.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use doggedly_core::PolicyError;
+use doggedly_wire::{Outcome, Span, limits};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::Url;
+
+use super::redis::KeyTemplate;
+use super::signature::Secret;
+use crate::config::Object;
+use crate::message::http_header;
+use crate::net::Guard;
+
+const MAX_CONCURRENCY: usize = 10_000;
+const MAX_TIMEOUT: Span = Span::from_secs(3600);
+/// What a lease has beyond its requests' timeouts, for the commits before and after them.
+const LEASE_MARGIN: Span = Span::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct SinkSettings {
+    #[serde(flatten)]
+    pub(super) target: Target,
+    pub(crate) concurrency: usize,
+    pub(crate) timeout: Span,
+    pub(crate) batch: usize,
+    /// Whether it was aimed over the API, and so may reach only what the [`Guard`] allows.
+    #[serde(skip)]
+    pub(super) guarded: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub(super) enum Target {
+    Http(Http),
+    Redis(Redis),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Http {
+    pub(super) url: Address,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) preflight_url: Option<Address>,
+    #[serde(default)]
+    pub(super) headers: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(super) secrets: Vec<Secret>,
+    #[serde(default)]
+    pub(super) confirm: bool,
+    #[serde(default)]
+    pub(super) statuses: BTreeMap<String, Outcome>,
+    #[serde(default)]
+    pub(super) outcome_header: bool,
+    #[serde(default = "json")]
+    pub(super) content_type: String,
+}
+
+fn json() -> String {
+    "application/json".into()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Redis {
+    pub(super) url: Address,
+    pub(super) command: Command,
+    pub(super) key: KeyTemplate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Command {
+    Zadd,
+    Xadd,
+    Rpush,
+}
+
+/// A URL with a host. Its error doesn't repeat it, since it may hold a password.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(super) struct Address(pub(super) Url);
+
+impl TryFrom<String> for Address {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = text.parse().ok().filter(Url::has_host);
+        url.map(Self).ok_or("not a URL with a host, such as \"https://example.com/hook\"")
+    }
+}
+
+impl From<Address> for String {
+    fn from(address: Address) -> Self {
+        address.0.into()
+    }
+}
+
+fn read<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        match error.path().to_string().as_str() {
+            "." => format!(": {}", error.inner()),
+            _ => format!(".{error}"),
+        }
+    })
+}
+
+/// Takes out a setting that sinks of every type have.
+fn take<T: DeserializeOwned>(table: &mut Object, key: &str) -> Result<Option<T>, String> {
+    table.remove(key).map(read).transpose().map_err(|cause| format!(".{key}{cause}"))
+}
+
+impl SinkSettings {
+    pub(crate) fn new(table: Value, guarded: bool) -> Result<Self, PolicyError> {
+        Self::read(table, guarded).map_err(|cause| PolicyError(format!("sink{cause}")))
+    }
+
+    fn read(table: Value, guarded: bool) -> Result<Self, String> {
+        let mut table: Object = read(table)?;
+        let redis_url =
+            table.get("url").and_then(Value::as_str).is_some_and(|url| url.starts_with("redis"));
+        let kind = take(&mut table, "type")?
+            .unwrap_or_else(|| String::from(if redis_url { "redis" } else { "http" }));
+        let concurrency = take(&mut table, "concurrency")?.unwrap_or(32);
+        let timeout = take(&mut table, "timeout")?.unwrap_or(Span::from_secs(15));
+        let batch = take(&mut table, "batch")?.unwrap_or(if kind == "redis" { 500 } else { 1 });
+        for (key, value, max) in
+            [("concurrency", concurrency, MAX_CONCURRENCY), ("batch", batch, limits::ENTRIES)]
+        {
+            if !(1..=max).contains(&value) {
+                return Err(format!(".{key}: {value} is not between 1 and {max}"));
+            }
+        }
+        if timeout.is_zero() || timeout > MAX_TIMEOUT {
+            return Err(format!(".timeout: {timeout} is not between 1ms and {MAX_TIMEOUT}"));
+        }
+        let target = match kind.as_str() {
+            "http" => Target::Http(read(table.into())?),
+            "redis" => Target::Redis(read(table.into())?),
+            _ => return Err(format!(".type: {kind:?} is neither \"http\" nor \"redis\"")),
+        };
+        target.check().map_err(|cause| format!(".{cause}"))?;
+        Ok(Self { target, concurrency, timeout, batch, guarded })
+    }
+
+    /// A lease that outlasts the preflight and the request.
+    pub(crate) fn lease(&self) -> Span {
+        Span::from_millis(
+            self.timeout.millis() * self.target.urls().count() as u64 + LEASE_MARGIN.millis(),
+        )
+    }
+
+    /// Refuses at once what the guard would refuse on each connection. Names are left until then.
+    pub(crate) fn check_addresses(&self, guard: &Guard) -> Result<(), PolicyError> {
+        self.target.urls().filter(|_| self.guarded).try_for_each(|(key, url)| {
+            let Ok(ip) = url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse() else {
+                return Ok(());
+            };
+            let address = SocketAddr::new(ip, url.port_or_known_default().unwrap_or(6379));
+            guard.check(address).map_err(|cause| PolicyError(format!("sink.{key}: {cause}")))
+        })
+    }
+}
+
+impl Target {
+    fn urls(&self) -> impl Iterator<Item = (&'static str, &Url)> {
+        let (url, preflight) = match self {
+            Self::Http(http) => (&http.url, http.preflight_url.as_ref()),
+            Self::Redis(redis) => (&redis.url, None),
+        };
+        [("url", &url.0)].into_iter().chain(preflight.map(|url| ("preflight_url", &url.0)))
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let schemes =
+            if matches!(self, Self::Http(_)) { ["http", "https"] } else { ["redis", "rediss"] };
+        if let Some((key, _)) = self.urls().find(|(_, url)| !schemes.contains(&url.scheme())) {
+            return Err(format!("{key}: must begin with {}:// or {}://", schemes[0], schemes[1]));
+        }
+        match self {
+            Self::Redis(redis) => redis::Client::open(redis.url.0.as_str())
+                .map(drop)
+                .map_err(|error| format!("url: {error}")),
+            Self::Http(http) => http.check(),
+        }
+    }
+}
+
+impl Http {
+    fn check(&self) -> Result<(), String> {
+        for (key, url) in [("url", Some(&self.url)), ("preflight_url", self.preflight_url.as_ref())]
+        {
+            url.map(|url| super::http::endpoint(&url.0))
+                .transpose()
+                .map_err(|error| format!("{key}: {error}"))?;
+        }
+        self.headers.iter().try_for_each(|(name, value)| http_header(name, value).map(drop))?;
+        http_header("content-type", &self.content_type)
+            .map_err(|_| "content_type: has a control character")?;
+        for (status, outcome) in &self.statuses {
+            if status.parse::<http::StatusCode>().is_err() {
+                return Err(format!("statuses: {status:?} is not an HTTP status, such as \"409\""));
+            }
+            if *outcome == Outcome::LeaseExpired {
+                return Err(format!("statuses.{status}: only the server says lease_expired"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! One queue's records in the log.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use doggedly_core::{Change, Loader, Message, Progress, Seq, Stored};
+use doggedly_log::{Batch, Log, Need};
+
+use super::encoding::Encoded;
+use super::layout::{ALL, CATALOG, Entry, Part, QueueId, history_ids};
+use super::{Shared, unreadable};
+use crate::{Commit, Error, History, QueueStore};
+
+#[derive(Debug)]
+pub(super) struct EmbeddedQueue {
+    pub(super) store: Arc<Shared>,
+    pub(super) id: QueueId,
+    pub(super) name: String,
+}
+
+/// Visits the values of a space, or as much of the front of each as makes a `T`.
+fn scan<T: Encoded>(
+    log: &Log,
+    space: u64,
+    ids: Range<u64>,
+    mut visit: impl FnMut(u64, T),
+) -> Result<(), Error> {
+    let mut result = Ok(());
+    log.scan(space, ids, |id, mut bytes| match T::take(&mut bytes) {
+        Some(value) => visit(id, value),
+        None => result = Err(unreadable(std::any::type_name::<T>(), space, id)),
+    })?;
+    result
+}
+
+impl EmbeddedQueue {
+    fn batch(&self, commit: &Commit) -> Batch {
+        let grows = |change: &Change| matches!(change, Change::Insert(_, message) if !message.terms.is_shell());
+        let mut batch =
+            Batch::new(if commit.changes.iter().any(grows) { Need::Growth } else { Need::Release });
+        let queue = self.id;
+        if let Some(settings) = &commit.settings {
+            Entry { name: self.name.clone(), settings: settings.clone() }.put(queue, &mut batch);
+        }
+        for change in &commit.changes {
+            match change {
+                Change::Insert(seq, message) => {
+                    batch.put(queue.key(Part::Messages, *seq), |out| message.put(out))
+                }
+                Change::Progress(seq, progress) => {
+                    batch.put(queue.key(Part::Progress, *seq), |out| progress.put(out))
+                }
+                Change::Attempt(seq, attempt) => {
+                    batch.put(queue.attempt_key(*seq, attempt.delivery), |out| attempt.put(out))
+                }
+                Change::Error(seq, error) => batch.put(queue.error_key(*seq), |out| error.put(out)),
+                Change::Delete(seq) => queue.delete_message(*seq, &mut batch),
+                Change::Note(number, note) => {
+                    batch.put(queue.key(Part::Notes, *number), |out| note.put(out))
+                }
+                Change::DropNote(number) => {
+                    batch.delete(queue.space(Part::Notes), *number..number + 1)
+                }
+            }
+        }
+        batch
+    }
+}
+
+#[async_trait]
+impl QueueStore for EmbeddedQueue {
+    async fn load(&self, mut loader: Loader) -> Result<Loader, Error> {
+        let queue = self.id;
+        let load = move |log: &Log| {
+            let mut progress: Vec<(Seq, Progress)> = Vec::new();
+            scan(log, queue.space(Part::Progress), ALL, |seq, value| progress.push((seq, value)))?;
+            let mut progress = progress.into_iter().peekable();
+            scan(log, queue.space(Part::Messages), ALL, |seq, terms| {
+                while progress.next_if(|(earlier, _)| *earlier < seq).is_some() {}
+                loader.add(Stored::Message(
+                    seq,
+                    terms,
+                    progress.next_if(|(own, _)| *own == seq).map(|(_, value)| value),
+                ));
+            })?;
+            scan(log, queue.space(Part::Notes), ALL, |number, note| {
+                loader.add(Stored::Note(number, note))
+            })?;
+            Ok(loader)
+        };
+        self.store.blocking(load).await
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<(), Error> {
+        let batch = self.batch(&commit);
+        drop(commit.changes);
+        self.store.threads.commit(batch).await?;
+        if let Some(settings) = commit.settings {
+            self.store.catalog.lock().queues.insert(self.name.clone(), (self.id, settings));
+        }
+        Ok(())
+    }
+
+    async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Option<Message>>, Error> {
+        let keys: Vec<_> = seqs.into_iter().map(|seq| self.id.key(Part::Messages, seq)).collect();
+        let read = move |log: &Log| {
+            let mut messages = vec![Ok(None); keys.len()];
+            log.read(&keys, |position, mut bytes| {
+                let key = keys[position];
+                messages[position] = Message::take(&mut bytes)
+                    .map(Some)
+                    .ok_or_else(|| unreadable("a message", key.space, key.id));
+            })?;
+            messages.into_iter().collect()
+        };
+        self.store.blocking(read).await
+    }
+
+    async fn histories(&self, seqs: Vec<Seq>) -> Result<Vec<History>, Error> {
+        let queue = self.id;
+        let history = move |log: &Log, seq| {
+            let (mut history, error) = (History::default(), queue.error_key(seq));
+            scan(log, error.space, history_ids(seq).start..error.id, |_, attempt| {
+                history.attempts.push(attempt)
+            })?;
+            scan(log, error.space, error.id..error.id + 1, |_, error| {
+                history.last_error = Some(error)
+            })?;
+            history.attempts.sort_by_key(|attempt| attempt.delivery);
+            Ok(history)
+        };
+        self.store
+            .blocking(move |log| seqs.into_iter().map(|seq| history(log, seq)).collect())
+            .await
+    }
+
+    /// Deleted queues are scrubbed too, since one of them may have had this one's name.
+    async fn scrub(&self) -> Result<(), Error> {
+        let queues =
+            self.store.catalog.lock().queues.values().map(|(id, _)| *id).collect::<Vec<_>>();
+        let others: BTreeSet<QueueId> = queues.into_iter().filter(|&id| id != self.id).collect();
+        let wanted =
+            move |space| QueueId::of_space(space).is_some_and(|queue| !others.contains(&queue));
+        self.store.blocking(move |log| Ok(log.erase(wanted)?)).await
+    }
+
+    async fn delete(&self) -> Result<(), Error> {
+        let mut batch = Batch::new(Need::Release);
+        batch.delete(CATALOG, self.id.0..self.id.0 + 1);
+        Part::ALL.into_iter().for_each(|part| batch.delete(self.id.space(part), ALL));
+        self.store.threads.commit(batch).await?;
+        self.store.catalog.lock().queues.remove(&self.name);
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! The log's two threads: one commits all waiting batches with one sync, and one does the upkeep.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::Duration;
+
+use doggedly_log::{Batch, Log};
+use tokio::sync::oneshot;
+
+use crate::Error;
+
+/// No more batches join a commit that has this much.
+const GROUP_BYTES: usize = 16 << 20;
+/// Upkeep looks at every block, so it rests this long between rounds.
+const UPKEEP_REST: Duration = Duration::from_millis(20);
+/// How soon upkeep tries again on a disk that is full or failing.
+const UPKEEP_RETRY: Duration = Duration::from_millis(500);
+
+type Waiting = (Batch, oneshot::Sender<Result<(), Error>>);
+
+#[derive(Debug)]
+pub(super) struct Threads {
+    /// `None` only while being dropped.
+    batches: Option<Sender<Waiting>>,
+    stopping: Arc<AtomicBool>,
+    upkeep: Thread,
+    handles: Vec<JoinHandle<()>>,
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    thread::Builder::new().name(name.into()).spawn(work).expect("the system can start a thread")
+}
+
+impl Threads {
+    pub(super) fn start(log: &Arc<Log>) -> Self {
+        let (batches, waiting) = mpsc::channel();
+        let stopping = Arc::new(AtomicBool::new(false));
+        let upkeep = spawn("log-upkeep", {
+            let (log, stopping) = (log.clone(), stopping.clone());
+            move || keep_up(&log, &stopping)
+        });
+        let writer = spawn("log-writer", {
+            let (log, upkeep) = (log.clone(), upkeep.thread().clone());
+            move || write(&log, &waiting, &upkeep)
+        });
+        Self {
+            batches: Some(batches),
+            stopping,
+            upkeep: upkeep.thread().clone(),
+            handles: vec![writer, upkeep],
+        }
+    }
+
+    pub(super) async fn commit(&self, batch: Batch) -> Result<(), Error> {
+        let (reply, result) = oneshot::channel();
+        if let Some(batches) = &self.batches {
+            drop(batches.send((batch, reply)));
+        }
+        result.await.unwrap_or_else(|_| Err(Error::Failed("the log's writer has stopped".into())))
+    }
+
+    pub(super) fn stop_maintenance(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        self.upkeep.unpark();
+    }
+}
+
+impl Drop for Threads {
+    /// Waits for both threads, so that the folder's lock is free once the store is gone.
+    fn drop(&mut self) {
+        self.batches = None;
+        self.stop_maintenance();
+        self.handles.drain(..).for_each(|handle| drop(handle.join()));
+    }
+}
+
+fn write(log: &Log, waiting: &Receiver<Waiting>, upkeep: &Thread) {
+    while let Ok(first) = waiting.recv() {
+        let mut bytes = first.0.bytes();
+        let mut group = vec![first];
+        while bytes < GROUP_BYTES
+            && let Ok(next) = waiting.try_recv()
+        {
+            bytes += next.0.bytes();
+            group.push(next);
+        }
+        let result = log.commit(group.iter().map(|(batch, _)| batch));
+        // One queue's send must not take another's drain down with it.
+        let one_by_one = group.len() > 1
+            && matches!(result, Err(doggedly_log::Error::Full | doggedly_log::Error::TooLarge(_)));
+        for (batch, reply) in group {
+            let result = if one_by_one { log.commit([&batch]) } else { result.clone() };
+            drop(reply.send(result.map_err(Into::into)));
+        }
+        upkeep.unpark();
+    }
+}
+
+fn keep_up(log: &Log, stopping: &AtomicBool) {
+    let (mut full, mut rewriting, mut trouble) = (false, false, None);
+    while !stopping.load(Ordering::Relaxed) {
+        let result = log.maintain();
+        match (std::mem::replace(&mut full, log.is_full()), full) {
+            (false, true) => tracing::error!(
+                "the disk is full: sends are refused until messages end or space is freed"
+            ),
+            (true, false) => tracing::info!("the disk has room again"),
+            _ => {}
+        }
+        match (std::mem::replace(&mut rewriting, log.is_rewriting()), rewriting) {
+            (false, true) => {
+                tracing::info!("rewriting blocks, for an erase or for a new cipher or key")
+            }
+            (true, false) => tracing::info!("all blocks are rewritten"),
+            _ => {}
+        }
+        let before = std::mem::replace(&mut trouble, result.clone().err());
+        if let Some(error) =
+            trouble.as_ref().filter(|_| trouble != before && !stopping.load(Ordering::Relaxed))
+        {
+            tracing::error!("compaction can't go on: {error}");
+        }
+        if result != Ok(true) {
+            thread::sleep(UPKEEP_REST);
+            if full || trouble.is_some() {
+                thread::park_timeout(UPKEEP_RETRY)
+            } else {
+                thread::park()
+            }
+        }
+    }
+}
