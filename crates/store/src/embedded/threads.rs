@@ -99,7 +99,12 @@ fn write(log: &Log, waiting: &Receiver<Waiting>, upkeep: &Thread) {
 }
 
 fn keep_up(log: &Log, stopping: &AtomicBool) {
-    let (mut full, mut rewriting, mut trouble) = (false, false, None);
+    let (mut full, mut rewriting, mut trouble) = (false, log.is_rewriting(), None);
+    if rewriting {
+        tracing::info!(
+            "rewriting blocks, for a new cipher or key or for an erase that was interrupted"
+        );
+    }
     while !stopping.load(Ordering::Relaxed) {
         let result = log.maintain();
         match (std::mem::replace(&mut full, log.is_full()), full) {
@@ -109,12 +114,9 @@ fn keep_up(log: &Log, stopping: &AtomicBool) {
             (true, false) => tracing::info!("the disk has room again"),
             _ => {}
         }
-        match (std::mem::replace(&mut rewriting, log.is_rewriting()), rewriting) {
-            (false, true) => {
-                tracing::info!("rewriting blocks, for an erase or for a new cipher or key")
-            }
-            (true, false) => tracing::info!("all blocks are rewritten"),
-            _ => {}
+        if rewriting && !log.is_rewriting() {
+            rewriting = false;
+            tracing::info!("all blocks are rewritten");
         }
         let before = std::mem::replace(&mut trouble, result.clone().err());
         if let Some(error) =

@@ -1,0 +1,130 @@
+//! What one claim costs among a thousand messages, lanes or order keys, and among many more.
+
+use std::time::{Duration, Instant};
+
+use doggedly_core::{Claim, KeyHash, Message, Policy, Queue, Terms, Time, Verdict};
+use doggedly_wire::{Outcome, Span};
+use serde_json::json;
+
+const NOW: u64 = 1_800_000_000_000;
+const ROUNDS: usize = 9;
+const CLAIMS_PER_ROUND: u32 = 100_000;
+
+/// A backlog of some size, and how each message that goes is replaced, so that the size stays.
+struct Scenario {
+    name: &'static str,
+    large: usize,
+    fill: fn(&mut Queue, usize),
+    refill: fn(usize, usize) -> Terms,
+}
+
+fn terms(lane: Option<usize>, order_key: Option<usize>) -> Terms {
+    let mut terms = Terms {
+        created_at: Time::from_millis(NOW).timestamp(),
+        weight: 1,
+        reply_bytes: 1,
+        ..Terms::default()
+    };
+    terms.lane = lane.map(|lane| lane.to_string()).unwrap_or_default().into();
+    terms.keys.order = order_key.map(|key| KeyHash::of(&key.to_string()));
+    terms
+}
+
+fn send(queue: &mut Queue, all: impl IntoIterator<Item = Terms>) {
+    for terms in all {
+        queue.send(Message { terms, ..Message::default() }).expect("there is no backlog limit");
+        drop((queue.take_changes(), queue.take_events()));
+    }
+}
+
+fn claim(queue: &mut Queue, max: usize) -> Vec<doggedly_core::Granted> {
+    queue
+        .claim(&Claim { max, max_bytes: usize::MAX, ..Claim::default() })
+        .expect("there is no pool")
+}
+
+const SCENARIOS: [Scenario; 5] = [
+    Scenario {
+        name: "waiting messages",
+        large: 1_000_000,
+        fill: |queue, size| send(queue, (0..size).map(|_| terms(None, None))),
+        refill: |_, _| terms(None, None),
+    },
+    Scenario {
+        name: "messages due next week",
+        large: 1_000_000,
+        fill: |queue, size| {
+            let run_at = Some(queue.now() + Span::from_secs(7 * 86_400));
+            send(
+                queue,
+                (0..size).map(|_| Terms { run_at, ..terms(None, None) }).chain([terms(None, None)]),
+            );
+        },
+        refill: |_, _| terms(None, None),
+    },
+    Scenario {
+        name: "lanes",
+        large: 100_000,
+        fill: |queue, size| {
+            send(queue, (0..2 * size).map(|number| terms(Some(number % size), None)))
+        },
+        refill: |number, size| terms(Some(number % size), None),
+    },
+    Scenario {
+        name: "blocked order keys",
+        large: 100_000,
+        fill: |queue, size| {
+            send(queue, (0..2 * size).map(|number| terms(None, Some(number % size))));
+            let later =
+                Verdict { retry_after: Some(Span::from_secs(3600)), ..Outcome::Failed.into() };
+            claim(queue, size).iter().for_each(|head| drop(queue.settle(head.receipt, &later)));
+            send(queue, [terms(None, Some(size))]);
+        },
+        refill: |number, size| terms(None, Some(size + number)),
+    },
+    Scenario {
+        name: "messages under order keys, as many keys as each has messages",
+        large: 1_000_000,
+        fill: |queue, size| {
+            send(queue, (0..size).map(|number| terms(None, Some(number % size.isqrt()))))
+        },
+        refill: |number, size| terms(None, Some(number % size.isqrt())),
+    },
+];
+
+/// The median over all rounds of a claim's mean time, in nanoseconds. Settling and refilling are not timed.
+fn measure(scenario: &Scenario, size: usize) -> f64 {
+    let mut queue = Queue::new(
+        Policy::new(&json!({ "keep_done_count": 0 })).expect("it is valid"),
+        Time::from_millis(NOW),
+        1,
+    );
+    (scenario.fill)(&mut queue, size);
+    let mut numbers = 0..;
+    let mut rounds = [(); ROUNDS].map(|()| {
+        let mut spent = Duration::ZERO;
+        for number in numbers.by_ref().take(CLAIMS_PER_ROUND as usize) {
+            let began = Instant::now();
+            let granted = claim(&mut queue, 1);
+            spent += began.elapsed();
+            queue.settle(granted[0].receipt, &Outcome::Done.into()).expect("the lease is good");
+            send(&mut queue, [(scenario.refill)(number, size)]);
+        }
+        spent / CLAIMS_PER_ROUND
+    });
+    rounds.sort();
+    rounds[ROUNDS / 2].as_nanos() as f64
+}
+
+fn main() {
+    println!("| Among | Of 1,000 | Of many | Ratio |\n|---|---|---|---|");
+    for scenario in &SCENARIOS {
+        let (small, large) = (measure(scenario, 1000), measure(scenario, scenario.large));
+        println!(
+            "| {} {} | {small} ns | {large} ns | {:.1} |",
+            scenario.large,
+            scenario.name,
+            large / small
+        );
+    }
+}

@@ -1,0 +1,93 @@
+use serde_json::json;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn a_bad_entry_gets_an_error_that_names_it_and_the_others_go_through() {
+    let server = Server::with("max_body = '1KiB'\n[queues.q.limits]\nmessages = 2").await;
+    let entries = [
+        (json!({ "body": "first" }), ""),
+        (json!({ "body": "x", "priority": 1 }), "priority"),
+        (json!({ "body": "x", "delay": "2 secs x" }), "delay: \"2 secs x\" is not a duration"),
+        (json!({ "body": "x".repeat(1025) }), "max_body"),
+        (json!({ "body": "x", "body_base64": "eA==" }), "either body or body_base64"),
+        (json!({ "body_base64": "!" }), "body_base64"),
+        (json!({ "body": "x", "run_at": "tomorrow" }), "run_at"),
+        (json!({ "body": "x", "lane": "a\nb" }), "lane"),
+        (json!({ "body": "x", "tag": "t".repeat(257) }), "tag"),
+        (json!({ "body": "x", "headers": { "a": "b\r\nc: d" } }), "headers.a"),
+        (json!({ "body": "x", "weight": 0 }), "weight"),
+        (json!(["x"]), "object"),
+        (json!({ "body": "last" }), ""),
+        (json!({ "body": "too many" }), "limits.messages"),
+    ];
+    let reply = server
+        .post(
+            "q/messages",
+            json!({ "messages": entries.iter().map(|(entry, _)| entry).collect::<Vec<_>>() }),
+        )
+        .await;
+    for ((_, words), result) in entries.iter().zip(list(&reply["results"])) {
+        assert!(
+            if words.is_empty() {
+                result["state"] == "ready"
+            } else {
+                text(&result["error"]["message"]).contains(words)
+            },
+            "{words}: {result}"
+        );
+    }
+    assert_eq!(
+        [3, 13].map(|entry| text(&reply["results"][entry]["error"]["code"])),
+        ["too_large", "queue_full"]
+    );
+    assert_eq!(server.drain("q").await, ["first", "last"]);
+}
+
+#[tokio::test]
+async fn a_bad_request_is_refused_with_its_cause_and_never_adjusted() {
+    let server = Server::with("auto_create = false\n[queues.q]").await;
+    let many = json!({ "messages": vec![json!({ "body": 1 }); 1001] }).to_string();
+    let huge = " ".repeat((32 << 20) + 1);
+    let cases = [
+        ("POST", "q/messages", "{\"messages\": [", 400, "not JSON"),
+        ("POST", "q/messages", "{\"mesages\": []}", 400, "mesages"),
+        ("POST", "q/messages", &many, 413, "1000"),
+        ("POST", "q/messages", &huge, 413, "32MiB"),
+        ("POST", "other/messages", "{\"messages\": [{\"body\": 1}]}", 404, "other"),
+        ("POST", "-q/messages", "{}", 400, "not a queue name"),
+        ("POST", "q/claim", "{\"max\": 1001}", 400, "max"),
+        ("POST", "q/claim", "{\"wait\": 61}", 400, "wait"),
+        ("POST", "q/claim", "{\"lease\": \"13h\"}", 400, "lease"),
+        ("POST", "q/cancel", "{}", 400, "say which"),
+        ("POST", "q/pause", "{\"lane\": \"a\"}", 400, "lane"),
+        ("POST", "q/confirm", "{\"ids\": [], \"outcome\": \"busy\"}", 400, "outcome"),
+        ("GET", "q/messages?state=stuck", "", 400, "state: \"stuck\""),
+        ("GET", "q/messages?limit=0", "", 400, "limit"),
+        ("PUT", "q", "{}", 409, "config file"),
+        (
+            "PUT",
+            "new",
+            "{\"retry\": {\"failed\": {\"base\": \"2 secs x\"}}}",
+            400,
+            "retry.failed.base",
+        ),
+        (
+            "PUT",
+            "new",
+            "{\"sink\": {\"url\": \"http://localhost\", \"secret\": 1}}",
+            400,
+            "sink.secret",
+        ),
+        ("GET", "new", "", 404, "not_found"),
+        ("DELETE", "q/claim", "", 405, "method_not_allowed"),
+        ("GET", "/v2", "", 404, "not_found"),
+    ];
+    for (method, path, body, status, words) in cases {
+        server.refuses(method, path, body, status, words).await;
+    }
+    assert_eq!(
+        server.raw("POST", "q/messages", "\u{feff}{\"messages\": [{\"body\": 1}]}\r\n").await.0,
+        200
+    );
+}

@@ -1,0 +1,106 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn lines_are_read_as_people_save_them_and_a_refused_one_is_named() {
+    let server = Server::with("max_body = 20").await;
+    fs::write(
+        server.path("saved"),
+        "\u{feff}one\r\n\r\n two \r\nthis line is far too long for it\r\nlast",
+    )
+    .unwrap();
+    let ran = server.cli(&["send", "q", "--lines", "saved"]).await;
+    assert_eq!(ran.out, "sent 3 messages to q; skipped 1 blank line\n");
+    ran.fails(1, "line 4: body");
+    assert_eq!(server.drain("q").await, ["one", " two ", "last"]);
+
+    fs::write(server.path("wide"), b"\xff\xfea\0\n\0").unwrap();
+    server.cli(&["send", "q", "--lines", "wide"]).await.fails(1, "UTF-16");
+    fs::write(server.path("latin"), b"caf\xe9\n").unwrap();
+    for skipped in [0, 1] {
+        let tally: Value = serde_json::from_str(
+            &server
+                .cli(&["send", "q", "--lines", "latin", "--dedup-key", "k", "--json"])
+                .await
+                .ok(),
+        )
+        .unwrap();
+        assert_eq!(tally["duplicates"], skipped);
+    }
+    assert_eq!(server.claim("q", json!({})).await[0]["body_base64"], "Y2Fm6Q==");
+}
+
+#[tokio::test]
+async fn exit_codes_tell_a_missing_server_from_a_missing_queue_and_from_wrong_usage() {
+    let mut server = Server::new("");
+    for arguments in [&["queues"][..], &["send", "q", "x"], &["work", "q", "--", "cat"]] {
+        server.cli(arguments).await.fails(3, "no server answers at http://127.0.0.1");
+    }
+    server.start().await;
+    server.cli(&["queue", "show", "q"]).await.fails(4, "no queue named");
+    server.cli(&["send", "q", "x", "--delay", "soon"]).await.fails(2, "not a duration");
+    server.cli(&["cancel", "q"]).await.fails(1, "say which messages");
+}
+
+#[tokio::test]
+async fn an_operator_finds_a_dead_letter_and_replays_it_and_control_characters_stay_text() {
+    let server = Server::with("").await;
+    assert!(
+        server
+            .cli(&["queue", "set", "q", "max_failures=3", "retry.failed.base=1m"])
+            .await
+            .ok()
+            .contains("about 3m 0s")
+    );
+    let id = server
+        .cli(&["send", "q", "\u{1b}[2Jbody", "--order-key", "k"])
+        .await
+        .ok()
+        .trim()
+        .to_string();
+    let second = server.cli(&["send", "q", "second", "--order-key", "k"]).await.ok();
+    assert!(server.cli(&["why", "q"]).await.ok().contains("Start one, such as `doggedly work q"));
+    let receipt = server.claim("q", json!({})).await[0]["receipt"].take();
+    server.post("q/settle", json!({ "results": [{ "receipt": receipt, "outcome": "rejected", "error": "\u{1b}[31mred" }] })).await;
+
+    for arguments in [&["list", "q", "--state", "DEAD"][..], &["show", "q", &id], &["why", "q"]] {
+        let shown = server.cli(arguments).await.ok();
+        assert!(
+            shown.contains(&id) && shown.contains("\\u{1b}[31mred") && !shown.contains('\u{1b}'),
+            "{shown}"
+        );
+    }
+    assert!(
+        server
+            .cli(&["why", "q", second.trim()])
+            .await
+            .ok()
+            .contains(&format!("`doggedly replay q {id}`"))
+    );
+    assert_eq!(
+        server
+            .cli(&["queues"])
+            .await
+            .ok()
+            .lines()
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .take(8)
+            .collect::<String>(),
+        "q0100001"
+    );
+    assert_eq!(
+        server.cli(&["replay", "q", "--all", "--dry-run"]).await.ok(),
+        "would replay 1 message\n"
+    );
+    assert_eq!(server.cli(&["replay", "q", "--all", "--json"]).await.ok(), "{\"count\":1}\n");
+    assert!(server.cli(&["confirm", "q", &id]).await.ok().contains("done"));
+    assert_eq!(server.cli(&["show", "q", &id, "--body"]).await.ok(), "\u{1b}[2Jbody");
+    let listed: Value =
+        serde_json::from_str(&server.cli(&["list", "q", "--json"]).await.ok()).unwrap();
+    assert_eq!(column(&listed["messages"], "state"), json!(["ready"]));
+}

@@ -1,0 +1,108 @@
+//! The embedded log on a real disk that fills up and fails.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::harness::*;
+
+/// A small tmpfs, in namespaces of its own: so it needs no privilege, and can't outlast the test.
+struct SmallDisk(Process);
+
+impl SmallDisk {
+    async fn mount(server: &Server) -> Self {
+        fs::create_dir(server.path("data")).unwrap();
+        let script = "mount -t tmpfs -o size=3m tmpfs data && touch mounted && exec sleep 600";
+        let mut holder = Process::spawn(
+            Command::new("unshare")
+                .args(["--map-root-user", "--mount", "sh", "-c", script])
+                .current_dir(server.path("")),
+        );
+        eventually("the mount", async || {
+            server.path("mounted").exists() || holder.0.try_wait().unwrap().is_some()
+        })
+        .await;
+        assert!(
+            server.path("mounted").exists(),
+            "this machine allows no mount; set SKIP_MOUNT=1 for scripts/test to leave this test out"
+        );
+        Self(holder)
+    }
+
+    async fn serve(&self, server: &mut Server) {
+        let mut command = server.serve();
+        command.arg("--data").arg(format!(
+            "/proc/{}/root{}",
+            self.0.0.id(),
+            server.path("data").display()
+        ));
+        server.launch(command).await;
+    }
+}
+
+#[tokio::test]
+async fn a_real_full_disk_refuses_sends_and_is_drained_after_a_restart() {
+    let mut server = Server::new("[queues.q]\nkeep_done_count = 10");
+    let disk = SmallDisk::mount(&server).await;
+    disk.serve(&mut server).await;
+    let batch = json!({ "messages": vec![json!({ "body": "x".repeat(1000) }); 20] }).to_string();
+    let mut stored = 0;
+    let refusal = loop {
+        let response =
+            server.request("POST", "q/messages").body(batch.clone()).send().await.unwrap();
+        if response.status() != 200 {
+            break response;
+        }
+        stored += 20;
+    };
+    assert!(
+        stored > 2000 && refusal.status() == 507 && refusal.headers().contains_key("retry-after")
+    );
+
+    disk.serve(&mut server).await;
+    assert_eq!(server.drain("q").await.len(), stored);
+    eventually("room", async || server.raw("GET", "/readyz", "").await.0 == 200).await;
+    assert_eq!(server.raw("POST", "q/messages", batch).await.0, 200);
+}
+
+#[tokio::test]
+async fn after_a_failed_sync_nothing_is_acknowledged_until_a_restart() {
+    let mut server = Server::with("").await;
+    server.send_bodies("q", ["kept"]).await;
+    let (pid, block) = (
+        server.process.as_ref().unwrap().0.id().to_string(),
+        server.path("data/000000000001.block"),
+    );
+    let mut strace = Command::new("strace");
+    strace
+        .args([
+            "-f",
+            "-e",
+            "trace=fdatasync",
+            "-e",
+            "inject=fdatasync:error=EIO:when=1",
+            "-p",
+            &pid,
+            "-P",
+        ])
+        .arg(block);
+    let tracer = Process::spawn(strace.stderr(fs::File::create(server.path("trace")).unwrap()));
+    eventually("strace", async || {
+        fs::read_to_string(server.path("trace")).unwrap().contains("attached")
+    })
+    .await;
+
+    let send = json!({ "messages": [{ "body": "in doubt", "dedup_key": "k" }] });
+    server.refuses("POST", "q/messages", &send, 503, "restart").await;
+    drop(tracer);
+    server.refuses("POST", "q/messages", &send, 503, "restart").await;
+    server.refuses("POST", "q/claim", "", 503, "unavailable").await;
+    assert_eq!(
+        (server.raw("GET", "/healthz", "").await.0, server.raw("GET", "/readyz", "").await.0),
+        (200, 503)
+    );
+    server.start().await;
+    server.post("q/messages", send).await;
+    assert_eq!(server.drain("q").await, ["kept", "in doubt"]);
+}

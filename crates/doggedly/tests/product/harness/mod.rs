@@ -1,0 +1,139 @@
+//! What the tests start, and how they wait.
+
+mod receiver;
+mod server;
+
+use std::process::{Child, Command, ExitStatus, Output};
+use std::time::Duration;
+
+use doggedly_client::Timestamp;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+pub(crate) use self::receiver::{Receiver, Seen, reply};
+pub(crate) use self::server::{Server, doggedly};
+
+/// Long enough for the slowest machine. A test that passes never waits for it.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `check` gives something.
+pub(crate) async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let polling = async {
+        loop {
+            if let Some(found) = check().await {
+                return found;
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, polling)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+pub(crate) async fn eventually(what: &str, mut check: impl AsyncFnMut() -> bool) {
+    until(what, async || check().await.then_some(())).await;
+}
+
+/// A process that ends with its test.
+pub(crate) struct Process(pub(crate) Child);
+
+impl Process {
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap_or_else(|error| {
+            panic!("{command:?}: {error}; scripts/test installs what the tests need")
+        }))
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    pub(crate) async fn exit(&mut self) -> ExitStatus {
+        until("a process to end", async || self.0.try_wait().unwrap()).await
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        drop((self.0.kill(), self.0.wait()));
+    }
+}
+
+/// What a command printed, and how it ended.
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: i32,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+pub(crate) async fn run(mut command: Command) -> Ran {
+    let Output { status, stdout, stderr } =
+        tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap();
+    Ran {
+        code: status.code().unwrap(),
+        out: String::from_utf8_lossy(&stdout).into(),
+        err: String::from_utf8_lossy(&stderr).into(),
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{self:?}");
+        self.out
+    }
+
+    #[track_caller]
+    pub(crate) fn fails(self, code: i32, saying: &str) {
+        assert!(
+            self.code == code && self.err.contains(saying),
+            "expected {code} and {saying:?}: {self:?}"
+        );
+    }
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
+}
+
+pub(crate) fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+}
+
+/// One field of each entry of a list.
+pub(crate) fn column(entries: &Value, field: &str) -> Value {
+    list(entries)
+        .iter()
+        .map(|entry| entry.pointer(&format!("/{field}")).cloned().unwrap_or_default())
+        .collect()
+}
+
+/// The delay that a record's last outcome gave it, in seconds.
+pub(crate) fn delay(record: &Value) -> f64 {
+    let time = |value| text(value).parse::<Timestamp>().unwrap();
+    time(&record["due_at"])
+        .duration_since(time(&list(&record["history"]).last().unwrap()["ended_at"]))
+        .as_secs_f64()
+}
+
+/// A port on loopback that was free a moment ago. It is below the range from which the system picks, so
+/// that nothing else takes it while its server restarts.
+pub(crate) fn free_port() -> u16 {
+    std::iter::repeat_with(|| fastrand::u16(10_000..30_000))
+        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}
+
+/// Writes `ca.crt`, and `server.crt` and `server.key` for 127.0.0.1 alone, into a folder.
+pub(crate) async fn make_certificates(folder: &std::path::Path) {
+    let script =
+        "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+        $new -subj /CN=ca -keyout ca.key -out ca.crt &&
+        $new -subj /CN=server -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key \
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).current_dir(folder);
+    run(command).await.ok();
+}

@@ -1,0 +1,16 @@
+//! The built binary, used from outside as its manual describes, against servers that these tests start.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod access;
+mod bad_input;
+mod commands;
+mod config;
+mod disk;
+mod harness;
+mod http_sink;
+mod life_cycle;
+mod restarts;
+mod sink_outcomes;
+mod storage;
+mod working;

@@ -1,0 +1,149 @@
+//! Erase, encryption, damage and the `storage` commands.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn erase_leaves_no_trace_of_its_matches_or_of_what_was_deleted_before() {
+    let mut server =
+        Server::with("[queues.q]\nkeep_done_count = 0\nretry.failed.base = '1h'").await;
+    let secret = |name: &str| json!({ "body": format!("secret {name}"), "tag": "secret tag", "dedup_key": format!("secret key {name}"), "order_key": format!("secret order {name}"), "headers": { "x": "secret header" } });
+    server
+        .send(
+            "q",
+            json!([secret("done"), secret("failed"), secret("leased"), { "body": "innocent" }]),
+        )
+        .await;
+    let claimed = server.claim("q", json!({ "max": 3, "lease": "1h" })).await;
+    let reports = json!([{ "receipt": claimed[0]["receipt"], "outcome": "done" }, { "receipt": claimed[1]["receipt"], "outcome": "failed", "error": "secret error" }]);
+    server.post("q/settle", json!({ "results": reports })).await;
+    assert!(server.on_disk("secret done"));
+
+    assert_eq!(
+        server.cli(&["erase", "q", "--tag", "secret tag"]).await.ok(),
+        "erased 2 messages\n"
+    );
+    assert!(!server.on_disk("secret"));
+    server.start().await;
+    assert_eq!(
+        (server.drain("q").await, server.get("q").await["in_flight"].take()),
+        (vec!["innocent".to_string()], json!(1))
+    );
+    assert_eq!(server.settle("q", &list(&claimed)[2..], "failed").await[0]["state"], "gone");
+}
+
+#[tokio::test]
+async fn an_existing_log_is_encrypted_and_its_key_rotated() {
+    let mut server = Server::with("").await;
+    server.send_bodies("q", ["in the clear"]).await;
+    for name in ["first.key", "second.key"] {
+        fs::write(server.path(name), server.cli(&["storage", "keygen"]).await.ok()).unwrap();
+    }
+    let storage = |settings: &str| {
+        format!("[storage]\nblock_size = '64KiB'\ncompression = 'zstd'\n{settings}")
+    };
+    for settings in [
+        "cipher = 'aes-gcm'\nkey_file = 'first.key'",
+        "cipher = 'chacha20-poly1305'\nkey_file = 'second.key'\nold_key_files = ['first.key']",
+    ] {
+        fs::write(server.path("log"), "").unwrap();
+        server.configure(&storage(settings));
+        server.start().await;
+        server.logs("all blocks are rewritten").await;
+        assert!(!server.on_disk("in the clear"));
+    }
+    server.stop().await;
+    server.configure(&storage("cipher = 'aes-gcm'\nkey_file = 'first.key'"));
+    run(server.serve()).await.fails(1, "wrong key");
+    assert!(
+        server
+            .cli(&["storage", "inspect", "--data", "data", "--key-file", "second.key"])
+            .await
+            .ok()
+            .contains("chacha20-poly1305")
+    );
+    server.configure(&storage("key_file = 'second.key'"));
+    server.start().await;
+    assert_eq!(server.drain("q").await, ["in the clear"]);
+}
+
+#[tokio::test]
+async fn damage_stops_the_server_and_salvage_keeps_the_rest_in_a_copy() {
+    let mut server = Server::with("").await;
+    server.send_bodies("q", ["before", "after", "rotten"]).await;
+    server.claim("q", json!({ "max": 3, "lease": "1h" })).await;
+    server.cli(&["storage", "verify", "--data", "data"]).await.fails(1, "in use");
+    server.stop().await;
+    assert!(server.cli(&["storage", "verify", "--data", "data"]).await.ok().starts_with("ok"));
+
+    let block = server.path("data/000000000001.block");
+    let mut bytes = fs::read(&block).unwrap();
+    let position = bytes.windows(6).position(|window| window == b"rotten").unwrap();
+    bytes[position] ^= 1;
+    fs::write(&block, &bytes).unwrap();
+    run(server.serve()).await.fails(1, "000000000001.block is damaged at offset");
+    server.cli(&["storage", "verify", "--data", "data"]).await.fails(1, "storage salvage");
+    let said = server.cli(&["storage", "salvage", "--data", "data"]).await.ok();
+    assert!(
+        said.contains("kept 2 messages of q")
+            && !said.contains("tombstones")
+            && fs::read(&block).unwrap() == bytes,
+        "{said}"
+    );
+
+    server.variables.push(("DOGGEDLY_DATA".into(), "data.salvaged".into()));
+    server.start().await;
+    // It takes the lost message's place in the order sent, and must not inherit its lease.
+    server.send_bodies("q", ["new"]).await;
+    server.start().await;
+    assert_eq!(
+        column(&server.get("q/messages").await["messages"], "state"),
+        json!(["leased", "leased", "ready"])
+    );
+}
+
+/// Each fixture was written by the release that introduced its format, and is never written again.
+#[tokio::test]
+async fn a_log_of_each_released_format_opens_whole() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/log-1");
+    for variant in ["plain", "aes-gcm", "chacha20-poly1305"] {
+        let mut server = Server::new(&format!(
+            "[storage]\nblock_size = '4KiB'\nkey_file = {:?}",
+            fixture.join("fixture.key")
+        ));
+        fs::create_dir(server.path("data")).unwrap();
+        for file in fs::read_dir(fixture.join(variant)).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), server.path("data").join(file.file_name())).unwrap();
+        }
+        server.start().await;
+        let mut records = server.get("orders/messages").await["messages"].take();
+        records
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|record| record["waiting"] = json!(null));
+        let mut expected: serde_json::Value =
+            serde_json::from_slice(&fs::read(fixture.join(format!("{variant}.json"))).unwrap())
+                .unwrap();
+        expected["messages"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|record| record["waiting"] = json!(null));
+        assert_eq!(
+            (records, server.get("orders").await["paused"].take()),
+            (expected["messages"].take(), json!(true))
+        );
+        let again = server
+            .post(
+                "orders/messages",
+                json!({ "messages": [{ "body": "again", "dedup_key": "deleted" }] }),
+            )
+            .await;
+        assert_eq!(again["results"][0]["duplicate"], true);
+    }
+}
