@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 pub(crate) use self::receiver::{Receiver, Seen, reply};
-pub(crate) use self::server::{Server, doggedly};
+pub(crate) use self::server::Server;
 
 /// Long enough for the slowest machine. A test that passes never waits for it.
 const PATIENCE: Duration = Duration::from_secs(90);

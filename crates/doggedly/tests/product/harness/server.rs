@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::{Process, Ran, column, eventually, free_port, list, run, text, until};
 
 /// The binary, with none of the caller's settings.
-pub(crate) fn doggedly(folder: &Path, arguments: &[&str]) -> Command {
+fn doggedly(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_doggedly"));
     std::env::vars()
         .filter(|(name, _)| name.starts_with("DOGGEDLY_"))
