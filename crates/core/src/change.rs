@@ -71,6 +71,10 @@ pub enum Meter {
 /// What a store gives a [`Loader`](crate::Loader): messages by ascending [`Seq`], and notes by
 /// ascending number.
 #[derive(Clone, Debug)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "nearly all are messages, and each is taken apart at once"
+)]
 pub enum Stored {
     /// A message, without its content.
     Message(Seq, Terms, Option<Progress>),

@@ -109,7 +109,13 @@ pub struct KeyHash(u64, u64);
 impl KeyHash {
     /// The hash of `text`.
     pub fn of(text: &str) -> Self {
-        let digest: [u8; 32] = Sha256::digest(text).into();
+        Self::of_parts(&[text.as_bytes()])
+    }
+
+    /// The hash of these bytes, one after the other.
+    pub fn of_parts(parts: &[&[u8]]) -> Self {
+        let digest: [u8; 32] =
+            parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into();
         Self::from_bytes(std::array::from_fn(|index| digest[index]))
     }
 
@@ -125,7 +131,7 @@ impl KeyHash {
     }
 
     /// The digest's first 8 bytes, big-endian.
-    pub(crate) fn prefix(self) -> u64 {
+    pub fn prefix(self) -> u64 {
         self.0
     }
 }

@@ -181,6 +181,10 @@ impl Ready {
         self.line(member, kind).messages.iter(lane).map(|(_, seq)| seq)
     }
 
+    pub(crate) fn goes_before(&self, lane: LaneId, other: LaneId) -> bool {
+        self.seats[lane as usize].tickets[0] < self.seats[other as usize].tickets[0]
+    }
+
     /// Sends the lane to the back.
     pub(crate) fn served(&mut self, turn: Turn) {
         let ticket = self.take_ticket();

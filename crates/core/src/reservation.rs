@@ -26,13 +26,9 @@ impl Reservation {
         self.held.map(|(_, until)| until)
     }
 
-    /// Makes or renews the reservation for `seq`, unless another message has it.
-    pub(crate) fn ask(&mut self, seq: Seq, now: Time) {
-        if self.holder().is_none_or(|holder| holder == seq) {
-            let term =
-                Span::from_millis(FIRST_TERM.millis() << self.lapses.min(16)).min(LONGEST_TERM);
-            self.held = Some((seq, now + term));
-        }
+    pub(crate) fn keep_for(&mut self, seq: Seq, now: Time) {
+        let term = Span::from_millis(FIRST_TERM.millis() << self.lapses.min(16)).min(LONGEST_TERM);
+        self.held = Some((seq, now + term));
     }
 
     pub(crate) fn advance(&mut self, now: Time) {

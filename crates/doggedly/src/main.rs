@@ -4,6 +4,7 @@ mod act;
 mod lines;
 mod messages;
 mod options;
+mod outbox;
 mod output;
 mod queues;
 mod send;
@@ -67,7 +68,10 @@ enum Command {
     /// Look after the embedded log, with the server stopped
     #[command(subcommand)]
     Storage(storage::StorageCommand),
-    /// Check a config file
+    /// Create the outbox, or move its dead rows back
+    #[command(subcommand)]
+    Outbox(outbox::OutboxCommand),
+    /// Check a config file, and its outboxes against their databases
     Check(serve::Check),
     /// Print completions for a shell
     Completions {
@@ -93,6 +97,7 @@ impl Command {
             Self::Replay(act) => act.run(remote, Action::Replay).await,
             Self::Erase(act) => act.run(remote, Action::Erase).await,
             Self::Storage(command) => command.run(remote.json),
+            Self::Outbox(command) => command.run(remote.json).await,
             Self::Check(check) => check.run().await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -39,9 +39,9 @@ pub(crate) struct Set {
     #[arg(long, value_name = "URL")]
     http: Option<String>,
     /// Sign pushes with this Standard Webhooks secret; may be repeated
-    #[arg(long = "secret", value_name = "SECRET", env = "DOGGEDLY_SECRET", hide_env_values = true)]
+    #[arg(long = "secret", value_name = "SECRET")]
     secrets: Vec<String>,
-    /// Settings as a JSON object
+    /// Settings as a JSON object, such as those of a lane with dots in its name
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
     policy: Option<Value>,
     /// Drop all settings that are not given here
@@ -52,7 +52,7 @@ pub(crate) struct Set {
 /// `a.b=c` as `{"a": {"b": "c"}}`. A value that is not JSON is text.
 fn setting(text: &str) -> Result<Value, &'static str> {
     let (path, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as lease=1m")?;
-    let is_text = path.starts_with("sink.headers.") && value != "null";
+    let is_text = (path.starts_with("sink.headers.") || path == "pool.me") && value != "null";
     let value = serde_json::from_str(value).ok().filter(|_| !is_text).unwrap_or(json!(value));
     Ok(path.rsplit('.').fold(value, |value, key| json!({ key: value })))
 }

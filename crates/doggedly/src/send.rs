@@ -200,6 +200,15 @@ impl Send {
                     }
                     tokio::time::sleep(Duration::from_millis(200)).await;
                 }
+                // A line can be too large for any request once it is escaped, and must be refused alone.
+                Err(Error::Refused(refusal)) if refusal.is(Code::TooLarge) => {
+                    let (first, second) = messages.split_at(messages.len() / 2);
+                    if first.is_empty() {
+                        return Ok(vec![Err(refusal)]);
+                    }
+                    let send = |half| Box::pin(self.send_patiently(queue, half, true, bar));
+                    return Ok([send(first).await?, send(second).await?].concat());
+                }
                 result => return result,
             }
         }

@@ -28,6 +28,9 @@ pub(crate) struct Serve {
     /// A config file; SIGHUP reloads its policies and tokens
     #[arg(long, env = "DOGGEDLY_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Install and sweep the standard outbox in this database, as postgres://…
+    #[arg(long, env = "DOGGEDLY_OUTBOX", hide_env_values = true, value_name = "URL")]
+    outbox: Option<String>,
     /// The largest body of a message [default: 1MiB]
     #[arg(long, env = "DOGGEDLY_MAX_BODY", value_name = "SIZE")]
     max_body: Option<Size>,
@@ -60,8 +63,8 @@ enum LogFormat {
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         self.start_logging();
-        let Self { listen, data, config, max_body, auto_create, no_auth, .. } = self;
-        let overrides = Overrides { config, listen, data, max_body, auto_create, no_auth };
+        let Self { listen, data, config, outbox, max_body, auto_create, no_auth, .. } = self;
+        let overrides = Overrides { config, listen, data, outbox, max_body, auto_create, no_auth };
         // Each connection takes a file, and the usual soft limit is 1,024.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -118,6 +121,7 @@ impl Check {
     pub(crate) async fn run(self) -> Result<()> {
         let config =
             Config::load(&Overrides { config: Some(self.config), ..Overrides::default() })?;
+        config.check_outboxes().await?;
         output::say(format!(
             "ok: the config is valid, and sets {}",
             output::plural(config.queue_count() as u64, "queue")

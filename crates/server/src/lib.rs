@@ -10,11 +10,13 @@ mod error;
 mod message;
 mod metrics;
 mod net;
+mod outbox;
 mod queue;
 mod server;
 mod sink;
 
 pub use config::{Config, ConfigError, Overrides, read_key};
+pub use outbox::{OUTBOX_SQL, OutboxError, install_outbox, replay_outbox};
 pub use server::{Server, StartError};
 
 /// 64 bits that no other run or server will have.

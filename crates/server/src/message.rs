@@ -28,16 +28,11 @@ pub(crate) fn accept(
         (None, Some(Base64(bytes))) => (bytes, Form::Bytes),
         _ => return Err(Error::invalid("body: give either body or body_base64")),
     };
-    if body.len() > max_body {
-        let message = format!(
-            "body: {} bytes is more than max_body, which is {}",
-            body.len(),
-            Size(max_body as u64)
-        );
-        return Err(Error::new(Code::TooLarge, message));
-    }
-    let (lane, order_key, dedup_key, tag) =
-        (message.lane, message.order_key, message.dedup_key, message.tag);
+    check_body_length(body.len(), max_body)?;
+    // An empty key is far likelier an unset variable than a wish to drop or line up all such messages.
+    let [order_key, dedup_key] =
+        [message.order_key, message.dedup_key].map(|key| key.filter(|key| !key.is_empty()));
+    let (lane, tag) = (message.lane, message.tag);
     for (field, label) in
         [("lane", &lane), ("order_key", &order_key), ("dedup_key", &dedup_key), ("tag", &tag)]
     {
@@ -56,7 +51,8 @@ pub(crate) fn accept(
         return Err(Error::invalid("weight: must be at least 1"));
     }
 
-    let headers = checked_headers(message.headers.unwrap_or_default()).map_err(Error::invalid)?;
+    message.headers.iter().try_for_each(check_headers).map_err(Error::invalid)?;
+    let headers = message.headers.into_iter().flatten().collect();
     let content = Content { body, form, headers, order_key, dedup_key, tag };
     let terms = Terms {
         id: Default::default(),
@@ -76,7 +72,20 @@ pub(crate) fn accept(
     Ok(Message { terms, content })
 }
 
-fn checked_headers(headers: BTreeMap<String, String>) -> Result<Vec<(String, String)>, String> {
+pub(crate) fn check_body_length(bytes: usize, max_body: usize) -> Result<()> {
+    if bytes > max_body {
+        return Err(Error::new(
+            Code::TooLarge,
+            format!(
+                "body: {bytes} bytes is more than max_body, which is {}",
+                Size(max_body as u64)
+            ),
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_headers(headers: &BTreeMap<String, String>) -> Result<(), String> {
     let bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
     if headers.len() > HEADERS || bytes > HEADER_BYTES {
         return Err(format!(
@@ -84,8 +93,7 @@ fn checked_headers(headers: BTreeMap<String, String>) -> Result<Vec<(String, Str
             headers.len()
         ));
     }
-    headers.iter().try_for_each(|(name, value)| http_header(name, value).map(drop))?;
-    Ok(headers.into_iter().collect())
+    headers.iter().try_for_each(|(name, value)| http_header(name, value).map(drop))
 }
 
 pub(crate) fn http_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {

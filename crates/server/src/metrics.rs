@@ -1,10 +1,12 @@
 //! What `/metrics` shows. No label holds a lane, a key or a tag.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use doggedly_core::Event;
-use doggedly_wire::{DeadReason, Outcome, QueueInfo};
+use doggedly_wire::{DeadReason, Outcome, QueueInfo, Timestamp};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -23,6 +25,45 @@ pub(crate) struct Metrics {
     dead: Family<Labels, Counter>,
     commit_seconds: Histogram,
     due_to_done_seconds: Histogram,
+    outbox_rows: Family<Labels, Counter>,
+    outbox_up: Gauges,
+    /// The creation of each outbox's oldest row. Its age goes on growing while the outbox can't be read.
+    outbox_oldest: Mutex<Vec<(Labels, Oldest)>>,
+}
+
+type Oldest = Arc<Mutex<Option<Timestamp>>>;
+
+/// One outbox's metrics.
+#[derive(Debug)]
+pub(crate) struct OutboxMeters {
+    rows: [Counter; 4],
+    up: Gauge<f64, AtomicU64>,
+    oldest: Oldest,
+}
+
+impl OutboxMeters {
+    /// Counts rows that were dispatched, were duplicates, and must be retried.
+    pub(crate) fn count(&self, counts: [u64; 3]) {
+        self.rows.iter().zip(counts).for_each(|(counter, count)| _ = counter.inc_by(count));
+    }
+
+    pub(crate) fn count_dead(&self, count: u64) {
+        self.rows[3].inc_by(count);
+    }
+
+    pub(crate) fn set_up(&self, up: bool) {
+        self.up.set(up.into());
+    }
+
+    /// A row of this age is in the table.
+    pub(crate) fn saw(&self, created_at: Option<Timestamp>) {
+        let mut oldest = self.oldest.lock();
+        *oldest = oldest.iter().copied().chain(created_at).min();
+    }
+
+    pub(crate) fn set_oldest(&self, created_at: Option<Timestamp>) {
+        *self.oldest.lock() = created_at;
+    }
 }
 
 /// One queue's counters, looked up once. Each exists from the start, so that its first rise shows.
@@ -56,6 +97,9 @@ impl Metrics {
             enqueued: Family::default(),
             outcomes: Family::default(),
             dead: Family::default(),
+            outbox_rows: Family::default(),
+            outbox_up: Family::default(),
+            outbox_oldest: Mutex::default(),
             commit_seconds: Histogram::new(exponential_buckets(0.000_25, 2.0, 16)),
             due_to_done_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 16)),
         }
@@ -93,6 +137,38 @@ impl Metrics {
         }
     }
 
+    pub(crate) fn outbox(&self, name: &str) -> OutboxMeters {
+        let (labels, oldest) = (vec![("outbox", name.to_string())], Oldest::default());
+        let rows = ["dispatched", "duplicate", "retried", "dead_lettered"].map(|outcome| {
+            self.outbox_rows
+                .get_or_create_owned(&vec![labels[0].clone(), ("outcome", outcome.into())])
+        });
+        self.outbox_oldest.lock().push((labels.clone(), oldest.clone()));
+        OutboxMeters { rows, up: self.outbox_up.get_or_create_owned(&labels), oldest }
+    }
+
+    fn register_outboxes(&self, registry: &mut Registry) {
+        let ages = Gauges::default();
+        for (labels, oldest) in self.outbox_oldest.lock().iter() {
+            ages.get_or_create(labels).set(
+                oldest
+                    .lock()
+                    .map_or(0.0, |at| Timestamp::now().duration_since(at).as_secs_f64().max(0.0)),
+            );
+        }
+        registry.register(
+            "outbox_rows",
+            "Rows that a sweep has dealt with",
+            self.outbox_rows.clone(),
+        );
+        registry.register("outbox_up", "0 while the outbox can't be swept", self.outbox_up.clone());
+        registry.register(
+            "outbox_oldest_age_seconds",
+            "Age of the oldest row that is known to wait",
+            ages,
+        );
+    }
+
     /// Drops the series of a queue that this server no longer has.
     pub(crate) fn forget(&self, queue: &str) {
         if self.per_queue {
@@ -128,6 +204,7 @@ impl Metrics {
             registry.register(name, help, gauge);
         }
         self.register_queues(&mut registry, queues);
+        self.register_outboxes(&mut registry);
 
         let mut text = String::new();
         prometheus_client::encoding::text::encode_registry(&mut text, &registry)

@@ -8,6 +8,7 @@ use std::time::Duration;
 use doggedly_log::Folder;
 use doggedly_store::{Embedded, Store};
 use doggedly_wire::Timestamp;
+use futures_util::future::try_join_all;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 
@@ -16,6 +17,7 @@ use crate::config::Config;
 use crate::context::Context;
 use crate::metrics::Metrics;
 use crate::net::Guard;
+use crate::outbox::Sweeper;
 use crate::queue::Registry;
 use crate::sink::Outlets;
 
@@ -51,6 +53,11 @@ impl Server {
         let addresses: Vec<_> =
             tokio::net::lookup_host(&config.listen).await.map_err(cannot_listen)?.collect();
         addresses.iter().try_for_each(|&address| check_exposure(&config, address))?;
+        if !config.outboxes.is_empty() && !config.data_is_chosen {
+            return Err(because(
+                "an outbox moves rows out of your database, so say where they are kept from then on: give --data a folder that lasts",
+            ));
+        }
         let store = open_store(&config).await?;
         let listener = TcpListener::bind(&*addresses).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
@@ -73,7 +80,13 @@ impl Server {
             under_way: Default::default(),
         });
         let registry = Registry::new(context.clone());
+        let sweepers = try_join_all(
+            config.outboxes.into_iter().map(|outbox| Sweeper::new(outbox, registry.clone())),
+        )
+        .await
+        .map_err(because)?;
         registry.load_all().await.map_err(because)?;
+        sweepers.into_iter().for_each(|sweeper| drop(context.under_way.spawn(sweeper.run())));
 
         let url = format!("{}://{address}", if config.tls.is_some() { "https" } else { "http" });
         context.under_way.spawn(crate::api::serve(listener, config.tls, registry.clone()));

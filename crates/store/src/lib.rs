@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to Doggedly, and may change in any release.
 
+pub mod database;
 mod embedded;
 
 use std::fmt::Debug;

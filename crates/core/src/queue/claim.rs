@@ -128,10 +128,19 @@ impl Queue {
         reachable.then_some(Turn { lane, seq, kind, could_resend: kind == Kind::Resend })
     }
 
-    /// Keeps room for a message, unless it is so light that nothing can overtake it.
+    /// Keeps room for a message, unless it is so light that nothing can overtake it. Of two that want
+    /// room kept, the one whose lane has waited longer gets it.
     fn reserve(&mut self, seq: Seq) {
-        if self.slot(seq).load().weight > 1 || self.policy.limits.in_flight_bytes.is_some() {
-            self.reservation.ask(seq, self.now);
+        let wanted = match self.reservation.holder() {
+            Some(holder) => {
+                holder == seq || self.ready.goes_before(self.slot(seq).lane, self.slot(holder).lane)
+            }
+            None => {
+                self.slot(seq).load().weight > 1 || self.policy.limits.in_flight_bytes.is_some()
+            }
+        };
+        if wanted {
+            self.reservation.keep_for(seq, self.now);
         }
     }
 

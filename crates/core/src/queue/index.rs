@@ -3,6 +3,7 @@
 use doggedly_wire::{DeadReason, State};
 
 use super::{Event, Queue};
+use crate::order::Standing;
 use crate::policy::OnDead;
 use crate::ready::{Kind, Ready};
 use crate::slot::Slot;
@@ -205,19 +206,16 @@ impl Queue {
     fn set_in_order(&mut self, seq: Seq, present: bool) {
         let slot = self.slot(seq);
         let Some(key) = slot.keys().order else { return };
-        let in_the_way = match slot.end() {
-            None => true,
-            Some(End::Dead(_)) if self.policy.on_dead == OnDead::Block => true,
-            Some(_) => slot.lease().is_some(),
+        let was_delivered = slot.progress.as_ref().is_some_and(|progress| progress.deliveries > 0);
+        let blocks = self.policy.on_dead == OnDead::Block;
+        let standing = match slot.end() {
+            _ if slot.started_at().is_some() || slot.lease().is_some() => Standing::UnderWay,
+            None => Standing::InLine,
+            Some(End::Dead(_)) if blocks && was_delivered => Standing::DiedHoldingIt,
+            Some(End::Dead(_)) if blocks => Standing::InLine,
+            Some(_) => return,
         };
-        if in_the_way {
-            self.order.set(
-                key,
-                seq,
-                slot.started_at().is_some() || slot.lease().is_some(),
-                present,
-            );
-        }
+        self.order.set(key, seq, standing, present);
     }
 
     fn set_in_indexes(&mut self, seq: Seq, present: bool) {

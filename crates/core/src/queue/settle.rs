@@ -158,6 +158,13 @@ impl Queue {
             worker: lease.worker.as_deref().map(String::from),
             error: error.clone(),
         };
+        // An earlier delivery's error must not pass for that of a later failure.
+        let is_failure =
+            matches!(verdict.outcome, Outcome::Failed | Outcome::Rejected | Outcome::Contended);
+        let error = error.or_else(|| {
+            (is_failure && attempt.delivery > 1)
+                .then(|| format!("{}, with no error given", verdict.outcome))
+        });
         self.changes.push(Change::Attempt(seq, attempt));
         self.changes.list.extend(error.map(|error| Change::Error(seq, error)));
     }

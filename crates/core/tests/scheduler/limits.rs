@@ -118,3 +118,20 @@ fn a_full_backlog_refuses_sends_but_not_duplicates() {
     f.act_on(Action::Cancel, id);
     assert!(f.try_send(plain).is_ok());
 }
+
+/// A worker that reserved room for its next message with each claim once kept every other lane out.
+#[test]
+fn a_lane_that_always_wants_room_kept_does_not_starve_another() {
+    for weight in [1, 2, 4] {
+        let mut f = Fixture::new(json!({ "limits": { "in_flight": 4 } }));
+        f.send_many(50, |terms| (terms.lane, terms.weight) = ("a".into(), 2));
+        f.send(|terms| (terms.lane, terms.weight) = ("b".into(), weight));
+        let mut held = Vec::new();
+        let went = (0..5).any(|_| {
+            held.pop().iter().for_each(|granted| _ = f.settle(granted, Outcome::Done));
+            held.extend(std::iter::from_fn(|| f.claim_lane("a").pop()));
+            !f.claim_lane("b").is_empty()
+        });
+        assert!(went, "weight {weight}");
+    }
+}

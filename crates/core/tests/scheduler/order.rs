@@ -78,3 +78,13 @@ fn scheduled_wins_over_blocked() {
     f.pass("1s");
     assert_eq!(f.state(second), State::Blocked);
 }
+
+#[test]
+fn a_replayed_message_waits_for_a_later_one_that_died_holding_the_key() {
+    let mut f = Fixture::new(json!({}));
+    let sent = f.send_many(2, order_key("k"));
+    f.delay_after(sent[0], Outcome::Done);
+    f.delay_after(sent[1], Outcome::Rejected);
+    f.act_on(Action::Replay, sent[0]);
+    assert_eq!(f.view(sent[0]).waiting.unwrap().behind, Some(sent[1].to_string()));
+}

@@ -91,3 +91,32 @@ async fn a_bad_request_is_refused_with_its_cause_and_never_adjusted() {
         200
     );
 }
+
+#[tokio::test]
+async fn input_at_the_edges_neither_drops_a_message_nor_stops_the_server() {
+    let mut server = Server::with("").await;
+    let headers: serde_json::Map<_, _> =
+        (0..33_000).map(|number| (format!("h{number}"), json!(""))).collect();
+    server
+        .refuses(
+            "PUT",
+            "q",
+            json!({ "sink": { "url": "http://localhost", "headers": headers } }),
+            400,
+            "sink.headers",
+        )
+        .await;
+    server
+        .send("q", json!([{ "body": "a", "dedup_key": "" }, { "body": "b", "dedup_key": "" }]))
+        .await;
+    std::fs::write(server.path("lines"), format!("c\n{}\nd", "\u{1}".repeat(6 << 20))).unwrap();
+    server.cli(&["send", "q", "--lines", "lines"]).await.fails(1, "line 2");
+    assert_eq!(server.drain("q").await, ["a", "b", "c", "d"]);
+
+    server
+        .put("q", json!({ "sink": { "url": format!("http://127.0.0.1:{}", free_port()) } }))
+        .await;
+    server.configure("[defaults.'*'.pool]\nmembers = ['a', 'b']");
+    server.start().await;
+    assert!(server.get("q").await["paused"] == true && server.log().contains("pool.me"));
+}

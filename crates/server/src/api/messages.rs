@@ -3,7 +3,7 @@
 use axum::extract::Path;
 use doggedly_core::{Action, Selector};
 use doggedly_store::Need;
-use doggedly_wire::limits::{HEADERS, entries};
+use doggedly_wire::limits::entries;
 use doggedly_wire::{
     Affected, Code, Message, Record, RecordPage, Results, Selection, Sent, State, Timestamp,
 };
@@ -59,15 +59,15 @@ pub(super) async fn send(
 /// Gives a message that has no trace of its own the one that its request belongs to.
 fn traced(mut message: Message, request: &http::HeaderMap) -> Message {
     if request.contains_key(TRACE_HEADERS[0]) {
-        let headers = message.headers.get_or_insert_default();
-        if headers.len() + TRACE_HEADERS.len() <= HEADERS
-            && !headers.keys().any(|name| name.eq_ignore_ascii_case(TRACE_HEADERS[0]))
-        {
-            headers.extend(
-                TRACE_HEADERS.iter().filter_map(|&name| {
-                    Some((name.into(), request.get(name)?.to_str().ok()?.into()))
-                }),
-            );
+        let mut headers = message.headers.clone().unwrap_or_default();
+        let has_own = headers.keys().any(|name| name.eq_ignore_ascii_case(TRACE_HEADERS[0]));
+        headers.extend(
+            TRACE_HEADERS
+                .iter()
+                .filter_map(|&name| Some((name.into(), request.get(name)?.to_str().ok()?.into()))),
+        );
+        if !has_own && message::check_headers(&headers).is_ok() {
+            message.headers = Some(headers);
         }
     }
     message

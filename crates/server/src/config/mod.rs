@@ -18,8 +18,10 @@ use serde::Deserialize;
 use zeroize::Zeroizing;
 
 pub(crate) use self::masks::unmask;
-pub(crate) use self::policies::{Object, Policies, Resolved};
+pub(crate) use self::policies::{Object, Policies, Resolved, without_sink_and_pool};
 pub(crate) use self::tokens::{Grant, Scope, Tokens};
+
+use crate::outbox::{self, Outbox};
 
 const BLOCK_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 
@@ -35,6 +37,7 @@ pub struct Overrides {
     pub config: Option<PathBuf>,
     pub listen: Option<String>,
     pub data: Option<PathBuf>,
+    pub outbox: Option<String>,
     pub max_body: Option<Size>,
     pub auto_create: Option<bool>,
     pub no_auth: bool,
@@ -47,6 +50,9 @@ pub struct Config {
     pub data: PathBuf,
     /// How the embedded log is written.
     pub storage: doggedly_log::Options,
+    /// Whether `data` was given, and is not just the default.
+    pub(crate) data_is_chosen: bool,
+    pub(crate) outboxes: Vec<Outbox>,
     pub(crate) listen: String,
     pub(crate) no_auth: bool,
     pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
@@ -72,6 +78,7 @@ struct File {
     metrics: MetricsSection,
     defaults: BTreeMap<String, Object>,
     queues: BTreeMap<String, Object>,
+    outboxes: Vec<outbox::Section>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -116,6 +123,15 @@ impl Config {
         config.map_err(|cause| ConfigError(format!("{}: {cause}", path.display())))
     }
 
+    /// Checks each outbox's table and mapping against its database, and changes nothing there.
+    pub async fn check_outboxes(&self) -> Result<(), outbox::OutboxError> {
+        futures_util::future::try_join_all(
+            self.outboxes.iter().map(|outbox| outbox::check(outbox, self.max_body)),
+        )
+        .await
+        .map(drop)
+    }
+
     /// How many queues the file sets.
     pub fn queue_count(&self) -> usize {
         self.policies.queue_names().count()
@@ -142,6 +158,8 @@ impl Config {
         }
         let data = overrides.data.clone().or(file.data.map(|data| folder.join(data)));
         Ok(Self {
+            data_is_chosen: data.is_some(),
+            outboxes: Outbox::all(file.outboxes, overrides.outbox.as_deref())?,
             data: data.unwrap_or_else(|| "doggedly-data".into()),
             storage: file.storage.options(folder)?,
             listen,
@@ -219,9 +237,10 @@ impl TlsSection {
             .map_err(|error| format!("tls.cert_file: {}: {error}", cert_file.display()))?;
         let key = PrivateKeyDer::from_pem_file(&key_file)
             .map_err(|error| format!("tls.key_file: {}: {error}", key_file.display()))?;
-        let config = crate::net::tls(rustls::ServerConfig::builder_with_provider)
-            .with_no_client_auth()
-            .with_single_cert(chain, key);
+        let config =
+            doggedly_store::database::tls::builder(rustls::ServerConfig::builder_with_provider)
+                .with_no_client_auth()
+                .with_single_cert(chain, key);
         config.map(Arc::new).map_err(|error| format!("tls: {error}"))
     }
 }

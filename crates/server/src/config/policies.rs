@@ -102,6 +102,19 @@ impl Policies {
     }
 }
 
+/// What a queue runs under, paused, while its sink or pool doesn't fit the defaults: all the rest of its own.
+pub(crate) fn without_sink_and_pool(stored: &Object) -> Result<Resolved, PolicyError> {
+    let mut rest = stored.clone();
+    rest.retain(|key, _| key != "sink" && key != "pool");
+    Ok(Resolved {
+        own: stored.clone(),
+        merged: stored.clone(),
+        scheduling: Policy::new(&rest.into())?,
+        sink: None,
+        from_config: false,
+    })
+}
+
 fn parse(
     mut settings: Object,
     guarded: bool,

@@ -4,19 +4,18 @@ mod guard;
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
+use doggedly_store::database::tls;
 use futures_util::future::BoxFuture;
 use http::Uri;
 use http_body_util::Full;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
-use rustls::{ConfigBuilder, ConfigSide, WantsVerifier, WantsVersions};
 use tokio::net::TcpStream;
 
 pub(crate) use self::guard::Guard;
@@ -27,28 +26,9 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// It follows no redirect, reads no proxy variable and repeats no request that it has begun to send.
 pub(crate) type HttpClient = Client<HttpsConnector<Connector>, Full<Bytes>>;
 
-/// The certificates that this machine trusts, or those that `SSL_CERT_FILE` names.
-pub(crate) fn system_roots() -> Arc<rustls::RootCertStore> {
-    static ROOTS: LazyLock<Arc<rustls::RootCertStore>> = LazyLock::new(|| {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        Arc::new(roots)
-    });
-    ROOTS.clone()
-}
-
-/// Begins either side's TLS settings, with the one provider that is built in.
-pub(crate) fn tls<Side: ConfigSide>(
-    begin: fn(Arc<CryptoProvider>) -> ConfigBuilder<Side, WantsVersions>,
-) -> ConfigBuilder<Side, WantsVerifier> {
-    begin(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .expect("the provider has every version")
-}
-
 pub(crate) fn http_client(guard: Option<Arc<Guard>>) -> HttpClient {
-    let tls = tls(rustls::ClientConfig::builder_with_provider)
-        .with_root_certificates(system_roots())
+    let tls = tls::builder(rustls::ClientConfig::builder_with_provider)
+        .with_root_certificates(tls::system_roots())
         .with_no_client_auth();
     let connector = HttpsConnectorBuilder::new()
         .with_tls_config(tls)

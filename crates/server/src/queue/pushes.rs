@@ -101,7 +101,7 @@ impl Live {
             let push = Push {
                 queue: self.handle.clone(),
                 sink: outlet.sink.clone(),
-                timeout: outlet.settings.timeout,
+                longest: outlet.settings.longest_push(),
                 ticket,
             };
             // Shutdown waits for it from now on, and not only from when its lease is stored.
@@ -119,7 +119,7 @@ impl Live {
 struct Push {
     queue: QueueHandle,
     sink: Arc<Sink>,
-    timeout: Span,
+    longest: Span,
     ticket: PushTicket,
 }
 
@@ -159,7 +159,7 @@ impl Push {
     async fn send(&self, granted: Vec<Granted>) -> Vec<(Receipt, Verdict)> {
         let mut parcels = self.queue.parcels(granted).await.unwrap_or_default();
         // After a slow commit, a request could outlast its lease and meet the next holder's.
-        let ends_by = self.queue.context.clock.now() + self.timeout;
+        let ends_by = self.queue.context.clock.now() + self.longest;
         parcels.retain(|(granted, _)| ends_by < granted.expires_at);
         if parcels.is_empty() {
             return Vec::new();

@@ -62,14 +62,13 @@ impl Registry {
             return Err(Error::unavailable("the server is shutting down"));
         }
         self.context.admit(Need::Release)?;
-        let (store, settings) =
+        let (store, mut settings) =
             self.context.store.open(&name, create).await?.ok_or_else(|| Error::no_queue(&name))?;
-        let policy =
-            (self.context.policies().resolve(&name, &settings.policy)).map_err(|error| {
-                Error::unavailable(format!(
-                    "the policy of queue {name:?} doesn't fit the config file's defaults: {error}"
-                ))
-            })?;
+        let policy = self.context.policies().resolve(&name, &settings.policy).or_else(|error| {
+            tracing::error!(queue = &*name, "the queue is paused, since its policy doesn't fit the defaults; mend one and resume it: {error}");
+            settings.paused = true;
+            crate::config::without_sink_and_pool(&settings.policy)
+        })?;
 
         let (jobs, receiver) = mpsc::unbounded_channel();
         let queue = QueueHandle { name: name.clone(), store, context: self.context.clone(), jobs };

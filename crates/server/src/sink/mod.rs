@@ -48,6 +48,7 @@ impl Outlets {
 pub(crate) type Parcel = (Granted, Message);
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a queue has one, behind a pointer")]
 pub(crate) enum Sink {
     Http(HttpSink),
     Redis(RedisSink),

@@ -13,7 +13,7 @@ use url::Url;
 use super::redis::KeyTemplate;
 use super::signature::Secret;
 use crate::config::Object;
-use crate::message::http_header;
+use crate::message::{check_headers, http_header};
 use crate::net::Guard;
 
 const MAX_CONCURRENCY: usize = 10_000;
@@ -26,7 +26,7 @@ pub(crate) struct SinkSettings {
     #[serde(flatten)]
     pub(super) target: Target,
     pub(crate) concurrency: usize,
-    pub(crate) timeout: Span,
+    pub(super) timeout: Span,
     pub(crate) batch: usize,
     /// Whether it was aimed over the API, and so may reach only what the [`Guard`] allows.
     #[serde(skip)]
@@ -147,11 +147,13 @@ impl SinkSettings {
         Ok(Self { target, concurrency, timeout, batch, guarded })
     }
 
-    /// A lease that outlasts the preflight and the request.
+    /// The longest that a push takes, its preflight included.
+    pub(crate) fn longest_push(&self) -> Span {
+        Span::from_millis(self.timeout.millis() * self.target.urls().count() as u64)
+    }
+
     pub(crate) fn lease(&self) -> Span {
-        Span::from_millis(
-            self.timeout.millis() * self.target.urls().count() as u64 + LEASE_MARGIN.millis(),
-        )
+        Span::from_millis(self.longest_push().millis() + LEASE_MARGIN.millis())
     }
 
     /// Refuses at once what the guard would refuse on each connection. Names are left until then.
@@ -198,7 +200,7 @@ impl Http {
                 .transpose()
                 .map_err(|error| format!("{key}: {error}"))?;
         }
-        self.headers.iter().try_for_each(|(name, value)| http_header(name, value).map(drop))?;
+        check_headers(&self.headers)?;
         http_header("content-type", &self.content_type)
             .map_err(|_| "content_type: has a control character")?;
         for (status, outcome) in &self.statuses {

@@ -1,5 +1,7 @@
 //! What the tests start, and how they wait.
 
+mod postgres;
+mod proxy;
 mod receiver;
 mod server;
 
@@ -10,6 +12,8 @@ use doggedly_client::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+pub(crate) use self::postgres::{Postgres, connect, free_port};
+pub(crate) use self::proxy::Proxy;
 pub(crate) use self::receiver::{Receiver, Seen, reply};
 pub(crate) use self::server::Server;
 
@@ -116,14 +120,6 @@ pub(crate) fn delay(record: &Value) -> f64 {
     time(&record["due_at"])
         .duration_since(time(&list(&record["history"]).last().unwrap()["ended_at"]))
         .as_secs_f64()
-}
-
-/// A port on loopback that was free a moment ago. It is below the range from which the system picks, so
-/// that nothing else takes it while its server restarts.
-pub(crate) fn free_port() -> u16 {
-    std::iter::repeat_with(|| fastrand::u16(10_000..30_000))
-        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .unwrap()
 }
 
 /// Writes `ca.crt`, and `server.crt` and `server.key` for 127.0.0.1 alone, into a folder.

@@ -1,0 +1,227 @@
+//! The standard outbox.
+
+use serde_json::json;
+use tokio_postgres::Client;
+
+use crate::harness::*;
+
+/// A server with an outbox at `url`. `more` continues its table.
+pub(crate) async fn sweeping(url: &str, more: &str) -> Server {
+    Server::with(&format!("[[outboxes]]\nurl = '{url}'\ninterval = '10ms'\n{more}")).await
+}
+
+pub(crate) async fn sql(database: &Client, statements: &str) {
+    database.batch_execute(statements).await.unwrap();
+}
+
+pub(crate) async fn rows(database: &Client, from: &str, count: i64) {
+    let query = format!("SELECT count(*) FROM {from}");
+    eventually(&query, async || {
+        database.query_typed_one(&query, &[]).await.unwrap().get::<_, i64>(0) == count
+    })
+    .await;
+}
+
+pub(crate) fn insert(queue: &str, body: &str) -> String {
+    format!("INSERT INTO doggedly.outbox (queue, body) VALUES ('{queue}', '{body}');")
+}
+
+#[tokio::test]
+async fn a_row_becomes_a_message_with_all_its_columns_and_is_deleted() {
+    let postgres = Postgres::start().await;
+    let (mut server, database) = (Server::new(""), connect(&postgres.url()).await);
+    server
+        .cli(&["serve", "--listen", "127.0.0.1:0", "--outbox", &postgres.url()])
+        .await
+        .fails(1, "--data");
+    sql(&database, &server.cli(&["outbox", "sql"]).await.ok()).await;
+    assert!(
+        server.cli(&["outbox", "install", "--url", &postgres.url()]).await.ok().contains("already")
+    );
+    sql(&database, r#"INSERT INTO doggedly.outbox (queue, body_bytes, headers, lane, order_key, dedup_key, tag, run_at, expires_at, weight, size, created_at)
+        SELECT 'q', '\x00ff', '{"x-a": 1}', 'l', 'o', 'd', 't', '2200-01-01Z', '2201-01-01Z', 2, 9, '2020-01-01 00:00:00.000001Z' FROM generate_series(1, 2)"#).await;
+    server.variables.push(("DOGGEDLY_OUTBOX".into(), postgres.url()));
+    server.start().await;
+    rows(&database, "doggedly.outbox", 0).await;
+
+    let records = server.get("q/messages").await["messages"].take();
+    let expected = json!({
+        "body_base64": "AP8=", "headers": { "x-a": "1" }, "lane": "l", "order_key": "o", "dedup_key": "d", "tag": "t", "weight": 2, "size": 9,
+        "run_at": "2200-01-01T00:00:00Z", "expires_at": "2201-01-01T00:00:00Z", "created_at": "2020-01-01T00:00:00.000001Z",
+    });
+    expected
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(field, value)| assert_eq!(column(&records, field), json!([value])));
+    let counted = "doggedly_outbox_rows_total{outbox=\"doggedly.outbox\",outcome=\"duplicate\"} 1";
+    eventually(counted, async || server.raw("GET", "/metrics", "").await.1.contains(counted)).await;
+}
+
+#[tokio::test]
+async fn a_late_commit_arrives_and_holds_up_nothing_and_a_rollback_never_does_also_through_pgbouncer()
+ {
+    let mut postgres = Postgres::start().await;
+    for url in [postgres.url(), postgres.pooled_url().await] {
+        let mut server = sweeping(&url, "").await;
+        let [before_restart, after_restart, database] = [
+            connect(&postgres.url()).await,
+            connect(&postgres.url()).await,
+            connect(&postgres.url()).await,
+        ];
+        sql(&before_restart, &format!("BEGIN; {}", insert("q", "1"))).await;
+        sql(
+            &database,
+            &format!("BEGIN; {} COMMIT; BEGIN; {} ROLLBACK", insert("q", "2"), insert("q", "3")),
+        )
+        .await;
+        server.has("q", 1, "ready").await;
+        server.start().await;
+        sql(&after_restart, &format!("BEGIN; {}", insert("q", "4"))).await;
+        sql(&database, &insert("q", "5")).await;
+        server.has("q", 2, "ready").await;
+        for (late, body) in [(before_restart, "after 1"), (after_restart, "after 4")] {
+            sql(&late, &format!("COMMIT; {}", insert("q", body))).await;
+        }
+        rows(&database, "doggedly.outbox", 0).await;
+        let bodies = server.drain("q").await;
+        let place = |body: &str| bodies.iter().position(|found| found == body).unwrap();
+        assert!(
+            bodies.len() == 6 && place("1") < place("after 1") && place("4") < place("after 4"),
+            "{bodies:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn rows_are_swept_beside_an_old_snapshot_and_an_open_writer_and_by_two_servers_once_each() {
+    let postgres = Postgres::start().await;
+    let (url, settings) = (postgres.url(), "batch = 20\n[queues.q]");
+    let servers = tokio::join!(sweeping(&url, settings), sweeping(&url, settings));
+    let (old, database) = (connect(&postgres.url()).await, connect(&postgres.url()).await);
+    sql(&old, &format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {}", insert("q", "never"))).await;
+    for number in 0..500 {
+        sql(
+            &database,
+            &format!(
+                "BEGIN; {} ROLLBACK; {}",
+                insert("q", "never"),
+                insert("q", &format!("{number:03}"))
+            ),
+        )
+        .await;
+    }
+    rows(&database, "doggedly.outbox", 0).await;
+    let mut bodies = [servers.0.drain("q").await, servers.1.drain("q").await].concat();
+    bodies.sort();
+    assert_eq!(bodies, (0..500).map(|number| format!("{number:03}")).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn a_hopeless_row_moves_to_the_dead_table_and_can_be_replayed() {
+    let postgres = Postgres::start().await;
+    let (server, database) = (sweeping(&postgres.url(), "").await, connect(&postgres.url()).await);
+    sql(&database, "INSERT INTO doggedly.outbox (queue, body, run_at) VALUES
+        ('no such name', 'mended', NULL), ('q', NULL, NULL), ('q', repeat('x', 2000000), NULL), ('q', 'x', 'infinity'), ('q', 'good', NULL)").await;
+    rows(&database, "doggedly.outbox", 0).await;
+    for (id, words) in [(1, "queue name"), (2, "body"), (3, "max_body"), (4, "infinity")] {
+        rows(
+            &database,
+            &format!("doggedly.outbox_dead WHERE original_id = {id} AND error LIKE '%{words}%'"),
+            1,
+        )
+        .await;
+    }
+    sql(&database, r#"UPDATE doggedly.outbox_dead SET "row" = "row" || '{"queue": "q"}'"#).await;
+    assert_eq!(
+        server.cli(&["outbox", "replay", "--url", &postgres.url(), "--id", "1"]).await.ok(),
+        "moved 1 dead row back\n"
+    );
+    server.has("q", 2, "ready").await;
+    assert_eq!(server.drain("q").await, ["good", "mended"]);
+
+    // Restarted ids are found below the sweep, and a second death under one id keeps the first.
+    sql(
+        &database,
+        &format!(
+            "TRUNCATE doggedly.outbox RESTART IDENTITY; {} {}",
+            insert("q", "restarted"),
+            insert("-", "x")
+        ),
+    )
+    .await;
+    rows(&database, "doggedly.outbox_dead WHERE \"row\" ? 'doggedly_earlier'", 1).await;
+    assert_eq!(server.drain("q").await, ["restarted"]);
+}
+
+#[tokio::test]
+async fn a_full_queue_keeps_its_rows_in_order_and_holds_up_no_other_queue_and_no_cancel() {
+    let postgres = Postgres::start().await;
+    let server = sweeping(&postgres.url(), "batch = 5\n[queues.full.limits]\nmessages = 10").await;
+    let database = connect(&postgres.url()).await;
+    sql(&database, "INSERT INTO doggedly.outbox (queue, body, order_key, tag) SELECT 'full', n, 'k', n FROM generate_series(1, 30) n").await;
+    sql(&database, &insert("other", "x")).await;
+    server.has("other", 1, "ready").await;
+    rows(&database, "doggedly.outbox", 20).await;
+    eventually("an age", async || {
+        !server
+            .raw("GET", "/metrics", "")
+            .await
+            .1
+            .contains("oldest_age_seconds{outbox=\"doggedly.outbox\"} 0.0\n")
+    })
+    .await;
+    sql(&database, "SELECT doggedly.cancel('full', '2'), doggedly.cancel('full', '20')").await;
+    server.has("full", 1, "cancelled").await;
+    let mut bodies = Vec::new();
+    eventually("the rest", async || {
+        bodies.extend(server.drain("full").await);
+        bodies.len() >= 28
+    })
+    .await;
+    assert_eq!(
+        bodies,
+        (1..=30).filter(|n| ![2, 20].contains(n)).map(|n| n.to_string()).collect::<Vec<_>>()
+    );
+}
+
+#[tokio::test]
+async fn a_cancel_takes_effect_only_if_it_commits_and_spares_later_rows() {
+    let postgres = Postgres::start().await;
+    let mut server = sweeping(&postgres.url(), "").await;
+    let (user, database) = (connect(&postgres.url()).await, connect(&postgres.url()).await);
+    let row = |body: &str, tag: &str, keys: &str| {
+        format!(
+            "INSERT INTO doggedly.outbox (queue, body, tag, dedup_key, order_key) VALUES ('q', '{body}', '{tag}', {keys});"
+        )
+    };
+    sql(&database, &row("swept", "job", "'d', NULL")).await;
+    server.has("q", 1, "ready").await;
+    sql(
+        &database,
+        &format!("SELECT doggedly.cancel('q', 'job'); {}", row("later", "job", "'d', NULL")),
+    )
+    .await;
+    rows(&database, "doggedly.outbox", 0).await;
+    assert_eq!(server.drain("q").await, ["later"]);
+
+    // While a cancel is open, its row stays with the later rows of its order key, and no other does.
+    server.stop().await;
+    sql(
+        &database,
+        &[
+            row("first", "job", "NULL, 'k'"),
+            row("second", "", "NULL, 'k'"),
+            row("free", "", "NULL, NULL"),
+        ]
+        .concat(),
+    )
+    .await;
+    sql(&user, "BEGIN; SELECT doggedly.cancel('q', 'job')").await;
+    server.start().await;
+    rows(&database, "doggedly.outbox", 2).await;
+    assert_eq!(server.drain("q").await, ["free"]);
+    sql(&user, "ROLLBACK").await;
+    rows(&database, "doggedly.outbox", 0).await;
+    assert_eq!(server.drain("q").await, ["first", "second"]);
+}

@@ -1,0 +1,110 @@
+use std::process::{Command, Stdio};
+
+use redis::{Commands, Connection};
+use serde_json::json;
+
+use crate::harness::*;
+
+async fn start_redis(server: &Server, port: u16, settings: &[&str]) -> (Process, Connection) {
+    let mut command = Command::new("redis-server");
+    command
+        .args([
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+            "--requirepass",
+            "hunter2",
+            "--save",
+            "",
+        ])
+        .args(settings);
+    let process = Process::spawn(command.current_dir(server.path("")).stdout(Stdio::null()));
+    (
+        process,
+        until("Redis", async || redis::Client::open(url(port)).unwrap().get_connection().ok())
+            .await,
+    )
+}
+
+fn url(port: u16) -> String {
+    format!("redis://:hunter2@127.0.0.1:{port}")
+}
+
+#[tokio::test]
+async fn in_a_pipeline_of_500_one_wrong_type_fails_alone() {
+    let (server, port) = (Server::with("").await, free_port());
+    let (_process, mut redis) = start_redis(&server, port, &[]).await;
+    redis.set::<_, _, ()>("jobs:bad", "text").unwrap();
+    let sink = json!({ "type": "redis", "url": url(port), "command": "zadd", "key": "jobs:{tag}" });
+    server
+        .put(
+            "q",
+            json!({ "sink": sink, "max_failures": 3, "retry": { "failed": { "base": "1ms" } } }),
+        )
+        .await;
+    let message = |number| json!({ "body": format!("{number}"), "tag": if number == 250 { "bad" } else { "good" }, "run_at": "2020-01-01T00:00:00Z" });
+    server.send("q", (0..500).map(message).collect()).await;
+    server.has("q", 1, "dead").await;
+
+    assert_eq!(
+        column(&server.get("q/messages?state=done&limit=1000").await["messages"], "deliveries"),
+        json!(vec![1; 499])
+    );
+    let dead = server.get("q/messages").await["messages"][0].take();
+    assert!(
+        dead["body"] == "250"
+            && dead["failures"] == 3
+            && text(&dead["last_error"]).starts_with("WRONGTYPE")
+    );
+    assert_eq!(redis.zcount("jobs:good", 1_577_836_800_000_u64, 1_577_836_800_000_u64), Ok(499));
+}
+
+#[tokio::test]
+async fn an_outage_or_a_server_out_of_memory_uses_up_no_failures() {
+    let (server, port) = (Server::with("").await, free_port());
+    let sink =
+        json!({ "type": "redis", "url": url(port), "command": "rpush", "key": "{queue}:{lane}" });
+    server.put("q", json!({ "sink": sink, "max_failures": 1, "retry": { "busy": { "base": "5ms", "max": "20ms" } } })).await;
+    for round in 1..=2 {
+        server.send("q", json!([{ "body_base64": "AP8=", "lane": "{tag}" }])).await;
+        eventually("an outage", async || server.get("q").await["sink"]["up"] == false).await;
+        let (_process, mut redis) = start_redis(&server, port, &["--maxmemory", "1"]).await;
+        eventually("OOM", async || {
+            server.get("q").await["sink"]["last_error"].to_string().contains("OOM")
+        })
+        .await;
+        redis::cmd("CONFIG").arg(&["SET", "maxmemory", "0"]).exec(&mut redis).unwrap();
+        server.has("q", round, "done").await;
+        assert_eq!(redis.lrange("q:{tag}", 0, -1), Ok(vec![vec![0_u8, 255]]));
+    }
+    assert!(!format!("{}{}", server.get("q").await, server.log()).contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_stream_entry_has_the_id_the_body_and_the_headers_and_goes_over_tls() {
+    let (mut server, port, tls_port) = (Server::new(""), free_port(), free_port());
+    make_certificates(&server.path("")).await;
+    let tls = [
+        "--tls-port",
+        &tls_port.to_string(),
+        "--tls-cert-file",
+        "server.crt",
+        "--tls-key-file",
+        "server.key",
+        "--tls-auth-clients",
+        "no",
+    ];
+    let (_process, mut redis) = start_redis(&server, port, &tls).await;
+    server.variables.push(("SSL_CERT_FILE".into(), server.path("ca.crt").display().to_string()));
+    server.start().await;
+    server.put("q", json!({ "sink": { "url": url(tls_port).replace("redis:", "rediss:"), "command": "xadd", "key": "stream" } })).await;
+    let id = server
+        .send("q", json!([{ "body": "x", "headers": { "kind": "paid", "body": "forged" } }]))
+        .await
+        .remove(0);
+    server.has("q", 1, "done").await;
+    let entries: Vec<(String, Vec<String>)> =
+        redis::cmd("XRANGE").arg(&["stream", "-", "+"]).query(&mut redis).unwrap();
+    assert_eq!(entries[0].1, ["id", &id, "body", "x", "kind", "paid"]);
+}

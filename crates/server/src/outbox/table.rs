@@ -1,0 +1,298 @@
+//! An outbox's table: its mapping checked against the database, and the statements that read it.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use doggedly_core::{KeyHash, Message};
+use doggedly_store::database::{Connection, describe};
+use doggedly_wire::limits::check_queue_name;
+use doggedly_wire::{self as wire, Base64, Body, Size, Timestamp};
+use serde_json::Value;
+use tokio_postgres::types::Type;
+
+use super::settings::{COLUMNS, Outbox, STANDARD_TABLE};
+use super::{OutboxError, Result, class, is_lasting};
+use crate::message;
+
+/// A pass reads no further rows once it has this much.
+const PASS_BYTES: usize = 16 << 20;
+
+#[derive(Debug)]
+pub(super) struct Table {
+    /// With its schema, and quoted where it must be.
+    pub(super) name: String,
+    pub(super) id: String,
+    queue: String,
+    read: String,
+    max_body: usize,
+}
+
+/// One row, as a message or as the reason why it can never be one.
+pub(super) struct Row {
+    pub(super) id: i64,
+    pub(super) message: Result<Addressed, String>,
+}
+
+pub(super) struct Addressed {
+    pub(super) queue: String,
+    pub(super) message: Message,
+    /// Tells it from a later row with its id.
+    pub(super) fingerprint: u64,
+}
+
+impl Table {
+    /// Checks each column's expression by itself, so that an error can name it.
+    pub(super) async fn check(
+        connection: &Connection,
+        outbox: &Outbox,
+        max_body: usize,
+    ) -> Result<Self> {
+        let qualified = "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = $1::regclass";
+        let found = connection.query_typed_one(qualified, &[(&outbox.table, Type::TEXT)]).await;
+        let name: String = found.map_err(|error| OutboxError::from(error).about("table"))?.get(0);
+
+        let mut cast = BTreeMap::new();
+        for (column, kind) in COLUMNS {
+            let expression =
+                format!("({})", outbox.columns.get(column).map_or("NULL", String::as_str));
+            // An id is not cast, which would keep its index from being used.
+            let kind = if column == "id" { "text" } else { kind };
+            let probe = format!(
+                "SELECT pg_typeof((SELECT {expression} FROM {name} WHERE {expression}::{kind} IS NULL LIMIT 0))::text"
+            );
+            let path = format!("columns.{column}");
+            let found: String = connection
+                .query_typed_one(&probe, &[])
+                .await
+                .map_err(|error| OutboxError::from(error).about(&path))?
+                .get(0);
+            match (column, found.as_str()) {
+                ("id", "bigint" | "integer" | "smallint") => drop(cast.insert(column, expression)),
+                ("id", _) => {
+                    return Err(OutboxError::Wrong(format!(
+                        "{path}: is {found}, and must be an integer that grows; add an identity column"
+                    )));
+                }
+                ("body", "bytea") => {
+                    return Err(OutboxError::Wrong(format!(
+                        "{path}: is bytea; map it as body_bytes"
+                    )));
+                }
+                _ => drop(cast.insert(column, format!("{expression}::{kind}"))),
+            }
+        }
+        let (id, queue) = (cast["id"].clone(), cast["queue"].clone());
+        let may_sweep = format!(
+            "EXPLAIN DELETE FROM {name} WHERE {id} IN (SELECT {id} FROM {name} FOR UPDATE)"
+        );
+        connection.batch_execute(&may_sweep).await.map_err(|error| {
+            OutboxError::from(error).about("it needs SELECT, UPDATE and DELETE")
+        })?;
+
+        let fields = cast
+            .iter()
+            .map(|(column, expression)| format!("{expression} AS {column}"))
+            .collect::<Vec<_>>()
+            .join(", ");
+        let micros = |time: &str| format!("(extract(epoch FROM {time}) * 1000000)::bigint");
+        // A body that is too large, or past what a pass takes, is measured and not sent.
+        let read = format!(
+            "SELECT id::bigint, later, bytes, queue, CASE WHEN NOT later AND bytes <= {max_body} THEN body END,
+                 CASE WHEN NOT later AND bytes <= {max_body} THEN body_bytes END, left(headers::text, 100000), left(lane, 257),
+                 left(order_key, 257), left(dedup_key, 257), left(tag, 257), {}, {}, weight, size, {}
+             FROM (SELECT *, sum(least(bytes, {max_body})) OVER (ORDER BY id) - bytes > {PASS_BYTES} AS later
+                 FROM (SELECT *, coalesce(octet_length(body), octet_length(body_bytes), 0) AS bytes
+                     FROM (SELECT {fields} FROM {name} WHERE {id} = ANY($1) OFFSET 0) AS mapped) AS measured) AS summed
+             ORDER BY 1",
+            micros("run_at"), micros("expires_at"), micros("coalesce(created_at, statement_timestamp())"),
+        );
+        Ok(Self { name, id, queue, read, max_body })
+    }
+
+    /// The first `limit` ids within `spans`, in one snapshot, each with whether this transaction has locked it.
+    /// It never waits for a user's lock.
+    pub(super) async fn lock(
+        &self,
+        connection: &Connection,
+        spans: &[RangeInclusive<i64>],
+        queue: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<(i64, bool)>> {
+        let Self { name, id, .. } = self;
+        let of_queue =
+            if queue.is_some() { format!("{} = $3", self.queue) } else { "$3 IS NULL".into() };
+        let statement = format!(
+            "SELECT doggedly_id, doggedly_locked IS NOT NULL
+             FROM (SELECT doggedly_id FROM unnest($1, $2) AS span (doggedly_low, doggedly_high), LATERAL (
+                     SELECT {id}::bigint AS doggedly_id FROM {name}
+                     WHERE {id} BETWEEN doggedly_low AND doggedly_high AND {of_queue} ORDER BY {id} LIMIT {limit}) AS found
+                 ORDER BY 1 LIMIT {limit}) AS seen
+             LEFT JOIN LATERAL (SELECT true AS doggedly_locked FROM {name} WHERE {id} = doggedly_id FOR UPDATE SKIP LOCKED) AS held ON true
+             ORDER BY 1"
+        );
+        let (lows, highs) = bounds(spans);
+        let rows = connection
+            .query_typed(
+                &statement,
+                &[(&lows, Type::INT8_ARRAY), (&highs, Type::INT8_ARRAY), (&queue, Type::TEXT)],
+            )
+            .await?;
+        Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+    }
+
+    /// The lowest id outside `spans` that is not of one of these queues. This scans from the start.
+    pub(super) async fn first_stray(
+        &self,
+        connection: &Connection,
+        spans: &[RangeInclusive<i64>],
+        queues: &[&str],
+    ) -> Result<Option<i64>> {
+        let Self { name, id, .. } = self;
+        let of_others = if queues.is_empty() {
+            "$3 IS NOT NULL".into()
+        } else {
+            format!("coalesce({} <> ALL($3), true)", self.queue)
+        };
+        let statement = format!(
+            "SELECT {id}::bigint FROM {name} WHERE {id} < $1[cardinality($1)] AND {of_others} AND NOT EXISTS (
+                 SELECT FROM unnest($1, $2) AS span (doggedly_low, doggedly_high) WHERE {id} BETWEEN doggedly_low AND doggedly_high)
+             ORDER BY {id} LIMIT 1"
+        );
+        let (lows, highs) = bounds(spans);
+        let rows = connection
+            .query_typed(
+                &statement,
+                &[
+                    (&lows, Type::INT8_ARRAY),
+                    (&highs, Type::INT8_ARRAY),
+                    (&queues, Type::TEXT_ARRAY),
+                ],
+            )
+            .await?;
+        Ok(rows.first().map(|row| row.get(0)))
+    }
+
+    /// Reads rows in order, as far as a pass takes, and returns the id of the first that it left. Where an
+    /// expression fails, the ids are halved until that row stands alone.
+    pub(super) async fn read(
+        &self,
+        connection: &Connection,
+        ids: &[i64],
+    ) -> Result<(Vec<Row>, Option<i64>)> {
+        let (mut rows, mut parts, mut bytes) = (Vec::new(), vec![ids], 0);
+        while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
+            if bytes > PASS_BYTES {
+                return Ok((rows, Some(part[0])));
+            }
+            let parameters = [(&part as _, Type::INT8_ARRAY)];
+            let (saved, found) = tokio::join!(biased; connection.batch_execute("SAVEPOINT reading"), connection.query_typed(&self.read, &parameters));
+            saved?;
+            connection
+                .batch_execute(if found.is_ok() {
+                    "RELEASE reading"
+                } else {
+                    "ROLLBACK TO reading; RELEASE reading"
+                })
+                .await?;
+            match found {
+                Ok(found) => {
+                    for row in found {
+                        if row.get(1) {
+                            return Ok((rows, Some(row.get(0))));
+                        }
+                        bytes += self.max_body.min(row.get::<_, i32>(2) as usize);
+                        rows.push(Row { id: row.get(0), message: self.message(&row) });
+                    }
+                }
+                // Class 42 is a column or a grant that has gone, which is no fault of any row.
+                Err(error) if !is_lasting(&error) || class(&error) == Some("42") => {
+                    return Err(error.into());
+                }
+                Err(error) if part.len() == 1 => rows.push(Row {
+                    id: part[0],
+                    message: Err(format!("a column's expression failed: {}", describe(&error))),
+                }),
+                Err(_) => parts.extend([&part[part.len() / 2..], &part[..part.len() / 2]]),
+            }
+        }
+        Ok((rows, None))
+    }
+
+    fn message(&self, row: &tokio_postgres::Row) -> Result<Addressed, String> {
+        let queue = row.get::<_, Option<String>>(3).unwrap_or_default();
+        check_queue_name(&queue).map_err(|cause| format!("queue: {cause}"))?;
+        message::check_body_length(row.get::<_, i32>(2) as usize, self.max_body)
+            .map_err(|error| error.message)?;
+        let time = |name: &str, index| {
+            let micros: Option<i64> = row.get(index);
+            micros
+                .map(Timestamp::from_microsecond)
+                .transpose()
+                .map_err(|_| format!("{name}: is out of range"))
+        };
+        let number = |index| row.get::<_, Option<i64>>(index);
+        let sent = wire::Message {
+            body: row.get::<_, Option<String>>(4).map(Body::Text),
+            body_base64: row.get::<_, Option<Vec<u8>>>(5).map(Base64),
+            headers: row.get::<_, Option<&str>>(6).map(headers).transpose()?,
+            lane: row.get(7),
+            order_key: row.get(8),
+            dedup_key: row.get(9),
+            tag: row.get(10),
+            run_at: time("run_at", 11)?,
+            expires_at: time("expires_at", 12)?,
+            weight: number(13)
+                .map(u32::try_from)
+                .transpose()
+                .map_err(|_| "weight: is out of range")?,
+            size: number(14)
+                .map(u64::try_from)
+                .transpose()
+                .map_err(|_| "size: is negative")?
+                .map(Size),
+            delay: None,
+        };
+        if sent.body.is_some() == sent.body_base64.is_some() {
+            return Err("body: exactly one of body and body_bytes must not be null".into());
+        }
+        let created_at = time("created_at", 15)?.unwrap_or_default();
+        // Another table's creation time may be an expression that differs from one reading to the next.
+        let stable_time = if self.name == STANDARD_TABLE { created_at.as_microsecond() } else { 0 };
+        let fingerprint = KeyHash::of_parts(&[&stable_time.to_le_bytes(), sent.bytes()]).prefix();
+        Ok(Addressed {
+            queue,
+            message: message::accept(sent, created_at, self.max_body)
+                .map_err(|error| error.message)?,
+            fingerprint,
+        })
+    }
+
+    pub(super) async fn delete(&self, connection: &Connection, ids: &[i64]) -> Result<()> {
+        if !ids.is_empty() {
+            connection
+                .query_typed(
+                    &format!("DELETE FROM {} WHERE {} = ANY($1)", self.name, self.id),
+                    &[(&ids, Type::INT8_ARRAY)],
+                )
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+fn bounds(spans: &[RangeInclusive<i64>]) -> (Vec<i64>, Vec<i64>) {
+    spans.iter().map(|span| (*span.start(), *span.end())).unzip()
+}
+
+/// A header that is null is left out, and one that is a number or a boolean stands for its text.
+fn headers(json: &str) -> Result<BTreeMap<String, String>, String> {
+    let headers: Option<BTreeMap<String, Value>> =
+        serde_json::from_str(json).map_err(|_| "headers: not a JSON object within the limit")?;
+    let present = headers.into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let texts = present.map(|(name, value)| match value {
+        Value::String(text) => Ok((name, text)),
+        Value::Array(_) | Value::Object(_) => Err(format!("headers.{name}: not text")),
+        scalar => Ok((name, scalar.to_string())),
+    });
+    texts.collect()
+}
