@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use doggedly_wire::{Page, QueuePage, Refusal};
+use doggedly_wire::{Node, Nodes, Page, QueuePage, Refusal};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::Serialize;
@@ -62,6 +62,14 @@ impl Client {
             self.request(Method::GET, &format!("/v1/queues?{}", query(page))).timeout(PATIENCE),
         )
         .await
+    }
+
+    /// The servers that share this one's store, and which queues each owns.
+    pub async fn nodes(&self) -> Result<Vec<Node>, Error> {
+        Ok(self
+            .json::<Nodes>(self.request(Method::GET, "/v1/nodes").timeout(PATIENCE))
+            .await?
+            .nodes)
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {

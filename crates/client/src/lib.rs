@@ -26,9 +26,9 @@ mod worker;
 pub use client::Client;
 pub use doggedly_wire::{
     ApiError, Attempt, Base64, Body, Claim, Code, Confirm, Confirmed, Counts, DeadReason, Delivery,
-    Extended, LaneInfo, LanePage, Message, Outcome, Page, QueueInfo, QueuePage, Record, RecordPage,
-    Report, Selection, Sent, Settled, SinkHealth, Size, Span, State, Timestamp, WaitReason,
-    Waiting, limits,
+    ExportPage, Extended, Import, LaneInfo, LanePage, Message, Node, Outcome, Page, QueueInfo,
+    QueuePage, Record, RecordPage, Report, Selection, Sent, Settled, SinkHealth, Size, Span, State,
+    Timestamp, WaitReason, Waiting, limits,
 };
 pub use error::Error;
 pub use queue::Queue;

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use doggedly_wire::limits::check_queue_name;
 use doggedly_wire::{
-    Affected, ApiError, Claim, Claimed, Code, Confirm, Confirmed, Delivery, Extend, Extended,
-    LanePage, Message, Page, QueueInfo, Record, RecordPage, Report, Results, Selection, Sent,
-    Settled,
+    Affected, ApiError, Claim, Claimed, Code, Confirm, Confirmed, Delivery, ExportPage, Extend,
+    Extended, Import, LanePage, Message, Page, QueueInfo, Record, RecordPage, Report, Results,
+    Selection, Sent, Settled,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder};
@@ -160,6 +160,18 @@ impl Queue {
     /// Cancels and deletes the selected messages, has the store destroy their remains, and counts them.
     pub async fn erase(&self, selection: &Selection) -> Result<u64, Error> {
         self.act("/erase", selection).await
+    }
+
+    /// A page of all that it holds, secrets included, from the start or from the last page's cursor.
+    pub async fn export(&self, cursor: Option<String>) -> Result<ExportPage, Error> {
+        let mut page = Page::default();
+        page.cursor = cursor;
+        self.get(&format!("/export?{}", query(&page))).await
+    }
+
+    /// Takes in items of an export, and counts the messages that were added. Repeating a call is harmless.
+    pub async fn import(&self, import: &Import) -> Result<u64, Error> {
+        Ok(self.call::<Affected>(Method::POST, "/import", import, Some(PATIENCE)).await?.count)
     }
 
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Error> {

@@ -75,6 +75,18 @@ impl Dedup {
         }
     }
 
+    /// The keys of ended messages from `start` on, oldest first.
+    pub(crate) fn ended_from(
+        &self,
+        start: Option<(Time, KeyHash)>,
+    ) -> impl Iterator<Item = (KeyHash, Ended)> {
+        start
+            .or(self.oldest())
+            .into_iter()
+            .flat_map(|start| self.by_time.iter_from(start))
+            .map(|(_, key)| (key, self.ended[&key]))
+    }
+
     /// The key whose message ended longest ago, and when that was.
     pub(crate) fn oldest(&self) -> Option<(Time, KeyHash)> {
         self.by_time.first()

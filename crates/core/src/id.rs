@@ -85,6 +85,16 @@ impl Ids {
         }
     }
 
+    /// A number from `next` on for a message that has its id already: if it can, one that continues the last run.
+    pub(crate) fn seq_for(&self, id: Id, next: Seq) -> Seq {
+        const LONGEST_SKIP: u64 = 1 << 20;
+        let last =
+            self.runs.last_key_value().map(|(_, run)| run).filter(|run| run.epoch == id.epoch);
+        last.map(|run| id.counter.wrapping_add(run.shift))
+            .filter(|seq| (next..next + LONGEST_SKIP).contains(seq))
+            .unwrap_or(next)
+    }
+
     /// The id of a message that was added.
     pub(crate) fn id(&self, seq: Seq) -> Id {
         let (_, run) = self.runs.range(..=seq).next_back().expect("every message is in a run");

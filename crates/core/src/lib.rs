@@ -35,8 +35,8 @@ pub use message::{Content, Form, KeyHash, Keys, Message, Terms};
 pub use policy::{Policy, PolicyError};
 pub use progress::{End, Ending, Lease, Progress, Streak};
 pub use queue::{
-    Action, Admitted, Claim, Event, Figures, Granted, Loader, Queue, Refused, Selected, Selector,
-    Target, View,
+    Action, Admitted, Claim, EndedKey, Event, Figures, Granted, Loader, Queue, Refused, Selected,
+    Selector, Target, View,
 };
 pub use retry::Verdict;
 pub use time::Time;

@@ -64,7 +64,8 @@ pub struct Content {
 }
 
 /// The form in which a body was sent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Form {
     /// A JSON string; the body is UTF-8.
     #[default]

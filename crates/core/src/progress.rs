@@ -1,14 +1,15 @@
-//! The part of a message that changes.
+//! The part of a message that changes. Its JSON is part of the export format.
 
 use std::sync::Arc;
 
 use doggedly_wire::{DeadReason, Outcome, State};
+use serde::{Deserialize, Serialize};
 
 use crate::Time;
 
 /// All that has happened to a message and bears on its scheduling. A message to which nothing has
 /// happened yet has none, in memory or in the store.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     /// When it is next due, or last was.
     pub due: Time,
@@ -37,7 +38,7 @@ pub struct Progress {
 }
 
 /// One outcome, so many times in a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Streak {
     /// The outcome.
     pub outcome: Outcome,
@@ -46,7 +47,7 @@ pub struct Streak {
 }
 
 /// A holder's time with a message.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
     /// What the receipt must show.
     pub token: u64,
@@ -59,7 +60,7 @@ pub struct Lease {
 }
 
 /// How and when a message ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ending {
     /// How.
     pub end: End,
@@ -68,7 +69,8 @@ pub struct Ending {
 }
 
 /// The ways in which a message ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum End {
     /// It was delivered.
     Done,
@@ -96,6 +98,11 @@ impl Progress {
     /// How it ended.
     pub fn end(&self) -> Option<End> {
         self.ending.map(|ending| ending.end)
+    }
+
+    /// Whether a scheduler could have left it so. One that comes from outside is asked this first.
+    pub fn is_coherent(&self) -> bool {
+        self.end() != Some(End::Erased) && (self.ending.is_none() || self.started_at.is_none())
     }
 
     pub(crate) fn finish(&mut self, end: End, at: Time) {

@@ -3,7 +3,19 @@ use std::ops::Add;
 use doggedly_wire::{Span, Timestamp};
 
 /// A point on the scheduler's time line, in milliseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+#[serde(from = "Timestamp", into = "Timestamp")]
 pub struct Time(u64);
 
 impl Time {
@@ -47,5 +59,17 @@ impl Add<Span> for Time {
 
     fn add(self, span: Span) -> Self {
         Self::from_millis(self.0 + span.millis())
+    }
+}
+
+impl From<Timestamp> for Time {
+    fn from(timestamp: Timestamp) -> Self {
+        Self::floor(timestamp)
+    }
+}
+
+impl From<Time> for Timestamp {
+    fn from(time: Time) -> Self {
+        time.timestamp()
     }
 }

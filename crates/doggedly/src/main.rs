@@ -11,6 +11,7 @@ mod send;
 mod serve;
 mod signals;
 mod storage;
+mod transfer;
 mod why;
 mod work;
 
@@ -65,6 +66,12 @@ enum Command {
     Replay(act::Act),
     /// Delete messages, and destroy what remains of them on disk
     Erase(act::Act),
+    /// Show which node owns which queues
+    Nodes,
+    /// Print everything as JSON Lines: the backup, and the way between stores
+    Export,
+    /// Take in an export
+    Import(transfer::ImportFile),
     /// Look after the embedded log, with the server stopped
     #[command(subcommand)]
     Storage(storage::StorageCommand),
@@ -96,6 +103,9 @@ impl Command {
             Self::Retry(act) => act.run(remote, Action::Retry).await,
             Self::Replay(act) => act.run(remote, Action::Replay).await,
             Self::Erase(act) => act.run(remote, Action::Erase).await,
+            Self::Nodes => queues::nodes(remote).await,
+            Self::Export => transfer::export(remote).await,
+            Self::Import(import) => import.run(remote).await,
             Self::Storage(command) => command.run(remote.json),
             Self::Outbox(command) => command.run(remote.json).await,
             Self::Check(check) => check.run().await,

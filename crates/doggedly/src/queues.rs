@@ -1,8 +1,8 @@
-//! `queues` and `queue`.
+//! `queues`, `queue` and `nodes`.
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use doggedly_client::{Page, QueueInfo, QueuePage, limits};
+use doggedly_client::{Client, Page, QueueInfo, QueuePage, limits};
 use serde_json::{Value, json};
 
 use crate::options::Remote;
@@ -112,17 +112,42 @@ impl Set {
     }
 }
 
-pub(crate) async fn list(remote: &Remote) -> Result<()> {
-    let (client, mut queues) = (remote.client()?, Vec::new());
+pub(crate) async fn all(client: &Client) -> Result<Vec<QueueInfo>> {
+    let mut queues = Vec::new();
     let mut page = Page { cursor: None, limit: Some(limits::ENTRIES as u32) };
     loop {
         let found = client.queues(&page).await?;
         queues.extend(found.queues);
         page.cursor = found.cursor;
         if page.cursor.is_none() {
-            break;
+            return Ok(queues);
         }
     }
+}
+
+pub(crate) async fn nodes(remote: &Remote) -> Result<()> {
+    output::either(
+        remote.json,
+        &doggedly_wire::Nodes { nodes: remote.client()?.nodes().await? },
+        |all| {
+            let rows = all.nodes.iter().map(|node| {
+                let lease = node.lease_expires_at.map_or("-".into(), output::relative);
+                let status = if node.leaving { "leaving" } else { "serving" };
+                vec![
+                    node.address.clone(),
+                    status.into(),
+                    lease,
+                    node.queues.len().to_string(),
+                    output::excerpt(&node.queues.join(" "), 200),
+                ]
+            });
+            output::headed("NODE STATUS LEASE_ENDS QUEUES NAMES", rows)
+        },
+    )
+}
+
+pub(crate) async fn list(remote: &Remote) -> Result<()> {
+    let queues = all(&remote.client()?).await?;
     output::either(remote.json, &QueuePage { queues, cursor: None }, |page| {
         if page.queues.is_empty() {
             return output::say("no queues yet; `doggedly send QUEUE BODY` makes one");

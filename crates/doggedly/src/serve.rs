@@ -28,6 +28,12 @@ pub(crate) struct Serve {
     /// A config file; SIGHUP reloads its policies and tokens
     #[arg(long, env = "DOGGEDLY_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Keep queues in this database, as postgres://…, in place of the embedded log
+    #[arg(long, env = "DOGGEDLY_STORE", hide_env_values = true, value_name = "URL")]
+    store: Option<String>,
+    /// Where other nodes reach this one [default: the address listened on]
+    #[arg(long, env = "DOGGEDLY_ADVERTISE", value_name = "URL")]
+    advertise: Option<String>,
     /// Install and sweep the standard outbox in this database, as postgres://…
     #[arg(long, env = "DOGGEDLY_OUTBOX", hide_env_values = true, value_name = "URL")]
     outbox: Option<String>,
@@ -63,8 +69,29 @@ enum LogFormat {
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         self.start_logging();
-        let Self { listen, data, config, outbox, max_body, auto_create, no_auth, .. } = self;
-        let overrides = Overrides { config, listen, data, outbox, max_body, auto_create, no_auth };
+        let Self {
+            listen,
+            data,
+            config,
+            store,
+            advertise,
+            outbox,
+            max_body,
+            auto_create,
+            no_auth,
+            ..
+        } = self;
+        let overrides = Overrides {
+            config,
+            listen,
+            data,
+            store,
+            advertise,
+            outbox,
+            max_body,
+            auto_create,
+            no_auth,
+        };
         // Each connection takes a file, and the usual soft limit is 1,024.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });

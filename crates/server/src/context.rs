@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::clock::Clock;
+use crate::cluster::Cluster;
 use crate::config::{Policies, Tokens};
 use crate::error::Result;
 use crate::metrics::Metrics;
@@ -15,6 +16,10 @@ use crate::sink::Outlets;
 #[derive(Debug)]
 pub(crate) struct Context {
     pub(crate) store: Arc<dyn Store>,
+    /// Set if other nodes may share the store.
+    pub(crate) cluster: Option<Cluster>,
+    /// Where others reach this server.
+    pub(crate) address: String,
     pub(crate) clock: Clock,
     pub(crate) max_body: usize,
     pub(crate) auto_create: bool,

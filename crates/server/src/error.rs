@@ -7,13 +7,34 @@ use doggedly_wire::{ApiError, Code};
 pub(crate) struct Error {
     pub(crate) code: Code,
     pub(crate) message: String,
+    /// Set if the request has had no effect, because its queue is not served here.
+    pub(crate) misplaced: Option<Misplaced>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Misplaced {
+    /// The node at this address owns it.
+    At(String),
+    /// It is between two owners, or two loads.
+    Moving,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), misplaced: None }
+    }
+
+    pub(crate) fn moving(self) -> Self {
+        Self { misplaced: Some(Misplaced::Moving), ..self }
+    }
+
+    pub(crate) fn elsewhere(owner: String) -> Self {
+        Self {
+            misplaced: Some(Misplaced::At(owner)),
+            ..Self::unavailable("another node owns the queue")
+        }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {

@@ -4,6 +4,7 @@
 
 mod api;
 mod clock;
+mod cluster;
 mod config;
 mod context;
 mod error;
@@ -14,6 +15,7 @@ mod outbox;
 mod queue;
 mod server;
 mod sink;
+mod transfer;
 
 pub use config::{Config, ConfigError, Overrides, read_key};
 pub use outbox::{OUTBOX_SQL, OutboxError, install_outbox, replay_outbox};

@@ -149,7 +149,7 @@ macro_rules! with_message {
         let size = Some(Size(terms.size));
         let (body, body_base64) = body(content.body, content.form);
         $shape {
-            id: terms.id.to_string(),
+
             body,
             body_base64,
             headers: (!content.headers.is_empty()).then(|| content.headers.into_iter().collect()),
@@ -166,10 +166,16 @@ macro_rules! with_message {
     }};
 }
 
+pub(crate) fn as_sent(message: Message) -> wire::Message {
+    use wire::Message as Sent;
+    with_message!(message, Sent { delay: None })
+}
+
 pub(crate) fn delivery(granted: &Granted, message: Message) -> Delivery {
     with_message!(
         message,
         Delivery {
+            id: granted.receipt.id.to_string(),
             receipt: granted.receipt.to_string(),
             deliveries: granted.deliveries,
             failures: granted.failures,
@@ -184,6 +190,7 @@ pub(crate) fn record(view: View, message: Message, history: History) -> Record {
     with_message!(
         message,
         Record {
+            id: view.id.to_string(),
             state: view.state,
             deliveries: progress.deliveries,
             failures: progress.failures,

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_log::Folder;
-use doggedly_store::{Embedded, Store};
+use doggedly_store::database::Database;
+use doggedly_store::{Embedded, Postgres, Store};
 use doggedly_wire::Timestamp;
 use futures_util::future::try_join_all;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 
 use crate::clock::Clock;
+use crate::cluster::{self, Cluster};
 use crate::config::Config;
 use crate::context::Context;
 use crate::metrics::Metrics;
@@ -53,20 +55,43 @@ impl Server {
         let addresses: Vec<_> =
             tokio::net::lookup_host(&config.listen).await.map_err(cannot_listen)?.collect();
         addresses.iter().try_for_each(|&address| check_exposure(&config, address))?;
-        if !config.outboxes.is_empty() && !config.data_is_chosen {
+        if !config.outboxes.is_empty() && !config.data_is_chosen && config.store.is_none() {
             return Err(because(
-                "an outbox moves rows out of your database, so say where they are kept from then on: give --data a folder that lasts",
+                "an outbox moves rows out of your database, so say where they are kept from then on: give --data a folder that lasts, or --store",
             ));
         }
-        let store = open_store(&config).await?;
+        let embedded = if config.store.is_none() { Some(open_log(&config).await?) } else { None };
         let listener = TcpListener::bind(&*addresses).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
+
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{address}");
+        let advertised = config
+            .advertise
+            .clone()
+            .unwrap_or_else(|| format!("{scheme}://{}", reachable(address, config.store.as_ref())));
+        let (store, cluster, now) = match (embedded, config.store) {
+            (Some(embedded), _) => (embedded, None, Timestamp::now()),
+            (None, database) => {
+                let (database, lease) = (
+                    database.expect("without a log there is a database"),
+                    config.cluster_lease.duration(),
+                );
+                let store = Arc::new(
+                    Postgres::join(database, advertised.clone(), lease).await.map_err(because)?,
+                );
+                let now = store.now().await.map_err(because)?;
+                (store.clone() as Arc<dyn Store>, Some(Cluster::new(store, lease)), now)
+            }
+        };
 
         let guard = Guard::new(address);
         guard.allow(config.sinks.allow.as_deref(), !config.tokens.is_empty());
         let context = Arc::new(Context {
             store,
-            clock: Clock::starting_at(Timestamp::now()),
+            cluster,
+            address: advertised,
+            clock: Clock::starting_at(now),
             max_body: config.max_body,
             auto_create: config.auto_create,
             policies: RwLock::new(config.policies),
@@ -88,7 +113,7 @@ impl Server {
         registry.load_all().await.map_err(because)?;
         sweepers.into_iter().for_each(|sweeper| drop(context.under_way.spawn(sweeper.run())));
 
-        let url = format!("{}://{address}", if config.tls.is_some() { "https" } else { "http" });
+        context.under_way.spawn(cluster::tend(registry.clone()));
         context.under_way.spawn(crate::api::serve(listener, config.tls, registry.clone()));
         Ok(Self { url, address, registry })
     }
@@ -133,7 +158,18 @@ fn check_exposure(config: &Config, address: SocketAddr) -> Result<(), StartError
     )))
 }
 
-async fn open_store(config: &Config) -> Result<Arc<dyn Store>, StartError> {
+/// The address listened on. Where that is "any", the one by which this machine reaches the database:
+/// connecting a UDP socket finds it, and sends nothing.
+fn reachable(listening: SocketAddr, database: Option<&Database>) -> SocketAddr {
+    let towards_database = || {
+        let socket = std::net::UdpSocket::bind((listening.ip(), 0)).ok()?;
+        socket.connect(database?.address()?).and_then(|()| socket.local_addr()).ok()
+    };
+    let own = if listening.ip().is_unspecified() { towards_database() } else { None };
+    own.map_or(listening, |own| SocketAddr::new(own.ip().to_canonical(), listening.port()))
+}
+
+async fn open_log(config: &Config) -> Result<Arc<dyn Store>, StartError> {
     let (data, options) = (config.data.clone(), config.storage.clone());
     let open = move || Embedded::open(Arc::new(Folder::create(&data)?), options);
     Ok(Arc::new(tokio::task::spawn_blocking(open).await.map_err(because)?.map_err(because)?))

@@ -4,6 +4,8 @@
 
 pub mod database;
 mod embedded;
+mod encoding;
+mod postgres;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -13,20 +15,17 @@ use doggedly_core::{Change, Loader, Message, Seq};
 pub use doggedly_log::Need;
 use doggedly_wire::Attempt;
 pub use embedded::{Embedded, QueueSummary, mend_salvaged};
+pub use postgres::{NodeRow, Postgres};
 
 /// All queues.
 #[async_trait]
 pub trait Store: Debug + Send + Sync {
-    /// The names of all queues.
+    /// The names of all queues, in order.
     async fn queues(&self) -> Result<Vec<String>, Error>;
 
     /// Takes a queue for the caller alone, creating it first if need be and `create` is set. The
     /// caller opens a queue again only once it has given up the [`QueueStore`] that it had.
-    async fn open(
-        &self,
-        name: &str,
-        create: bool,
-    ) -> Result<Option<(Arc<dyn QueueStore>, Settings)>, Error>;
+    async fn open(&self, name: &str, create: bool) -> Result<Opened, Error>;
 
     /// Why a commit of this need would be refused now. Asking first spares a queue being loaded again.
     fn refusal(&self, need: Need) -> Option<Error>;
@@ -36,6 +35,17 @@ pub trait Store: Debug + Send + Sync {
 
     /// Shuts it down cleanly.
     async fn close(&self) -> Result<(), Error>;
+}
+
+/// Where a queue is.
+#[derive(Debug)]
+pub enum Opened {
+    /// It is the caller's.
+    Here(Arc<dyn QueueStore>, Settings),
+    /// The node at this address owns it.
+    Elsewhere(String),
+    /// There is no such queue.
+    Missing,
 }
 
 /// One queue, for its owner. The owner waits for each commit before it begins the next.
@@ -58,6 +68,11 @@ pub trait QueueStore: Debug + Send + Sync {
 
     /// Deletes the queue with all that is in it.
     async fn delete(&self) -> Result<(), Error>;
+
+    /// Whether it is certain that no other node has taken the queue over. Nothing is answered otherwise.
+    fn is_held(&self) -> bool {
+        true
+    }
 }
 
 /// What is kept of a queue beside its messages.

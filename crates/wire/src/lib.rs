@@ -7,6 +7,7 @@
 mod declare;
 
 mod body;
+mod cluster;
 mod error;
 pub mod limits;
 mod messages;
@@ -17,6 +18,7 @@ mod words;
 mod work;
 
 pub use body::{Base64, Body};
+pub use cluster::{ExportPage, Import, Node, Nodes};
 pub use error::{ApiError, Code, Entry, Refusal, Results};
 pub use jiff::Timestamp;
 pub use messages::{Attempt, Delivery, Message, Record, RecordPage, Sent, Waiting};

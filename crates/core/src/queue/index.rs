@@ -106,13 +106,13 @@ impl Queue {
     }
 
     /// A message's order key, and who holds it.
-    fn key_holder(&self, seq: Seq) -> Option<(KeyHash, Option<Seq>)> {
+    pub(super) fn key_holder(&self, seq: Seq) -> Option<(KeyHash, Option<Seq>)> {
         let key = self.slot(seq).keys().order?;
         Some((key, self.order.holder(key)))
     }
 
     /// Blocks the old holder of a key and frees the new one, if a change to `changed` made them differ.
-    fn pass_key_on(&mut self, before: Option<(KeyHash, Option<Seq>)>, changed: Seq) {
+    pub(super) fn pass_key_on(&mut self, before: Option<(KeyHash, Option<Seq>)>, changed: Seq) {
         let Some((key, old)) = before else { return };
         let new = self.order.holder(key);
         for seq in [old, new].into_iter().flatten().filter(|&seq| old != new && seq != changed) {

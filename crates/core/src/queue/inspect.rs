@@ -38,6 +38,8 @@ pub struct View {
     pub state: State,
     /// What has happened to it.
     pub progress: Progress,
+    /// Whether anything has.
+    pub has_progress: bool,
     /// What it waits for, unless it is leased or has ended.
     pub waiting: Option<Waiting>,
     /// An upper bound on its length in a reply, history aside.
@@ -108,6 +110,7 @@ impl Queue {
             id: self.ids.id(seq),
             state: slot.state,
             progress: slot.progress.as_deref().cloned().unwrap_or_else(|| slot.initial_progress()),
+            has_progress: slot.progress.is_some(),
             waiting: self.waiting(seq),
             reply_bytes: slot.reply_bytes,
         })

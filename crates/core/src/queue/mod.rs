@@ -14,6 +14,7 @@ mod select;
 mod send;
 mod settle;
 mod timers;
+mod transfer;
 
 use std::collections::BTreeMap;
 
@@ -27,6 +28,7 @@ pub use self::load::Loader;
 pub use self::select::{Selected, Selector};
 pub use self::send::Admitted;
 pub use self::settle::Target;
+pub use self::transfer::EndedKey;
 use crate::ages::Ages;
 use crate::breaker::Breaker;
 use crate::change::Changes;

@@ -4,6 +4,8 @@
 
 mod access;
 mod bad_input;
+mod chaos;
+mod cluster;
 mod commands;
 mod config;
 mod disk;
@@ -17,4 +19,6 @@ mod redis_sink;
 mod restarts;
 mod sink_outcomes;
 mod storage;
+mod stores;
+mod transfer;
 mod working;

@@ -15,12 +15,12 @@ async fn a_kill_at_any_step_of_a_pass_doubles_and_loses_nothing() {
         sweeping(&Postgres::url_at(proxy.port), "timeout = '2s'\n[queues.q]\ndedup_window = 0")
             .await;
     let steps = [
-        ("SAVEPOINT reading", false),
-        ("pg_current_xact_id", true),
-        ("DELETE", false),
-        ("DELETE", true),
-        ("DELETE|COMMIT", false),
-        ("DELETE|COMMIT", true),
+        ("SAVEPOINT reading", Lands::Never),
+        ("pg_current_xact_id", Lands::AtOnce),
+        ("DELETE", Lands::Never),
+        ("DELETE", Lands::AtOnce),
+        ("DELETE|COMMIT", Lands::Never),
+        ("DELETE|COMMIT", Lands::AtOnce),
     ];
     for (step, lands) in steps {
         proxy.swallow_from(step, lands);
@@ -30,7 +30,7 @@ async fn a_kill_at_any_step_of_a_pass_doubles_and_loses_nothing() {
         proxy.heal();
         server.start().await;
         rows(&database, "doggedly.outbox", 0).await;
-        assert_eq!(server.drain("q").await, [step, step], "{step}, landing: {lands}");
+        assert_eq!(server.drain("q").await, [step, step], "{step}, landing: {lands:?}");
     }
 }
 
@@ -43,13 +43,13 @@ async fn a_dump_and_restore_doubles_no_row_and_restarted_ids_lose_none() {
         sweeping(&Postgres::url_at(proxy.port), &format!("timeout = '2s'\n{MAPPED}")).await;
 
     // The delete commits and the server never hears of it. Then the very same row is inserted again.
-    for lands in [true, false] {
+    for lands in [Lands::AtOnce, Lands::Never] {
         proxy.swallow_from("DELETE|COMMIT", lands);
         sql(&database, "INSERT INTO plain (body) VALUES ('same')").await;
         proxy.springs().await;
         server.process = None;
         proxy.heal();
-        if lands {
+        if lands == Lands::AtOnce {
             sql(
                 &database,
                 "TRUNCATE plain RESTART IDENTITY; INSERT INTO plain (body) VALUES ('same')",
@@ -91,7 +91,7 @@ async fn a_frozen_or_cut_off_server_keeps_no_lock_and_resumes_unaided_also_throu
     for port in [postgres.port, pooler] {
         let (proxy, database) = (Proxy::to(port).await, connect(&postgres.url()).await);
         let server = sweeping(&Postgres::url_at(proxy.port), "timeout = '1s'").await;
-        proxy.swallow_from("DELETE", true);
+        proxy.swallow_from("DELETE", Lands::AtOnce);
         sql(&database, &insert("q", "once")).await;
         proxy.springs().await;
         server.signal(Signal::STOP);

@@ -3,7 +3,7 @@
 use axum::extract::Path;
 use doggedly_core::{Action, Selector};
 use doggedly_store::Need;
-use doggedly_wire::limits::entries;
+use doggedly_wire::limits::{REQUEST_BYTES, entries};
 use doggedly_wire::{
     Affected, Code, Message, Record, RecordPage, Results, Selection, Sent, State, Timestamp,
 };
@@ -106,8 +106,12 @@ pub(super) async fn list(
         selector.only(|found| state.is_some() || !matches!(found, State::Done | State::Cancelled));
     let start = cursor.map_or(Ok(0), |cursor| cursor.parse().map_err(|_| bad_cursor()))?;
     let limit = page_length(limit)?;
-    let (messages, next) = call.queue().await?.list(selector, start, limit).await?;
-    Ok(Json(RecordPage { messages, cursor: next.map(|next| next.to_string()) }))
+    let queue = call.queue().await?;
+    let (views, next) = queue.page(selector, start, limit, REQUEST_BYTES).await?;
+    Ok(Json(RecordPage {
+        messages: queue.records(views).await?,
+        cursor: next.map(|next| next.to_string()),
+    }))
 }
 
 pub(super) async fn show(

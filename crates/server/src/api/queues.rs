@@ -1,5 +1,7 @@
 //! Routes for queues and their policies.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use doggedly_store::Need;
@@ -11,12 +13,29 @@ use serde_json::Value;
 use super::access::{Administering, Caller, Reading};
 use super::reply::{Empty, Json};
 use super::request::{Payload, Query, bad_cursor, page_length};
+use crate::cluster::Errand;
 use crate::config::{Object, Resolved, Scope, unmask};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::queue::Registry;
 
 /// A policy is read into a tree of values, which takes many times its length.
 const POLICY_BYTES: usize = 1 << 20;
+
+/// In a cluster, each queue of a list may take a connection to another node.
+const QUEUES_AT_ONCE: usize = 50;
+
+#[derive(Clone, serde::Serialize, Deserialize)]
+pub(super) struct Describe;
+
+impl Errand for Describe {
+    type Output = QueueInfo;
+    const NAME: &str = "describe";
+
+    async fn run_here(self, registry: &Arc<Registry>, queue: &str) -> Result<QueueInfo> {
+        registry.get(queue, false).await?.run(|live| Ok(live.info())).await
+    }
+}
 
 pub(super) async fn list(caller: Caller, Query(page): Query<Page>) -> Result<Json<QueuePage>> {
     caller.require(Scope::Read)?;
@@ -28,10 +47,10 @@ pub(super) async fn list(caller: Caller, Query(page): Query<Page>) -> Result<Jso
     let cursor = (names.len() > limit).then(|| names[limit - 1].clone());
     names.truncate(limit);
 
-    let info = async |name: &String| {
-        caller.registry.get(name, false).await?.run(|live| Ok(live.info())).await
-    };
-    let mut queues = join_all(names.iter().map(info)).await;
+    let mut queues = Vec::new();
+    for some in names.chunks(QUEUES_AT_ONCE) {
+        queues.extend(join_all(some.iter().map(|name| Describe.run(&caller.registry, name))).await);
+    }
     queues.retain(|queue| !queue.as_ref().is_err_and(|error| error.code == Code::NotFound));
     Ok(Json(QueuePage { queues: queues.into_iter().collect::<Result<_>>()?, cursor }))
 }

@@ -66,7 +66,13 @@ impl IntoResponse for Error {
             Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, retry),
             Code::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, retry),
         };
-        (status, header.map(|header| [header]), Json(Refusal { error: shortened(self).into() }))
+        let misplaced = self.misplaced.is_some().then(|| axum::Extension(self.clone()));
+        (
+            status,
+            header.map(|header| [header]),
+            misplaced,
+            Json(Refusal { error: shortened(self).into() }),
+        )
             .into_response()
     }
 }

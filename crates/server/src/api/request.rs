@@ -81,6 +81,11 @@ impl Payload {
         }
     }
 
+    /// The bytes, and what must be held for as long as they are.
+    pub(super) fn into_parts(self) -> (bytes::Bytes, Vec<OwnedSemaphorePermit>) {
+        (self.bytes.into(), self.memory)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.bytes.len()
     }

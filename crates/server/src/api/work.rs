@@ -17,6 +17,8 @@ use crate::error::{Error, Result};
 use crate::message;
 use crate::queue::QueueHandle;
 
+const LOOK_AGAIN_AFTER: std::time::Duration = std::time::Duration::from_millis(200);
+
 pub(super) async fn claim(call: Working, payload: Payload) -> Result<Json<Claimed>> {
     let (mut claim, wait) = checked_claim(payload.json()?)?;
     drop(payload);
@@ -80,10 +82,20 @@ async fn queue_by(call: &Working, deadline: Instant) -> Result<Option<QueueHandl
             Err(error) if error.code == Code::NotFound && call.context().auto_create => {}
             queue => return queue.map(Some),
         }
-        if !matches!(
-            call.context().stopping.run_until_cancelled(timeout_at(deadline, opened)).await,
-            Some(Ok(()))
-        ) {
+        // Another node may create it, and tell nobody here.
+        let look_again = call
+            .context()
+            .cluster
+            .as_ref()
+            .map_or(deadline, |_| deadline.min(Instant::now() + LOOK_AGAIN_AFTER));
+        if call
+            .context()
+            .stopping
+            .run_until_cancelled(timeout_at(look_again, opened))
+            .await
+            .is_none()
+            || deadline <= Instant::now()
+        {
             return Ok(None);
         }
     }

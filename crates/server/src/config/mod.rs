@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use doggedly_log::{Cipher, Compression, MasterKey};
-use doggedly_wire::{Size, limits};
+use doggedly_store::database::Database;
+use doggedly_wire::{Size, Span, limits};
 use ipnet::IpNet;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -37,6 +38,8 @@ pub struct Overrides {
     pub config: Option<PathBuf>,
     pub listen: Option<String>,
     pub data: Option<PathBuf>,
+    pub store: Option<String>,
+    pub advertise: Option<String>,
     pub outbox: Option<String>,
     pub max_body: Option<Size>,
     pub auto_create: Option<bool>,
@@ -52,6 +55,10 @@ pub struct Config {
     pub storage: doggedly_log::Options,
     /// Whether `data` was given, and is not just the default.
     pub(crate) data_is_chosen: bool,
+    /// The database that takes the embedded log's place.
+    pub(crate) store: Option<Database>,
+    pub(crate) cluster_lease: Span,
+    pub(crate) advertise: Option<String>,
     pub(crate) outboxes: Vec<Outbox>,
     pub(crate) listen: String,
     pub(crate) no_auth: bool,
@@ -71,6 +78,8 @@ struct File {
     data: Option<PathBuf>,
     max_body: Option<Size>,
     auto_create: Option<bool>,
+    store: Option<String>,
+    cluster: ClusterSection,
     storage: StorageSection,
     tls: Option<TlsSection>,
     tokens: Vec<tokens::Section>,
@@ -89,6 +98,13 @@ struct StorageSection {
     cipher: Cipher,
     key_file: Option<PathBuf>,
     old_key_files: Vec<PathBuf>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ClusterSection {
+    lease: Option<Span>,
+    advertise: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -157,7 +173,38 @@ impl Config {
             ));
         }
         let data = overrides.data.clone().or(file.data.map(|data| folder.join(data)));
+        let store = overrides
+            .store
+            .as_ref()
+            .or(file.store.as_ref())
+            .map(|url| Database::new(url))
+            .transpose()
+            .map_err(|cause| format!("store: {cause}"))?;
+        if store.is_some()
+            && (file.storage.cipher != Cipher::None
+                || file.storage.compression != Compression::None)
+        {
+            return Err("storage: cipher and compression are for the embedded log, and would do nothing with a PostgreSQL store".into());
+        }
+        let cluster_lease = file.cluster.lease.unwrap_or(Span::from_secs(10));
+        if !(Span::from_millis(500)..=Span::from_secs(3600)).contains(&cluster_lease) {
+            return Err(format!("cluster.lease: {cluster_lease} is not between 500ms and 1h"));
+        }
+        let advertise = overrides
+            .advertise
+            .clone()
+            .or(file.cluster.advertise)
+            .map(|url| url.trim_end_matches('/').to_string());
+        if advertise.as_ref().is_some_and(|url| {
+            !url.parse::<http::Uri>()
+                .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")))
+        }) {
+            return Err("cluster.advertise: not a URL such as \"http://node-1:7733\"".into());
+        }
         Ok(Self {
+            store,
+            cluster_lease,
+            advertise,
             data_is_chosen: data.is_some(),
             outboxes: Outbox::all(file.outboxes, overrides.outbox.as_deref())?,
             data: data.unwrap_or_else(|| "doggedly-data".into()),

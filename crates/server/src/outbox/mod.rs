@@ -14,6 +14,7 @@ mod table;
 use doggedly_store::database::describe;
 
 pub use self::install::{OUTBOX_SQL, install_outbox, replay_outbox};
+pub(crate) use self::relay::{CancelTag, Relay, Release};
 pub(crate) use self::settings::{Outbox, Section};
 pub(crate) use self::sweeper::{Sweeper, check};
 

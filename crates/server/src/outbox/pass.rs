@@ -4,21 +4,23 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use doggedly_core::{Action, KeyHash};
-use doggedly_store::Need;
+use doggedly_core::KeyHash;
 use doggedly_store::database::{Connection, begin};
-use doggedly_wire::{Code, Selection, Timestamp};
+use doggedly_wire::limits::check_queue_name;
+use doggedly_wire::{Code, Timestamp};
 use futures_util::future::try_join_all;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::cursor::Reading;
-use super::relay::{Mark, Relay, Relayed};
+use super::relay::{CancelTag, Mark, Relay, Relayed};
 use super::table::{Addressed, Table};
 use super::{Outbox, OutboxError, Result, dead};
+use crate::cluster::Errand;
 use crate::metrics::OutboxMeters;
 use crate::queue::Registry;
+use crate::transfer::Travelling;
 
 const CANCELS_PER_PASS: usize = 200;
 
@@ -200,15 +202,18 @@ impl Pass<'_> {
         let markers = self.connection.query_typed(&select, &[]).await?;
         let (mut applied, mut uncancelled) = (Vec::<i64>::new(), HashSet::new());
         for marker in &markers {
-            let selection = Selection {
-                tag: marker.get(2),
-                before: Timestamp::from_microsecond(marker.get(3)).ok(),
-                ..Selection::default()
-            };
-            let cancel = async {
-                self.registry.get(marker.get(1), false).await?.act(Action::Cancel, selection).await
-            };
-            match cancel.await {
+            let (queue, cancel) = (
+                marker.get(1),
+                CancelTag {
+                    tag: marker.get(2),
+                    before: Timestamp::from_microsecond(marker.get(3)).unwrap_or_default(),
+                },
+            );
+            match if check_queue_name(queue).is_ok() {
+                cancel.run(self.registry, queue).await
+            } else {
+                Ok(0)
+            } {
                 Err(error) if error.code != Code::NotFound => {
                     uncancelled.insert(marker.get(1));
                 }
@@ -240,26 +245,21 @@ impl Pass<'_> {
         if going.is_empty() {
             return Ok(result);
         }
-        let (context, pass) = (&self.registry.context, crate::random_u64());
+        let pass = crate::random_u64();
         let mut pending: Vec<(i64, Timestamp)> =
             going.iter().map(|(id, row)| (*id, row.message.terms.created_at)).collect();
         let mut relay = Relay {
             outbox: self.outbox.name.clone(),
             after: self.settled.get(&result.queue).copied().unwrap_or(0),
             mark: Mark { pass, cluster: self.cluster, transaction, rows: Vec::new() },
-            rows: going.into_iter().map(|(id, row)| ((id, row.fingerprint), row.message)).collect(),
+            rows: going
+                .into_iter()
+                .map(|(id, row)| ((id, row.fingerprint), Travelling(row.message)))
+                .collect(),
         };
         loop {
             let carried: Vec<i64> = relay.mark.rows.iter().map(|(id, _)| *id).collect();
-            let send = async {
-                context.admit(Need::Growth)?;
-                self.registry
-                    .get(&result.queue, context.auto_create)
-                    .await?
-                    .run(|live| Ok(relay.apply(live)))
-                    .await
-            };
-            match send.await {
+            match relay.run(self.registry, &result.queue).await {
                 Ok(Relayed::Behind(mark, refused)) => {
                     let stored_before = self.undeleted(&mark, turn).await?;
                     relay = refused;
@@ -267,7 +267,7 @@ impl Pass<'_> {
                     pending = relay
                         .rows
                         .iter()
-                        .map(|((id, _), message)| (*id, message.terms.created_at))
+                        .map(|((id, _), message)| (*id, message.0.terms.created_at))
                         .collect();
                     (relay.after, relay.mark.rows) =
                         (mark.pass, stored_before.into_iter().collect());

@@ -4,14 +4,21 @@
 //! present one. So no pass can send without having seen which rows the one before it stored, and a pass
 //! that timed out can't land after a newer one.
 
-use doggedly_core::{Message, Refused};
+use std::sync::Arc;
+
+use doggedly_core::{Action, Refused};
+use doggedly_store::Need;
+use doggedly_wire::{Selection, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::queue::Live;
+use crate::cluster::Errand;
+use crate::error::Result;
+use crate::queue::{Live, Registry};
+use crate::transfer::Travelling;
 
 /// The rows that the last pass stored in a queue, until they are known to be deleted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(crate) struct Mark {
     /// Random; zero before the first.
     pub(super) pass: u64,
     /// The database cluster and the transaction that was to delete them.
@@ -21,16 +28,18 @@ pub(super) struct Mark {
     pub(super) rows: Vec<(i64, u64)>,
 }
 
-pub(super) struct Relay {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Relay {
     pub(super) outbox: String,
     /// The pass whose mark the sweeper has accounted for.
     pub(super) after: u64,
     /// The new mark, with the rows of the old one that are still to be deleted.
     pub(super) mark: Mark,
-    pub(super) rows: Vec<((i64, u64), Message)>,
+    pub(super) rows: Vec<((i64, u64), Travelling)>,
 }
 
-pub(super) enum Relayed {
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Relayed {
     /// Whether each row was a duplicate, for as many as were stored before the queue was full.
     Stored(Vec<bool>),
     /// Nothing was done, since the queue has this mark.
@@ -48,14 +57,28 @@ fn set_mark(live: &mut Live, outbox: &str, mark: &Mark) {
     live.core.set_mark(outbox, serde_json::to_string(mark).expect("a mark is JSON"));
 }
 
+impl Errand for Relay {
+    type Output = Relayed;
+    const NAME: &str = "relay";
+
+    async fn run_here(self, registry: &Arc<Registry>, queue: &str) -> Result<Relayed> {
+        registry.context.admit(Need::Growth)?;
+        registry
+            .get(queue, registry.context.auto_create)
+            .await?
+            .run(|live| Ok(self.apply(live)))
+            .await
+    }
+}
+
 impl Relay {
-    pub(super) fn apply(mut self, live: &mut Live) -> Relayed {
+    fn apply(mut self, live: &mut Live) -> Relayed {
         let present = mark_of(live, &self.outbox);
         if present.pass != self.after {
             return Relayed::Behind(present, self);
         }
         let mut stored = Vec::new();
-        for (row, message) in self.rows {
+        for (row, Travelling(message)) in self.rows {
             let Ok::<_, Refused>(admitted) = live.core.send(message) else { break };
             self.mark.rows.push(row);
             stored.push(admitted.duplicate);
@@ -66,8 +89,41 @@ impl Relay {
 }
 
 /// Forgets the rows of a pass whose delete has committed.
-pub(super) fn release(live: &mut Live, outbox: &str, pass: u64) {
-    if mark_of(live, outbox).pass == pass {
-        set_mark(live, outbox, &Mark { pass, ..Mark::default() });
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Release {
+    pub(super) outbox: String,
+    pub(super) pass: u64,
+}
+
+impl Errand for Release {
+    type Output = ();
+    const NAME: &str = "release";
+
+    async fn run_here(self, registry: &Arc<Registry>, queue: &str) -> Result<()> {
+        let release = move |live: &mut Live| {
+            if mark_of(live, &self.outbox).pass == self.pass {
+                set_mark(live, &self.outbox, &Mark { pass: self.pass, ..Mark::default() });
+            }
+            Ok(())
+        };
+        registry.get(queue, false).await?.run(release).await
+    }
+}
+
+/// What a cancel marker asks for.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CancelTag {
+    pub(super) tag: String,
+    pub(super) before: Timestamp,
+}
+
+impl Errand for CancelTag {
+    type Output = u64;
+    const NAME: &str = "cancel";
+
+    async fn run_here(self, registry: &Arc<Registry>, queue: &str) -> Result<u64> {
+        let selection =
+            Selection { tag: Some(self.tag), before: Some(self.before), ..Selection::default() };
+        registry.get(queue, false).await?.act(Action::Cancel, selection).await
     }
 }

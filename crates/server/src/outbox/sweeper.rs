@@ -13,7 +13,8 @@ use super::cursor::Cursor;
 use super::pass::{Pass, QueueResult, Scope, Swept};
 use super::settings::STANDARD_TABLE;
 use super::table::Table;
-use super::{Outbox, OutboxError, Result, install, relay, within};
+use super::{Outbox, OutboxError, Release, Result, install, within};
+use crate::cluster::Errand;
 use crate::metrics::OutboxMeters;
 use crate::queue::Registry;
 
@@ -279,14 +280,8 @@ impl Session {
     /// One that fails leaves its mark to be sorted out by the next pass that meets it.
     async fn release_marks(&mut self, outbox: &Outbox, registry: &Arc<Registry>) {
         let releases = std::mem::take(&mut self.unreleased).into_iter().map(|queue| {
-            let (name, pass) = (outbox.name.clone(), self.settled[&queue]);
-            async move {
-                registry
-                    .get(&queue, false)
-                    .await?
-                    .run(move |live| Ok(relay::release(live, &name, pass)))
-                    .await
-            }
+            let release = Release { outbox: outbox.name.clone(), pass: self.settled[&queue] };
+            async move { release.run(registry, &queue).await }
         });
         futures_util::future::join_all(releases).await;
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use doggedly_core::{Action, KeyHash, Selector, Seq, View};
-use doggedly_store::Need;
+use doggedly_core::{Action, KeyHash, Message, Selector, Seq, View};
+use doggedly_store::{History, Need};
 use doggedly_wire::{Record, Selection, limits};
 
 use super::QueueHandle;
@@ -13,12 +13,13 @@ use crate::message;
 
 impl QueueHandle {
     /// A page of matches from `start` on, and where the next one starts.
-    pub(crate) async fn list(
+    pub(crate) async fn page(
         &self,
         selector: Selector,
         start: Seq,
         limit: usize,
-    ) -> Result<(Vec<Record>, Option<Seq>)> {
+        max_bytes: usize,
+    ) -> Result<(Vec<View>, Option<Seq>)> {
         let selector = Arc::new(selector);
         let (mut views, mut next): (Vec<View>, _) = (Vec::new(), Some(start));
         // It goes on to the match after the page, so that the last page has no cursor.
@@ -44,16 +45,25 @@ impl QueueHandle {
         let mut bytes = 0;
         let fitting = views.iter().take(limit).take_while(|view| {
             bytes += view.reply_bytes as usize;
-            bytes <= limits::REQUEST_BYTES
+            bytes <= max_bytes
         });
         let length = fitting.count().max(1);
         let next = views.get(length).map(|view| view.seq);
         views.truncate(length);
-        Ok((self.records(views).await?, next))
+        Ok((views, next))
+    }
+
+    pub(crate) async fn records(&self, views: Vec<View>) -> Result<Vec<Record>> {
+        Ok(self
+            .contents(views)
+            .await?
+            .into_iter()
+            .map(|(view, message, history)| message::record(view, message, history))
+            .collect())
     }
 
     /// Adds what the store has to what the scheduler knows, but for messages that were deleted meanwhile.
-    pub(crate) async fn records(&self, views: Vec<View>) -> Result<Vec<Record>> {
+    pub(crate) async fn contents(&self, views: Vec<View>) -> Result<Vec<(View, Message, History)>> {
         let seqs: Vec<Seq> = views.iter().map(|view| view.seq).collect();
         let (messages, histories) =
             tokio::try_join!(self.store.messages(seqs.clone()), self.store.histories(seqs))?;
@@ -61,7 +71,7 @@ impl QueueHandle {
             |((view, message), history)| {
                 let message = message
                     .filter(|message| message.terms.id == view.id && !message.terms.is_shell())?;
-                Some(message::record(view, message, history))
+                Some((view, message, history))
             },
         );
         Ok(records.collect())

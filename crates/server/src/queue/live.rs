@@ -1,6 +1,6 @@
 //! A loaded queue: its scheduler, its settings, and the replies that wait for its next commit.
 
-use doggedly_core::{Claim, Granted, Queue};
+use doggedly_core::{Claim, Granted, Queue, Time};
 use doggedly_store::{Commit, Need, Settings};
 use doggedly_wire::{Code, QueueInfo, Span};
 
@@ -20,7 +20,8 @@ pub(crate) struct Live {
     pub(super) waiters: Waiters,
     pub(super) pushes: Pushes,
     pub(super) after_commit: Vec<AfterCommit>,
-    pub(super) stopping: bool,
+    /// Once set, nothing more is handed out, and the task ends when no push is under way or at this time.
+    pub(super) stop_by: Option<Time>,
     settings: Settings,
     settings_changed: bool,
 }
@@ -43,7 +44,7 @@ impl Live {
             waiters,
             pushes,
             after_commit,
-            stopping: false,
+            stop_by: None,
             settings,
             settings_changed: false,
         }
@@ -83,6 +84,15 @@ impl Live {
         }
         self.handle.context.admit(Need::Update)?;
         Ok(self.core.claim(claim)?)
+    }
+
+    pub(super) fn stop_within(&mut self, grace: Span) {
+        let time = self.core.now() + grace;
+        self.stop_by = Some(self.stop_by.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.handle.name
     }
 
     pub(crate) fn settings(&self) -> &Settings {

@@ -92,22 +92,29 @@ impl QueueHandle {
         work: impl FnOnce(&mut Live, Reply<T>) + Send + 'static,
     ) -> Result<T> {
         let (reply, result) = oneshot::channel();
-        drop(self.jobs.send(Box::new(|live| match live {
+        let job: Job = Box::new(|live| match live {
             Ok(live) => work(live, reply),
-            Err(error) => drop(reply.send(Err(error.clone()))),
-        })));
-        result.await.unwrap_or_else(|_| {
-            Err(Error::unavailable(format!(
-                "queue {:?} is being loaded again or moved; try again",
-                self.name
-            )))
-        })
+            Err(error) => drop(reply.send(Err(error.clone().moving()))),
+        });
+        if let Err(mpsc::error::SendError(job)) = self.jobs.send(job) {
+            job(Err(&self.gone()));
+        }
+        result.await.unwrap_or_else(|_| Err(self.gone()))
     }
 
-    /// Ends the queue's task, once it has stored all that it has changed.
-    async fn stop(&self) {
+    fn gone(&self) -> Error {
+        Error::unavailable(format!(
+            "queue {:?} is being loaded again or moved; try again",
+            self.name
+        ))
+    }
+
+    /// Ends the queue's task, once its pushes have ended or had `grace`, and all that it changed is stored.
+    async fn stop(&self, grace: doggedly_wire::Span) {
         drop(
-            self.jobs.send(Box::new(|live| live.into_iter().for_each(|live| live.stopping = true))),
+            self.jobs.send(Box::new(move |live| {
+                live.into_iter().for_each(|live| live.stop_within(grace))
+            })),
         );
         self.jobs.closed().await;
     }

@@ -17,7 +17,7 @@ const STORE_RETRY: Span = Span::from_secs(1);
 
 pub(super) struct Pushes {
     outlet: Option<Outlet>,
-    under_way: usize,
+    pub(super) under_way: usize,
     share: Share,
     /// A connection that was asked for, and one that has come.
     promised: Option<oneshot::Receiver<Permit>>,

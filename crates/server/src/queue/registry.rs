@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doggedly_store::Need;
+use doggedly_store::{Need, Opened};
+use doggedly_wire::Span;
 use futures_util::future::join_all;
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Notify, mpsc};
@@ -15,6 +16,8 @@ use crate::error::{Error, Result};
 
 /// How soon a queue that failed is loaded again, unless a request asks for it first.
 const REOPEN_AFTER: Duration = Duration::from_millis(500);
+
+const HANDOVER_GRACE: Span = Span::from_secs(18);
 
 #[derive(Debug)]
 pub(crate) struct Registry {
@@ -48,6 +51,11 @@ impl Registry {
         if let Some(queue) = self.loaded(name) {
             return Ok(queue);
         }
+        if let Some(owner) =
+            self.context.cluster.as_ref().and_then(|cluster| cluster.known_owner(name))
+        {
+            return Err(Error::elsewhere(owner));
+        }
         // In a task of its own, since a caller who hangs up must not leave a queue half made.
         let (registry, name) = (self.clone(), Arc::from(name));
         detached(async move { registry.open(name, create).await }).await
@@ -59,11 +67,22 @@ impl Registry {
             return Ok(queue);
         }
         if !*open {
-            return Err(Error::unavailable("the server is shutting down"));
+            return Err(Error::unavailable("the server is shutting down").moving());
         }
         self.context.admit(Need::Release)?;
-        let (store, mut settings) =
-            self.context.store.open(&name, create).await?.ok_or_else(|| Error::no_queue(&name))?;
+        let (store, mut settings) = match self.context.store.open(&name, create).await? {
+            Opened::Here(store, settings) => (store, settings),
+            Opened::Missing => return Err(Error::no_queue(&name)),
+            Opened::Elsewhere(owner) => {
+                self.context.cluster.iter().for_each(|cluster| cluster.note_owner(&name, &owner));
+                self.queues
+                    .write()
+                    .remove(&name)
+                    .into_iter()
+                    .for_each(|_| self.context.metrics.forget(&name));
+                return Err(Error::elsewhere(owner));
+            }
+        };
         let policy = self.context.policies().resolve(&name, &settings.policy).or_else(|error| {
             tracing::error!(queue = &*name, "the queue is paused, since its policy doesn't fit the defaults; mend one and resume it: {error}");
             settings.paused = true;
@@ -98,11 +117,9 @@ impl Registry {
                 .await
                 .is_some()
             {
-                if !self
-                    .get(&name, false)
-                    .await
-                    .is_err_and(|error| error.code != doggedly_wire::Code::NotFound)
-                {
+                if !self.get(&name, false).await.is_err_and(|error| {
+                    error.code != doggedly_wire::Code::NotFound && error.misplaced.is_none()
+                }) {
                     return;
                 }
             }
@@ -113,13 +130,37 @@ impl Registry {
     pub(crate) async fn load_all(self: &Arc<Self>) -> Result<()> {
         let policies = self.context.policies();
         let stored = self.context.store.queues().await?;
-        for name in stored.iter().map(String::as_str).chain(policies.queue_names()) {
-            self.get(name, true).await?;
+        self.create_all(policies.queue_names()).await?;
+        for name in stored.iter().filter(|_| self.context.cluster.is_none()) {
+            self.get(name, false).await?;
         }
         for queue in self.all_loaded() {
             queue.peek(|_| ()).await?;
         }
         Ok(())
+    }
+
+    async fn create_all(self: &Arc<Self>, names: impl Iterator<Item = &str>) -> Result<()> {
+        for name in names {
+            self.get(name, true)
+                .await
+                .map(drop)
+                .or_else(|error| if error.misplaced.is_some() { Ok(()) } else { Err(error) })?;
+        }
+        Ok(())
+    }
+
+    /// Lets a queue's pushes finish, and gives it to the node that should have it. If that fails, the next
+    /// round of the cluster tries again.
+    pub(crate) async fn hand_over(self: Arc<Self>, name: Arc<str>) {
+        if let Some(queue) = self.loaded(&name) {
+            queue.stop(HANDOVER_GRACE).await;
+        }
+        let _none_opened_meanwhile = self.open.lock().await;
+        let reopened = self.queues.write().remove(&name);
+        join_all(reopened.iter().map(|queue| queue.stop(Span::ZERO))).await;
+        self.context.metrics.forget(&name);
+        join_all(self.context.cluster.iter().map(|cluster| cluster.store.hand_over(&name))).await;
     }
 
     /// Has every queue take up what the config file says now.
@@ -138,10 +179,7 @@ impl Registry {
                 "the queue keeps its policy, which doesn't fit the new defaults: {error}"
             );
         }
-        for name in self.context.policies().queue_names() {
-            self.get(name, true).await?;
-        }
-        Ok(())
+        self.create_all(self.context.policies().queue_names()).await
     }
 
     pub(crate) async fn delete(self: &Arc<Self>, name: &str) -> Result<()> {
@@ -153,7 +191,7 @@ impl Registry {
                 .loaded(&queue.name)
                 .ok_or_else(|| Error::unavailable("the queue is being loaded again; try again"))?;
             registry.queues.write().remove(&queue.name);
-            queue.stop().await;
+            queue.stop(Span::ZERO).await;
             registry.context.metrics.forget(&queue.name);
             let deleted = queue.store.delete().await.map_err(Error::from);
             drop(open);
@@ -169,7 +207,7 @@ impl Registry {
     pub(crate) async fn close(&self) {
         *self.open.lock().await = false;
         let queues = std::mem::take(&mut *self.queues.write());
-        join_all(queues.values().map(QueueHandle::stop)).await;
+        join_all(queues.values().map(|queue| queue.stop(Span::ZERO))).await;
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) async fn serve(
     policy: Resolved,
     mut jobs: mpsc::UnboundedReceiver<Job>,
 ) -> Result<()> {
-    let context = handle.context.clone();
+    let (context, gone) = (handle.context.clone(), handle.gone());
     let loader = Loader::new(policy.scheduling.clone(), context.clock.now(), crate::random_u64());
     let result = async {
         let loader = handle.store.load(loader).await?;
@@ -58,8 +58,8 @@ pub(super) async fn serve(
     }
     .await;
     jobs.close();
-    while let (Err(error), Ok(job)) = (&result, jobs.try_recv()) {
-        job(Err(error));
+    while let Some(job) = jobs.recv().await {
+        job(Err(result.as_ref().err().unwrap_or(&gone)));
     }
     result
 }
@@ -76,22 +76,27 @@ impl Task {
                 job(Ok(&mut self.live));
             }
             self.catch_up().await?;
-            let winding_down = shutting_down || self.live.stopping;
+            let winding_down = shutting_down || self.live.stop_by.is_some();
             if !winding_down {
                 self.live.serve_waiters();
                 self.live.start_pushes();
             }
             self.live.dismiss_waiters(winding_down);
-            if self.live.stopping {
+            if self
+                .live
+                .stop_by
+                .is_some_and(|time| time <= self.live.core.now() || self.live.pushes.under_way == 0)
+            {
                 return self.commit_everything().await;
             }
-            self.pass_on();
+            self.pass_on()?;
 
             let live = &mut self.live;
-            let deadline = [live.core.deadline(), live.waiters.deadline(), live.pushes.retry_at]
-                .into_iter()
-                .flatten()
-                .min();
+            let deadline =
+                [live.core.deadline(), live.waiters.deadline(), live.pushes.retry_at, live.stop_by]
+                    .into_iter()
+                    .flatten()
+                    .min();
             if let Some(at) = deadline
                 .map(|at| context.clock.instant(at))
                 .filter(|&at| at < alarm.deadline() || alarm.is_elapsed())
@@ -120,7 +125,8 @@ impl Task {
 
     /// Begins a commit if one is needed and none is under way, and moves replies as near to their
     /// callers as they may go.
-    fn pass_on(&mut self) {
+    fn pass_on(&mut self) -> Result<()> {
+        self.check_held()?;
         let live = &mut self.live;
         match (&mut self.committing, live.has_changes()) {
             (None, false) => live.after_commit.drain(..).for_each(|after| after(Ok(()))),
@@ -134,9 +140,21 @@ impl Task {
                 self.committing = Some(Committing { result, began: Instant::now(), events, after });
             }
         }
+        Ok(())
+    }
+
+    /// An owner that was frozen or cut off may have been replaced, and then knows nothing worth saying.
+    fn check_held(&self) -> Result<()> {
+        self.live
+            .handle
+            .store
+            .is_held()
+            .then_some(())
+            .ok_or_else(|| Error::unavailable("this node's lease has run out; try again"))
     }
 
     fn finish_commit(&mut self, result: Result<()>) -> Result<()> {
+        let result = result.and_then(|()| self.check_held());
         let Some(finished) = self.committing.take() else { return result };
         if result.is_ok() {
             self.live.handle.context.metrics.committed(finished.began.elapsed());
@@ -148,7 +166,7 @@ impl Task {
 
     async fn commit_everything(&mut self) -> Result<()> {
         loop {
-            self.pass_on();
+            self.pass_on()?;
             if self.committing.is_none() {
                 return Ok(());
             }

@@ -85,6 +85,12 @@ impl Database {
         Ok(Self { config, tls: MakeRustlsConnect::new(tls::for_postgres(verification, &files)?) })
     }
 
+    /// Its host and port, unless it is reached through a Unix socket.
+    pub fn address(&self) -> Option<(&str, u16)> {
+        let Host::Tcp(host) = self.config.get_hosts().first()? else { return None };
+        Some((host, self.config.get_ports().first().copied().unwrap_or(5432)))
+    }
+
     /// Connects. The caller bounds the time.
     pub async fn connect(&self) -> Result<Connection, tokio_postgres::Error> {
         let (client, connection) = self.config.connect(self.tls.clone()).await?;

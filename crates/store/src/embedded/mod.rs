@@ -1,6 +1,5 @@
 //! The store on the embedded log.
 
-mod encoding;
 mod layout;
 mod mend;
 mod queue;
@@ -17,7 +16,7 @@ use self::layout::{CATALOG, Entry, QueueId};
 pub use self::mend::{QueueSummary, mend_salvaged};
 use self::queue::EmbeddedQueue;
 use self::threads::Threads;
-use crate::{Error, QueueStore, Settings, Store};
+use crate::{Error, Opened, Settings, Store};
 
 /// Queues in a folder of this machine.
 #[derive(Debug)]
@@ -77,16 +76,12 @@ impl Store for Embedded {
         Ok(self.0.catalog.lock().queues.keys().cloned().collect())
     }
 
-    async fn open(
-        &self,
-        name: &str,
-        create: bool,
-    ) -> Result<Option<(Arc<dyn QueueStore>, Settings)>, Error> {
+    async fn open(&self, name: &str, create: bool) -> Result<Opened, Error> {
         let (id, settings, new) = {
             let mut catalog = self.0.catalog.lock();
             match catalog.queues.get(name) {
                 Some((id, settings)) => (*id, settings.clone(), false),
-                None if !create => return Ok(None),
+                None if !create => return Ok(Opened::Missing),
                 None => {
                     catalog.last_id = catalog.last_id.next();
                     (catalog.last_id, Settings::default(), true)
@@ -99,10 +94,10 @@ impl Store for Embedded {
             self.0.threads.commit(batch).await?;
             self.0.catalog.lock().queues.insert(name.into(), (id, settings.clone()));
         }
-        Ok(Some((
+        Ok(Opened::Here(
             Arc::new(EmbeddedQueue { store: self.0.clone(), id, name: name.into() }),
             settings,
-        )))
+        ))
     }
 
     fn refusal(&self, need: Need) -> Option<Error> {

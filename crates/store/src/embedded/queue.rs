@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use doggedly_core::{Change, Loader, Message, Progress, Seq, Stored};
 use doggedly_log::{Batch, Log, Need};
 
-use super::encoding::Encoded;
 use super::layout::{ALL, CATALOG, Entry, Part, QueueId, history_ids};
 use super::{Shared, unreadable};
+use crate::encoding::Encoded;
 use crate::{Commit, Error, History, QueueStore};
 
 #[derive(Debug)]

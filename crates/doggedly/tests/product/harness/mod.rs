@@ -1,5 +1,6 @@
 //! What the tests start, and how they wait.
 
+mod nodes;
 mod postgres;
 mod proxy;
 mod receiver;
@@ -12,8 +13,9 @@ use doggedly_client::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+pub(crate) use self::nodes::{Nodes, node};
 pub(crate) use self::postgres::{Postgres, connect, free_port};
-pub(crate) use self::proxy::Proxy;
+pub(crate) use self::proxy::{Lands, Proxy};
 pub(crate) use self::receiver::{Receiver, Seen, reply};
 pub(crate) use self::server::Server;
 
@@ -37,6 +39,13 @@ pub(crate) async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<
 
 pub(crate) async fn eventually(what: &str, mut check: impl AsyncFnMut() -> bool) {
     until(what, async || check().await.then_some(())).await;
+}
+
+/// The number in a variable, such as the seed of a run that is to be repeated.
+pub(crate) fn number_from(variable: &str, default: u64) -> u64 {
+    let number = std::env::var(variable).map_or(default, |text| text.parse().unwrap());
+    println!("{variable}={number}");
+    number
 }
 
 /// A process that ends with its test.

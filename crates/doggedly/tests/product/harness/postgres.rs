@@ -74,6 +74,17 @@ impl Postgres {
         postgres
     }
 
+    /// A new cluster, and its URL: the direct one for `postgres`, or one through `pgbouncer`.
+    pub(crate) async fn reached_by(way: &str) -> (Self, String) {
+        let mut postgres = Self::start().await;
+        let url = match way {
+            "postgres" => postgres.url(),
+            "pgbouncer" => postgres.pooled_url().await,
+            _ => panic!("{way:?} is neither postgres nor pgbouncer"),
+        };
+        (postgres, url)
+    }
+
     pub(crate) fn url(&self) -> String {
         Self::url_at(self.port)
     }

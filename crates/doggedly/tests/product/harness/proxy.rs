@@ -5,13 +5,25 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::eventually;
 
+/// When the request that springs a trap reaches the server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Lands {
+    #[default]
+    Never,
+    /// Only its reply is lost.
+    AtOnce,
+    /// Once the proxy heals, even if its client has hung up by then.
+    Late,
+}
+
 #[derive(Default)]
 struct State {
     /// What a client must send for all its traffic to be swallowed from there on.
     trap: Option<&'static str>,
-    /// Whether the request that springs the trap still goes through.
-    lets_it_land: bool,
+    lands: Lands,
     sprung: bool,
+    /// The server's replies to requests that landed late.
+    late_replies: Vec<u8>,
 }
 
 /// Passes connections on to a port of the test's own, until it swallows their traffic without closing them.
@@ -34,15 +46,21 @@ impl Proxy {
     }
 
     /// From the next request with `words` on, swallows every connection, until [`Proxy::heal`].
-    pub(crate) fn swallow_from(&self, words: &'static str, lets_it_land: bool) {
-        *self.state.lock().unwrap() = State { trap: Some(words), lets_it_land, sprung: false };
+    pub(crate) fn swallow_from(&self, words: &'static str, lands: Lands) {
+        *self.state.lock().unwrap() = State { trap: Some(words), lands, ..State::default() };
     }
 
     pub(crate) async fn springs(&self) {
         eventually("the proxy to swallow", async || self.state.lock().unwrap().sprung).await;
     }
 
-    /// New connections work again. Those that were swallowed stay so.
+    pub(crate) async fn hears_late(&self, words: &str) {
+        let replies =
+            || String::from_utf8_lossy(&self.state.lock().unwrap().late_replies).into_owned();
+        eventually(words, async || replies().contains(words)).await;
+    }
+
+    /// New connections work again. Those that were swallowed get no reply.
     pub(crate) fn heal(&self) {
         *self.state.lock().unwrap() = State::default();
     }
@@ -57,33 +75,42 @@ async fn pass_on(
     let (mut request, mut reply) = (vec![0; 1 << 16], vec![0; 1 << 16]);
     [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
     // A trap with several parts, such as "DELETE|COMMIT", springs at the last after the others.
-    let mut parts_seen = 0;
+    let (mut parts_seen, mut late, mut hung_up) = (0, false, false);
     loop {
         tokio::select! {
-            length = server.read(&mut reply) => match length? {
-                0 => return Ok(()),
-                length => client.write_all(&reply[..length]).await?,
-            },
-            length = client.read(&mut request) => {
-                let bytes = &request[..length?];
-                let (swallowed, lands) = {
-                    let mut state = state.lock().unwrap();
-                    let parts: Vec<_> = state.trap.iter().flat_map(|trap| trap.split('|')).collect();
-                    parts_seen += usize::from(parts.get(parts_seen).is_some_and(|part| String::from_utf8_lossy(bytes).contains(part)));
-                    let springs = !state.sprung && !parts.is_empty() && parts_seen == parts.len();
-                    state.sprung |= springs;
-                    (state.sprung, !state.sprung || (springs && state.lets_it_land))
-                };
-                if bytes.is_empty() {
-                    return Ok(());
-                }
-                if lands {
-                    server.write_all(bytes).await?;
-                }
-                if swallowed {
-                    return std::future::pending().await;
-                }
-            }
+                    length = server.read(&mut reply) => match length? {
+                        0 => return Ok(()),
+                        length if late => state.lock().unwrap().late_replies.extend(&reply[..length]),
+                        length => client.write_all(&reply[..length]).await?,
+                    },
+                    length = client.read(&mut request), if !hung_up => {
+                        let bytes = &request[..length?];
+                        let (springs, swallowed) = {
+                            let mut state = state.lock().unwrap();
+                            let parts: Vec<_> = state.trap.iter().flat_map(|trap| trap.split('|')).collect();
+                            parts_seen += usize::from(parts.get(parts_seen).is_some_and(|part| String::from_utf8_lossy(bytes).contains(part)));
+                            let springs = !state.sprung && !parts.is_empty() && parts_seen == parts.len();
+                            state.sprung |= springs;
+                            (springs, state.sprung.then_some(state.lands))
+                        };
+                        if swallowed == Some(Lands::Late) {
+                            late = true;
+                            while state.lock().unwrap().sprung {
+           tokio::time::sleep(std::time::Duration::from_millis(5)).await;
         }
+                        }
+                        if bytes.is_empty() {
+                            hung_up = true;
+                            server.shutdown().await?;
+                            continue;
+                        }
+                        if swallowed.is_none_or(|lands| lands == Lands::Late || (springs && lands == Lands::AtOnce)) {
+                            server.write_all(bytes).await?;
+                        }
+                        if swallowed.is_some_and(|lands| lands != Lands::Late) {
+                            return std::future::pending().await;
+                        }
+                    }
+                }
     }
 }

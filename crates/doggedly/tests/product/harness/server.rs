@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Process, Ran, column, eventually, free_port, list, run, text, until};
+use super::{Postgres, Process, Ran, column, eventually, free_port, list, run, text, until};
 
 /// The binary, with none of the caller's settings.
 fn doggedly(folder: &Path, arguments: &[&str]) -> Command {
@@ -26,6 +26,7 @@ pub(crate) struct Server {
     pub(crate) variables: Vec<(String, String)>,
     pub(crate) http: reqwest::Client,
     folder: TempDir,
+    database: Option<(Postgres, String)>,
 }
 
 impl Server {
@@ -45,6 +46,7 @@ impl Server {
             variables: Vec::new(),
             http,
             folder: tempfile::tempdir().unwrap(),
+            database: None,
         };
         server.configure(config);
         server
@@ -97,8 +99,13 @@ impl Server {
         self.launch(self.serve()).await;
     }
 
+    /// It runs on the embedded log, unless `TEST_STORE` is `postgres` or `pgbouncer`.
     pub(crate) async fn launch(&mut self, mut command: Command) {
         self.process = None;
+        if let (Ok(store), None) = (std::env::var("TEST_STORE"), &self.database) {
+            self.database = Some(Postgres::reached_by(&store).await);
+        }
+        command.envs(self.database.iter().map(|(_, url)| ("DOGGEDLY_STORE", url)));
         let log = fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
         let mut process =
             Process::spawn(command.stdout(fs::File::create(self.path("out")).unwrap()).stderr(log));

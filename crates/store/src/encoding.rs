@@ -1,4 +1,4 @@
-//! The values of the log's records, as `docs/log-format.md` lays them out.
+//! The values that both stores keep, as `docs/log-format.md` lays them out.
 //!
 //! Each layout is one list of fields, from which both its writing and its reading follow. A layout that
 //! has been released never changes without a new format version.
@@ -12,7 +12,7 @@ use doggedly_core::{
 use doggedly_log::varint;
 use doggedly_wire::{Attempt, DeadReason, Outcome, State, Timestamp};
 
-pub(super) trait Encoded: Sized {
+pub(crate) trait Encoded: Sized {
     fn put(&self, out: &mut Vec<u8>);
     /// Takes one off the front.
     fn take(bytes: &mut &[u8]) -> Option<Self>;

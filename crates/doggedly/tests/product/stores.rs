@@ -1,0 +1,202 @@
+//! One suite for every store: a scheduler's changes go to the store and to a plain model, which must agree.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use doggedly_client::Outcome;
+use doggedly_core::{
+    Change, Claim, Content, Form, Keys, Loader, Message, Note, Policy, Progress, Queue, Seq,
+    Stored, Terms, Time, Verdict,
+};
+use doggedly_log::{Folder, Options};
+use doggedly_store::database::Database;
+use doggedly_store::{Commit, Embedded, History, Opened, QueueStore, Settings, Store};
+use fastrand::Rng;
+use serde_json::json;
+
+use crate::harness::{Postgres, number_from};
+
+#[derive(Default)]
+struct Model {
+    messages: BTreeMap<Seq, (Message, Option<Progress>, History)>,
+    notes: BTreeMap<u64, Note>,
+}
+
+impl Model {
+    fn apply(&mut self, change: Change) {
+        match change {
+            Change::Insert(seq, message) => {
+                drop(self.messages.insert(seq, (message, None, History::default())))
+            }
+            Change::Progress(seq, progress) => {
+                self.messages.get_mut(&seq).unwrap().1 = Some(progress)
+            }
+            Change::Attempt(seq, attempt) => {
+                let attempts = &mut self.messages.get_mut(&seq).unwrap().2.attempts;
+                attempts.push(attempt);
+                attempts.drain(..attempts.len().saturating_sub(10));
+            }
+            Change::Error(seq, error) => {
+                self.messages.get_mut(&seq).unwrap().2.last_error = Some(error)
+            }
+            Change::Delete(seq) => drop(self.messages.remove(&seq)),
+            Change::Note(number, note) => drop(self.notes.insert(number, note)),
+            Change::DropNote(number) => drop(self.notes.remove(&number)),
+        }
+    }
+
+    fn load(&self, mut loader: Loader) -> Queue {
+        for (&seq, (message, progress, _)) in &self.messages {
+            loader.add(Stored::Message(seq, message.terms.clone(), progress.clone()));
+        }
+        self.notes
+            .iter()
+            .for_each(|(&number, note)| loader.add(Stored::Note(number, note.clone())));
+        loader.finish()
+    }
+
+    /// All that a loaded queue shows of what the model has.
+    fn seen_in(&self, queue: &Queue) -> String {
+        let views: Vec<_> =
+            self.messages.values().map(|(message, ..)| queue.get(message.terms.id)).collect();
+        format!(
+            "{views:?} {:?} {:?} {:?}",
+            queue.figures(),
+            queue.ended_keys(None, usize::MAX),
+            queue.mark("source")
+        )
+    }
+}
+
+fn message(rng: &mut Rng, now: Time) -> Message {
+    let [order_key, dedup_key, tag] =
+        [(); 3].map(|()| rng.bool().then(|| format!("k'\"\\é{}", rng.u8(..))));
+    let terms = Terms {
+        created_at: now.timestamp(),
+        lane: ["", "a", "b"][rng.usize(..3)].into(),
+        weight: rng.u32(1..3),
+        reply_bytes: 1,
+        keys: Keys::of(order_key.as_deref(), dedup_key.as_deref(), tag.as_deref()),
+        ..Terms::default()
+    };
+    let headers = Vec::from_iter(rng.bool().then(|| ("x-a".into(), "\"{}".into())));
+    let body = (0..rng.usize(..3000)).map(|_| rng.u8(..)).collect();
+    Message {
+        terms,
+        content: Content { body, form: Form::Bytes, headers, order_key, dedup_key, tag },
+    }
+}
+
+fn act(queue: &mut Queue, rng: &mut Rng) {
+    (0..rng.usize(..3)).for_each(|_| drop(queue.send(message(rng, queue.now()))));
+    let claim = Claim {
+        max: rng.usize(1..30),
+        max_bytes: usize::MAX,
+        lease: None,
+        worker: Some("w".into()),
+        lanes: None,
+    };
+    for granted in queue.claim(&claim).unwrap() {
+        let outcome =
+            [Outcome::Done, Outcome::Accepted, Outcome::Rejected].get(rng.usize(..20)).copied();
+        let verdict = Verdict {
+            outcome: outcome.unwrap_or(Outcome::Failed),
+            error: rng.bool().then(|| "a\0\"b".into()),
+            retry_after: None,
+        };
+        if rng.u8(..10) > 0 {
+            queue.settle(granted.receipt, &verdict).unwrap();
+        }
+    }
+    queue.set_mark("source", rng.u64(..).to_string());
+}
+
+async fn open(store: &dyn Store, name: &str) -> (Arc<dyn QueueStore>, Settings) {
+    match store.open(name, true).await.unwrap() {
+        Opened::Here(queue, settings) => (queue, settings),
+        other => panic!("{other:?}"),
+    }
+}
+
+async fn suite<S: Store>(start: impl AsyncFn() -> S) {
+    let mut rng = Rng::with_seed(number_from("STORE_SEED", fastrand::u64(..)));
+    let policy = json!({ "keep_done_count": 3, "keep_dead": "1m", "lease": "3s", "retry": { "failed": { "base": "1s", "max": "1s" } }, "limits": { "rate": "500/10s" } });
+    let policy = Policy::new(&policy).unwrap();
+    let (mut model, mut now, mut kept) =
+        (Model::default(), Time::from_millis(1_700_000_000_000), Settings::default());
+    for run in 0..5 {
+        let store = start().await;
+        let (queue_store, settings) = open(&store, "q").await;
+        let loader = || Loader::new(policy.clone(), now, run);
+        let mut queue = queue_store.load(loader()).await.unwrap().finish();
+        assert_eq!((model.seen_in(&queue), settings), (model.seen_in(&model.load(loader())), kept));
+
+        // A neighbour that comes and goes leaves nothing, and takes nothing with it.
+        let (neighbour, _) = open(&store, "neighbour").await;
+        assert_eq!(neighbour.messages(vec![1]).await.unwrap(), [None]);
+        neighbour
+            .commit(Commit {
+                settings: None,
+                changes: vec![Change::Insert(1, message(&mut rng, now))],
+            })
+            .await
+            .unwrap();
+        assert_eq!(store.queues().await.unwrap(), ["neighbour", "q"]);
+        neighbour.delete().await.unwrap();
+        assert!(matches!(store.open("neighbour", false).await, Ok(Opened::Missing)));
+
+        kept = Settings {
+            policy: json!({ "lease": run }).as_object().unwrap().clone(),
+            paused: rng.bool(),
+        };
+        for _ in 0..25 {
+            for _ in 0..rng.usize(1..4) {
+                now = Time::from_millis(now.millis() + rng.u64(..2000));
+                while !queue.advance(now) {}
+                act(&mut queue, &mut rng);
+            }
+            let changes = queue.take_changes();
+            changes.iter().cloned().for_each(|change| model.apply(change));
+            queue_store.commit(Commit { settings: Some(kept.clone()), changes }).await.unwrap();
+            let seqs: Vec<Seq> = (0..queue.horizon()).rev().collect();
+            let expected = seqs.iter().map(|seq| model.messages.get(seq).cloned());
+            let (messages, histories): (Vec<_>, Vec<_>) = expected
+                .map(|found| {
+                    found.map_or_else(Default::default, |(message, _, history)| {
+                        (Some(message), history)
+                    })
+                })
+                .unzip();
+            assert!(queue_store.messages(seqs.clone()).await.unwrap() == messages);
+            assert_eq!(queue_store.histories(seqs).await.unwrap(), histories);
+        }
+        queue_store.scrub().await.unwrap();
+        store.close().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn the_embedded_log_keeps_what_it_is_told() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = || Options { block_size: 64 << 10, ..Options::default() };
+    suite(async || {
+        Embedded::open(Arc::new(Folder::create(folder.path()).unwrap()), options()).unwrap()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn postgresql_keeps_what_it_is_told_also_through_pgbouncer() {
+    for way in ["postgres", "pgbouncer"] {
+        let (_postgres, url) = Postgres::reached_by(way).await;
+        let join = || {
+            doggedly_store::Postgres::join(
+                Database::new(&url).unwrap(),
+                "here".into(),
+                Duration::from_secs(60),
+            )
+        };
+        suite(async || join().await.unwrap()).await;
+    }
+}

@@ -1,0 +1,198 @@
+//! This node among others: which queues it serves, and how it reaches those that it doesn't.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use doggedly_store::Postgres;
+use futures_util::future::join_all;
+use http::{Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep};
+
+use crate::error::{Error, Misplaced, Result, with_causes};
+use crate::net::HttpClient;
+use crate::queue::Registry;
+
+/// Marks a request that a node has sent on. No node sends such a request on again, so none can loop.
+pub(crate) const FORWARDED: &str = "doggedly-forwarded";
+/// Has the cluster's secret, on a call that a node makes for itself.
+pub(crate) const NODE_SECRET: &str = "doggedly-node";
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+
+#[derive(Debug)]
+pub(crate) struct Cluster {
+    pub(crate) store: Arc<Postgres>,
+    lease: Duration,
+    client: HttpClient,
+    /// Where queues were last found, until the next round.
+    owners: Mutex<HashMap<String, String>>,
+}
+
+impl Cluster {
+    pub(crate) fn new(store: Arc<Postgres>, lease: Duration) -> Self {
+        Self { store, lease, client: crate::net::http_client(None), owners: Mutex::default() }
+    }
+
+    /// How often a node looks for changes of ownership.
+    pub(crate) fn round(&self) -> Duration {
+        (self.lease / 10).min(Duration::from_secs(1))
+    }
+
+    pub(crate) fn known_owner(&self, queue: &str) -> Option<String> {
+        self.owners.lock().get(queue).cloned()
+    }
+
+    pub(crate) fn note_owner(&self, queue: &str, address: &str) {
+        self.owners.lock().insert(queue.into(), address.into());
+    }
+
+    /// Makes `attempt` here, and if the queue is elsewhere, the request that `forwarded` builds there. While
+    /// the request is known to have had no effect, it waits for a takeover.
+    pub(crate) async fn route<T, F: Future<Output = Result<T>>>(
+        &self,
+        queue: &str,
+        attempt: impl Fn() -> F,
+        forwarded: impl Fn() -> Request<Bytes>,
+        read: impl Fn(Response<Bytes>) -> Result<T>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + self.lease + 2 * self.round();
+        loop {
+            let result = match attempt().await {
+                Err(Error { misplaced: Some(Misplaced::At(owner)), .. }) => {
+                    self.forward(queue, &owner, forwarded()).await.and_then(&read)
+                }
+                result => result,
+            };
+            match result {
+                Err(Error { misplaced: Some(_), .. }) if Instant::now() < deadline => {
+                    drop(self.owners.lock().remove(queue))
+                }
+                result => return result,
+            }
+            sleep(RETRY_AFTER).await;
+        }
+    }
+
+    async fn forward(
+        &self,
+        queue: &str,
+        owner: &str,
+        request: Request<Bytes>,
+    ) -> Result<Response<Bytes>> {
+        let failure = |cause: &str| {
+            Error::unavailable(format!("the owner of queue {queue:?}, {owner}, {cause}; try again"))
+        };
+        let mut request = request.map(Full::new);
+        *request.uri_mut() = format!("{owner}{}", request.uri())
+            .parse()
+            .map_err(|_| failure("has no valid address"))?;
+        request.headers_mut().insert(FORWARDED, 1.into());
+        let exchange = async {
+            let (head, body) = match self.client.request(request).await {
+                Ok(response) if response.status() == StatusCode::MISDIRECTED_REQUEST => {
+                    return Err(failure("is taking it over").moving());
+                }
+                Ok(response) => response.into_parts(),
+                Err(error) if error.is_connect() => {
+                    return Err(failure("can't be reached").moving());
+                }
+                Err(error) => {
+                    return Err(failure(&format!("didn't answer: {}", with_causes(&error))));
+                }
+            };
+            Ok(Response::from_parts(
+                head,
+                body.collect().await.map_err(|_| failure("didn't finish its answer"))?.to_bytes(),
+            ))
+        };
+        // A claim may wait for long and an erase for longer, so what ends the wait is the end of the owner.
+        let deposed = async {
+            sleep(self.round()).await;
+            while self.store.owner(queue).await.is_ok_and(|now| now.as_deref() == Some(owner)) {
+                sleep(self.round()).await;
+            }
+            sleep(2 * self.round()).await;
+        };
+        tokio::select! {
+            result = exchange => result,
+            () = deposed => Err(failure("didn't answer before it lost the queue")),
+        }
+    }
+}
+
+/// Something that a node does to a queue for itself, wherever that queue is.
+pub(crate) trait Errand:
+    Clone + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+    type Output: Serialize + DeserializeOwned + Send;
+    /// The last part of its route.
+    const NAME: &str;
+
+    /// Does it on this node, which fails if the queue is elsewhere.
+    fn run_here(
+        self,
+        registry: &Arc<Registry>,
+        queue: &str,
+    ) -> impl Future<Output = Result<Self::Output>> + Send;
+
+    fn run(
+        self,
+        registry: &Arc<Registry>,
+        queue: &str,
+    ) -> impl Future<Output = Result<Self::Output>> + Send {
+        async move {
+            let Some(cluster) = &registry.context.cluster else {
+                return self.run_here(registry, queue).await;
+            };
+            let request = || {
+                let request = Request::post(format!("/v1/errands/{queue}/{}", Self::NAME))
+                    .header(NODE_SECRET, cluster.store.secret());
+                request
+                    .body(serde_json::to_vec(&self).expect("an errand is JSON").into())
+                    .expect("a queue's name is fit for a path")
+            };
+            let read = |response: Response<Bytes>| {
+                let unreadable = |error: serde_json::Error| {
+                    Error::unavailable(format!("another node's answer can't be read: {error}"))
+                };
+                if response.status().is_success() {
+                    return serde_json::from_slice(response.body()).map_err(unreadable);
+                }
+                let error = serde_json::from_slice::<doggedly_wire::Refusal>(response.body())
+                    .map_err(unreadable)?
+                    .error;
+                Err(Error::new(
+                    error.code.parse().unwrap_or(doggedly_wire::Code::Unavailable),
+                    error.message,
+                ))
+            };
+            cluster.route(queue, || self.clone().run_here(registry, queue), request, read).await
+        }
+    }
+}
+
+/// Loads the queues that this node is given and hands over those that another should have, until shutdown.
+pub(crate) async fn tend(registry: Arc<Registry>) {
+    let (context, Some(cluster)) = (&registry.context, &registry.context.cluster) else { return };
+    while !context.stopping.is_cancelled() {
+        cluster.owners.lock().clear();
+        // A failure is logged with the lease, and the next round tries again.
+        for (name, should_move) in cluster.store.assignments().await.unwrap_or_default() {
+            if should_move {
+                drop(tokio::spawn(registry.clone().hand_over(name.into())));
+            } else {
+                drop(registry.get(&name, false).await);
+            }
+        }
+        context.stopping.run_until_cancelled(sleep(cluster.round())).await;
+    }
+    if cluster.store.begin_leaving().await.is_ok() {
+        let names = cluster.store.assignments().await.unwrap_or_default();
+        join_all(names.into_iter().map(|(name, _)| registry.clone().hand_over(name.into()))).await;
+    }
+}

@@ -1,0 +1,48 @@
+//! Nodes, and moving data between servers.
+
+use serde_json::value::RawValue;
+
+use crate::Timestamp;
+
+shapes! {
+    /// A running server.
+    Node {
+        /// Where other nodes reach it.
+        address: String,
+        /// Whether it is shutting down.
+        leaving: bool,
+        /// The queues that it owns.
+        queues: Vec<String>,
+    } + optional {
+        /// In a cluster, when its lease ends unless it is renewed.
+        lease_expires_at: Timestamp,
+    }
+
+    /// All servers that share a store.
+    Nodes {
+        /// By address.
+        nodes: Vec<Node>,
+    }
+
+    /// A page of all that a queue holds.
+    ExportPage {
+        /// What an import takes, as it is.
+        items: Vec<Box<RawValue>>,
+    } + optional {
+        /// Where the next page starts. The last page has none.
+        cursor: String,
+    }
+
+    /// Items of an export, to take into a queue.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
+    Import {
+        /// Names the export. A queue skips the items of it that it has had before.
+        export: String,
+        /// The first item's number within the export, from 1.
+        first: u64,
+        /// In their order.
+        #[serde(deserialize_with = "crate::limits::entries")]
+        items: Vec<Box<RawValue>>,
+    }
+}
