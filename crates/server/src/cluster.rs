@@ -1,6 +1,6 @@
 //! This node among others: which queues it serves, and how it reaches those that it doesn't.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Misplaced, Result, with_causes};
 use crate::net::HttpClient;
@@ -22,6 +23,9 @@ use crate::queue::Registry;
 pub(crate) const FORWARDED: &str = "doggedly-forwarded";
 /// Has the cluster's secret, on a call that a node makes for itself.
 pub(crate) const NODE_SECRET: &str = "doggedly-node";
+/// How long a request that this node has sent on may still take once it closes. One that takes longer
+/// is a claim that waits, and so has nothing to lose.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
@@ -29,13 +33,20 @@ pub(crate) struct Cluster {
     pub(crate) store: Arc<Postgres>,
     lease: Duration,
     client: HttpClient,
-    /// Where queues were last found, until the next round.
-    owners: Mutex<HashMap<String, String>>,
+    closing: CancellationToken,
+    /// Where queues were last found, and when. That is believed for one round.
+    owners: Mutex<HashMap<String, (String, Instant)>>,
 }
 
 impl Cluster {
-    pub(crate) fn new(store: Arc<Postgres>, lease: Duration) -> Self {
-        Self { store, lease, client: crate::net::http_client(None), owners: Mutex::default() }
+    pub(crate) fn new(store: Arc<Postgres>, lease: Duration, closing: CancellationToken) -> Self {
+        Self {
+            store,
+            lease,
+            closing,
+            client: crate::net::http_client(None),
+            owners: Mutex::default(),
+        }
     }
 
     /// How often a node looks for changes of ownership.
@@ -44,11 +55,15 @@ impl Cluster {
     }
 
     pub(crate) fn known_owner(&self, queue: &str) -> Option<String> {
-        self.owners.lock().get(queue).cloned()
+        let owners = self.owners.lock();
+        owners
+            .get(queue)
+            .filter(|(_, found)| found.elapsed() < self.round())
+            .map(|(owner, _)| owner.clone())
     }
 
     pub(crate) fn note_owner(&self, queue: &str, address: &str) {
-        self.owners.lock().insert(queue.into(), address.into());
+        self.owners.lock().insert(queue.into(), (address.into(), Instant::now()));
     }
 
     /// Makes `attempt` here, and if the queue is elsewhere, the request that `forwarded` builds there. While
@@ -118,7 +133,12 @@ impl Cluster {
             }
             sleep(2 * self.round()).await;
         };
+        let closed = async {
+            self.closing.cancelled().await;
+            sleep(LAST_ANSWERS).await;
+        };
         tokio::select! {
+            () = closed => Err(failure("didn't answer before this node shut down")),
             result = exchange => result,
             () = deposed => Err(failure("didn't answer before it lost the queue")),
         }
@@ -180,7 +200,7 @@ pub(crate) trait Errand:
 pub(crate) async fn tend(registry: Arc<Registry>) {
     let (context, Some(cluster)) = (&registry.context, &registry.context.cluster) else { return };
     while !context.stopping.is_cancelled() {
-        cluster.owners.lock().clear();
+        cluster.owners.lock().retain(|_, (_, found)| found.elapsed() < cluster.round());
         // A failure is logged with the lease, and the next round tries again.
         for (name, should_move) in cluster.store.assignments().await.unwrap_or_default() {
             if should_move {
@@ -191,8 +211,19 @@ pub(crate) async fn tend(registry: Arc<Registry>) {
         }
         context.stopping.run_until_cancelled(sleep(cluster.round())).await;
     }
-    if cluster.store.begin_leaving().await.is_ok() {
-        let names = cluster.store.assignments().await.unwrap_or_default();
-        join_all(names.into_iter().map(|(name, _)| registry.clone().hand_over(name.into()))).await;
+    leave(&registry, cluster).await;
+    context.closing.cancel();
+}
+
+async fn leave(registry: &Arc<Registry>, cluster: &Cluster) {
+    let has_others = cluster.store.begin_leaving().await.unwrap_or_default();
+    let assigned = cluster.store.assignments().await.unwrap_or_default();
+    let loaded = registry.all_loaded().into_iter().map(|queue| queue.name);
+    let names: HashSet<Arc<str>> =
+        assigned.into_iter().map(|(name, _)| name.into()).chain(loaded).collect();
+    join_all(names.into_iter().map(|name| registry.clone().hand_over(name))).await;
+    if has_others {
+        // Until the others have forgotten this node, a request of theirs could meet a closing connection.
+        sleep(cluster.round().mul_f64(1.5)).await;
     }
 }

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use doggedly_store::{Need, Store};
@@ -16,6 +17,8 @@ use crate::sink::Outlets;
 #[derive(Debug)]
 pub(crate) struct Context {
     pub(crate) store: Arc<dyn Store>,
+    /// The embedded log's folder, if that is the store.
+    pub(crate) data: Option<PathBuf>,
     /// Set if other nodes may share the store.
     pub(crate) cluster: Option<Cluster>,
     /// Where others reach this server.
@@ -29,6 +32,8 @@ pub(crate) struct Context {
     pub(crate) metrics: Metrics,
     /// Set when shutdown begins: nothing new is taken on.
     pub(crate) stopping: CancellationToken,
+    /// Set when no more requests are taken. In a cluster that is later, once all queues are handed over.
+    pub(crate) closing: CancellationToken,
     /// The work that shutdown waits for.
     pub(crate) under_way: TaskTracker,
 }

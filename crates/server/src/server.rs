@@ -12,6 +12,7 @@ use doggedly_wire::Timestamp;
 use futures_util::future::try_join_all;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::cluster::{self, Cluster};
@@ -70,6 +71,7 @@ impl Server {
             .advertise
             .clone()
             .unwrap_or_else(|| format!("{scheme}://{}", reachable(address, config.store.as_ref())));
+        let closing = CancellationToken::new();
         let (store, cluster, now) = match (embedded, config.store) {
             (Some(embedded), _) => (embedded, None, Timestamp::now()),
             (None, database) => {
@@ -81,7 +83,11 @@ impl Server {
                     Postgres::join(database, advertised.clone(), lease).await.map_err(because)?,
                 );
                 let now = store.now().await.map_err(because)?;
-                (store.clone() as Arc<dyn Store>, Some(Cluster::new(store, lease)), now)
+                (
+                    store.clone() as Arc<dyn Store>,
+                    Some(Cluster::new(store, lease, closing.clone())),
+                    now,
+                )
             }
         };
 
@@ -89,6 +95,7 @@ impl Server {
         guard.allow(config.sinks.allow.as_deref(), !config.tokens.is_empty());
         let context = Arc::new(Context {
             store,
+            data: cluster.is_none().then_some(config.data),
             cluster,
             address: advertised,
             clock: Clock::starting_at(now),
@@ -102,6 +109,7 @@ impl Server {
             ),
             metrics: Metrics::new(config.metrics_per_queue),
             stopping: Default::default(),
+            closing,
             under_way: Default::default(),
         });
         let registry = Registry::new(context.clone());
@@ -137,6 +145,9 @@ impl Server {
     pub async fn stop(self) -> Result<(), StartError> {
         let context = &self.registry.context;
         context.stopping.cancel();
+        if context.cluster.is_none() {
+            context.closing.cancel();
+        }
         context.under_way.close();
         if tokio::time::timeout(GRACE, context.under_way.wait()).await.is_err() {
             tracing::warn!(

@@ -27,6 +27,7 @@ shapes! {
     /// A page of all that a queue holds.
     ExportPage {
         /// What an import takes, as it is.
+        #[cfg_attr(feature = "internal", schema(value_type = Vec<Object>))]
         items: Vec<Box<RawValue>>,
     } + optional {
         /// Where the next page starts. The last page has none.
@@ -42,6 +43,7 @@ shapes! {
         /// The first item's number within the export, from 1.
         first: u64,
         /// In their order.
+        #[cfg_attr(feature = "internal", schema(value_type = Vec<Object>))]
         #[serde(deserialize_with = "crate::limits::entries")]
         items: Vec<Box<RawValue>>,
     }

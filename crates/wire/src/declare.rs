@@ -6,6 +6,7 @@ macro_rules! words {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
         #[cfg_attr(not(feature = "internal"), non_exhaustive)]
+        #[cfg_attr(feature = "internal", derive(utoipa::ToSchema))]
         pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
 
         impl $name {
@@ -51,6 +52,7 @@ macro_rules! shapes {
         })?
     )*) => {$(
         #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "internal", derive(utoipa::ToSchema))]
         $(#[$meta])*
         #[cfg_attr(not(feature = "internal"), non_exhaustive)]
         pub struct $name {

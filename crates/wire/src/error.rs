@@ -76,6 +76,7 @@ impl std::error::Error for ApiError {}
 
 /// The result of one entry of a batch.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "internal", derive(utoipa::ToSchema))]
 #[serde(untagged)]
 pub enum Entry<T> {
     /// The entry was refused.
@@ -114,7 +115,9 @@ impl<'de, T: de::DeserializeOwned> Deserialize<'de> for Entry<T> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(bound(deserialize = "T: de::DeserializeOwned"))]
 #[cfg_attr(not(feature = "internal"), non_exhaustive)]
+#[cfg_attr(feature = "internal", derive(utoipa::ToSchema))]
 pub struct Results<T> {
     /// One result for each entry, in the entries' order.
+    #[cfg_attr(feature = "internal", schema(inline))]
     pub results: Vec<Entry<T>>,
 }

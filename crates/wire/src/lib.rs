@@ -12,6 +12,8 @@ mod error;
 pub mod limits;
 mod messages;
 mod queues;
+#[cfg(feature = "internal")]
+mod schemas;
 mod selection;
 mod units;
 mod words;
@@ -22,7 +24,9 @@ pub use cluster::{ExportPage, Import, Node, Nodes};
 pub use error::{ApiError, Code, Entry, Refusal, Results};
 pub use jiff::Timestamp;
 pub use messages::{Attempt, Delivery, Message, Record, RecordPage, Sent, Waiting};
-pub use queues::{Counts, LaneInfo, LanePage, Page, QueueInfo, QueuePage, SinkHealth};
+pub use queues::{
+    Cause, Causes, Counts, LaneInfo, LanePage, Page, QueueInfo, QueuePage, SinkHealth,
+};
 pub use selection::{Affected, Selection};
 pub use units::{Rate, Size, Span};
 pub use words::{DeadReason, Outcome, State, WaitReason};

@@ -1,5 +1,7 @@
 //! Queues and lanes as they are looked at.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::{State, Timestamp};
@@ -7,6 +9,7 @@ use crate::{State, Timestamp};
 shapes! {
     /// Which page of a list to get.
     #[derive(Default)]
+    #[cfg_attr(feature = "internal", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     #[serde(deny_unknown_fields)]
     Page {} + optional {
         /// The `cursor` of the page before.
@@ -54,6 +57,8 @@ shapes! {
         oldest_accepted_seconds: f64,
         /// How far the most overdue re-send is behind its time.
         resend_lag_seconds: f64,
+        /// How many deliveries have ended with each outcome since the queue was last loaded.
+        outcomes: BTreeMap<String, u64>,
         /// About how long a message that keeps failing is retried; `null` if without end.
         retry_span_seconds: Option<f64>,
     } + optional {
@@ -79,6 +84,24 @@ shapes! {
     } + optional {
         /// Where the next page starts. The last page has none.
         cursor: String,
+    }
+
+    /// Dead messages that have one thing in common.
+    Cause {
+        /// Their last error, with `*` for what looks like an id; or else their `dead_reason`.
+        cause: String,
+        /// How many there are.
+        count: u64,
+        /// The id of the first.
+        example: String,
+    }
+
+    /// A queue's dead messages, by cause.
+    Causes {
+        /// Up to 100, the most frequent first.
+        causes: Vec<Cause>,
+        /// How many dead messages have none of those.
+        others: u64,
     }
 
     /// A lane's figures.

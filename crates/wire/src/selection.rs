@@ -19,6 +19,8 @@ shapes! {
         before: Timestamp,
         /// Those created after this time.
         after: Timestamp,
+        /// Those that died of this [`Cause`](crate::Cause). Not for listing.
+        cause: String,
         /// Those with these ids. Not for listing.
         #[serde(deserialize_with = "crate::limits::some_entries")]
         ids: Vec<String>,
@@ -38,7 +40,7 @@ shapes! {
 impl Selection {
     /// Whether it gives anything that a message must match.
     pub fn narrows(&self) -> bool {
-        let labels = [&self.lane, &self.tag, &self.order_key, &self.dedup_key];
+        let labels = [&self.lane, &self.tag, &self.order_key, &self.dedup_key, &self.cause];
         self.state.is_some()
             || self.ids.is_some()
             || self.before.or(self.after).is_some()

@@ -118,14 +118,9 @@ async fn a_step_of_the_wall_clock_changes_no_lease_and_no_backoff() {
         "[queues.q]\nretry.failed.base = '30m'\n[queues.clock.sink]\nurl = '{}'\nsecrets = ['whsec_eA==']",
         receiver.url
     ));
-    let library = fs::read_dir("/usr/lib")
-        .unwrap()
-        .map(|entry| entry.unwrap().path().join("faketime/libfaketimeMT.so.1"))
-        .find(|path| path.exists());
-    let (library, offset) =
-        (library.expect("scripts/test installs faketime"), server.path("offset"));
+    let (library, offset) = (faketime_library(), server.path("offset"));
     let variables = [
-        ("LD_PRELOAD", library.to_str().unwrap()),
+        ("LD_PRELOAD", library.as_str()),
         ("FAKETIME_TIMESTAMP_FILE", offset.to_str().unwrap()),
         ("FAKETIME_NO_CACHE", "1"),
         ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),

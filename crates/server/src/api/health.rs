@@ -10,22 +10,40 @@ use super::App;
 use super::access::Caller;
 use super::reply::{Empty, Json};
 use crate::config::Scope;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::queue::Live;
 
+/// Says that the server is alive.
+#[utoipa::path(
+    get, path = "/healthz", operation_id = "check_health",
+    responses((status = OK, body = Empty)),
+)]
 pub(super) async fn alive() -> Json<Empty> {
     Json(Empty {})
 }
 
+/// Says whether the server can store a message.
+#[utoipa::path(
+    get, path = "/readyz", operation_id = "check_readiness",
+    responses((status = OK, body = Empty)),
+)]
 pub(super) async fn ready(State(app): State<App>) -> Result<Json<Empty>> {
+    if app.registry.context.stopping.is_cancelled() {
+        return Err(Error::unavailable("the server is shutting down"));
+    }
     // The cause is left out, since this route needs no token and the cause may name paths and hosts.
-    let not_ready = |error: crate::error::Error| crate::error::Error {
+    let not_ready = |error: Error| Error {
         message: "the store can't take a write; see the server's log".into(),
         ..error
     };
     app.registry.context.admit(Need::Growth).map(|()| Json(Empty {})).map_err(not_ready)
 }
 
+/// Gives this node's metrics in Prometheus's format.
+#[utoipa::path(
+    get, path = "/metrics", operation_id = "get_metrics", security(("token" = ["read"])),
+    responses((status = OK, body = String)),
+)]
 pub(super) async fn metrics(caller: Caller) -> Result<impl IntoResponse> {
     caller.require_for_all(Scope::Read)?;
     let (context, queues) = (&caller.registry.context, caller.registry.all_loaded());
@@ -34,7 +52,7 @@ pub(super) async fn metrics(caller: Caller) -> Result<impl IntoResponse> {
         .into_iter()
         .flatten()
         .collect();
-    let store = [
+    let mut store = vec![
         ("store_bytes", "Space that the store takes", context.store.bytes() as f64),
         (
             "store_writable",
@@ -42,6 +60,10 @@ pub(super) async fn metrics(caller: Caller) -> Result<impl IntoResponse> {
             context.admit(Need::Growth).is_ok().into(),
         ),
     ];
+    if let Some(disk) = context.data.as_ref().and_then(|data| rustix::fs::statvfs(data).ok()) {
+        let free = disk.f_bavail as f64 * disk.f_frsize as f64;
+        store.push(("disk_free_bytes", "Space left on the embedded log's disk", free));
+    }
     Ok((
         [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
         context.metrics.render(&figures, &store),

@@ -47,7 +47,7 @@ pub(crate) async fn serve(
     };
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accept = async || (slots.clone().acquire_owned().await, listener.accept().await);
-    while let Some((slot, accepted)) = context.stopping.run_until_cancelled(accept()).await {
+    while let Some((slot, accepted)) = context.closing.run_until_cancelled(accept()).await {
         match accepted {
             Ok((stream, _)) => {
                 let front = front.clone();
@@ -95,7 +95,7 @@ impl Front {
             std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         if self
             .context
-            .stopping
+            .closing
             .child_token()
             .run_until_cancelled(connection.as_mut())
             .await

@@ -18,13 +18,20 @@ use crate::message;
 
 const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
-#[derive(Deserialize)]
+/// Messages to send.
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields, expecting = "{\"messages\": [...]}")]
 struct Batch<'a> {
+    #[schema(value_type = Vec<Message>, max_items = 1000)]
     #[serde(borrow, deserialize_with = "entries")]
     messages: Vec<&'a RawValue>,
 }
 
+/// Sends messages. Each succeeds or fails by itself.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/messages", security(("token" = ["send"])),
+    request_body = Batch, responses((status = OK, body = Results<Sent>)),
+)]
 pub(super) async fn send(
     call: Sending,
     headers: http::HeaderMap,
@@ -73,7 +80,8 @@ fn traced(mut message: Message, request: &http::HeaderMap) -> Message {
     message
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Listing {
     state: Option<State>,
@@ -85,13 +93,31 @@ pub(super) struct Listing {
     after: Option<Timestamp>,
     cursor: Option<String>,
     limit: Option<u32>,
+    /// Gives every body as `body_base64`, for readers whose JSON parser would change its digits.
+    #[serde(default)]
+    base64: bool,
 }
 
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Showing {
+    /// Gives the body as `body_base64`, for readers whose JSON parser would change its digits.
+    #[serde(default)]
+    base64: bool,
+}
+
+/// Lists messages in the order sent; done and cancelled ones only if `state` asks.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/messages", operation_id = "list_messages", security(("token" = ["read"])),
+    params(Listing), responses((status = OK, body = RecordPage)),
+)]
 pub(super) async fn list(
     call: Reading,
     Query(listing): Query<Listing>,
 ) -> Result<Json<RecordPage>> {
-    let Listing { state, lane, tag, order_key, dedup_key, before, after, cursor, limit } = listing;
+    let Listing { state, lane, tag, order_key, dedup_key, before, after, cursor, limit, base64 } =
+        listing;
     let selector = Selector::new(&Selection {
         state,
         lane,
@@ -109,18 +135,24 @@ pub(super) async fn list(
     let queue = call.queue().await?;
     let (views, next) = queue.page(selector, start, limit, REQUEST_BYTES).await?;
     Ok(Json(RecordPage {
-        messages: queue.records(views).await?,
+        messages: queue.records(views, base64).await?,
         cursor: next.map(|next| next.to_string()),
     }))
 }
 
+/// Gives a message with its history and what it waits for.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/messages/{id}", operation_id = "get_message", security(("token" = ["read"])),
+    params(("id" = String, Path), Showing), responses((status = OK, body = Record)),
+)]
 pub(super) async fn show(
     call: Reading,
     Path((_, id)): Path<(String, String)>,
+    Query(Showing { base64 }): Query<Showing>,
 ) -> Result<Json<Record>> {
     let (queue, parsed) = (call.queue().await?, id.parse().ok());
     let view = queue.run(move |live| Ok(parsed.and_then(|id| live.core.get(id)))).await?;
-    let record = queue.records(view.into_iter().collect()).await?.pop();
+    let record = queue.records(view.into_iter().collect(), base64).await?.pop();
     record.map(Json).ok_or_else(|| {
         Error::new(
             Code::NotFound,
@@ -132,18 +164,38 @@ pub(super) async fn show(
     })
 }
 
+/// Ends messages, dead ones too.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/cancel", security(("token" = ["admin"])),
+    request_body = Selection, responses((status = OK, body = Affected)),
+)]
 pub(super) async fn cancel(call: Administering, payload: Payload) -> Result<Json<Affected>> {
     act(call, payload, Action::Cancel).await
 }
 
+/// Makes scheduled, retrying and accepted messages due now.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/retry", security(("token" = ["admin"])),
+    request_body = Selection, responses((status = OK, body = Affected)),
+)]
 pub(super) async fn retry(call: Administering, payload: Payload) -> Result<Json<Affected>> {
     act(call, payload, Action::Retry).await
 }
 
+/// Makes dead messages, or done ones named by id, due again.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/replay", security(("token" = ["admin"])),
+    request_body = Selection, responses((status = OK, body = Affected)),
+)]
 pub(super) async fn replay(call: Administering, payload: Payload) -> Result<Json<Affected>> {
     act(call, payload, Action::Replay).await
 }
 
+/// Deletes messages, and destroys what remains of them.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/erase", security(("token" = ["admin"])),
+    request_body = Selection, responses((status = OK, body = Affected)),
+)]
 pub(super) async fn erase(call: Administering, payload: Payload) -> Result<Json<Affected>> {
     act(call, payload, Action::Erase).await
 }

@@ -1,11 +1,13 @@
 //! The HTTP API.
 
 mod access;
+mod dashboard;
 mod forward;
 mod health;
 mod listener;
 mod messages;
 mod nodes;
+mod openapi;
 mod queues;
 mod reply;
 mod request;
@@ -15,9 +17,11 @@ mod work;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::routing::{get, post};
+use axum::routing::post;
 use doggedly_wire::Code;
 use tokio::sync::Semaphore;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 pub(crate) use self::listener::serve;
 use crate::cluster::Errand;
@@ -33,42 +37,49 @@ struct App {
     memory: Arc<Semaphore>,
 }
 
+/// The routes that only a queue's owner can answer.
+fn queue_routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(queues::show, queues::replace, queues::patch, queues::delete))
+        .routes(routes!(queues::lanes))
+        .routes(routes!(queues::causes))
+        .routes(routes!(queues::pause))
+        .routes(routes!(queues::resume))
+        .routes(routes!(messages::send, messages::list))
+        .routes(routes!(messages::show))
+        .routes(routes!(messages::cancel))
+        .routes(routes!(messages::retry))
+        .routes(routes!(messages::replay))
+        .routes(routes!(messages::erase))
+        .routes(routes!(work::claim))
+        .routes(routes!(work::settle))
+        .routes(routes!(work::extend))
+        .routes(routes!(work::confirm))
+        .routes(routes!(transfer::export))
+        .routes(routes!(transfer::import))
+}
+
 fn router(registry: Arc<Registry>) -> Router {
-    let queue = |path: &str| format!("/v1/queues/{{queue}}{path}");
     let app = App { registry, memory: Arc::new(Semaphore::new(request::MEMORY_KIB)) };
-    let mut routes = Router::new()
-        .route(
-            &queue(""),
-            get(queues::show).put(queues::replace).patch(queues::patch).delete(queues::delete),
-        )
-        .route(&queue("/lanes"), get(queues::lanes))
-        .route(&queue("/pause"), post(queues::pause))
-        .route(&queue("/resume"), post(queues::resume))
-        .route(&queue("/messages"), post(messages::send).get(messages::list))
-        .route(&queue("/messages/{id}"), get(messages::show))
-        .route(&queue("/cancel"), post(messages::cancel))
-        .route(&queue("/retry"), post(messages::retry))
-        .route(&queue("/replay"), post(messages::replay))
-        .route(&queue("/erase"), post(messages::erase))
-        .route(&queue("/claim"), post(work::claim))
-        .route(&queue("/settle"), post(work::settle))
-        .route(&queue("/extend"), post(work::extend))
-        .route(&queue("/confirm"), post(work::confirm))
-        .route(&queue("/export"), get(transfer::export))
-        .route(&queue("/import"), post(transfer::import));
+    let mut routes = queue_routes();
     if app.registry.context.cluster.is_some() {
         routes = routes
-            .route_layer(axum::middleware::from_fn_with_state(app.clone(), forward::to_owner));
-        routes = with_errand::<queues::Describe>(with_errand::<Relay>(with_errand::<Release>(
-            with_errand::<CancelTag>(routes),
-        )));
+            .route_layer(axum::middleware::from_fn_with_state(app.clone(), forward::to_owner))
+            .merge(errand::<queues::Describe>())
+            .merge(errand::<Relay>())
+            .merge(errand::<Release>())
+            .merge(errand::<CancelTag>());
     }
+    let (routes, described) = routes
+        .routes(routes!(health::alive))
+        .routes(routes!(health::ready))
+        .routes(routes!(health::metrics))
+        .routes(routes!(queues::list))
+        .routes(routes!(nodes::list))
+        .split_for_parts();
     routes
-        .route("/healthz", get(health::alive))
-        .route("/readyz", get(health::ready))
-        .route("/metrics", get(health::metrics))
-        .route("/v1/queues", get(queues::list))
-        .route("/v1/nodes", get(nodes::list))
+        .merge(openapi::route(described))
+        .merge(dashboard::routes())
         .fallback(async |uri: http::Uri| {
             Error::new(Code::NotFound, format!("there is no route {}", uri.path()))
         })
@@ -78,6 +89,7 @@ fn router(registry: Arc<Registry>) -> Router {
         .with_state(app)
 }
 
-fn with_errand<E: Errand>(routes: Router<App>) -> Router<App> {
-    routes.route(&format!("/v1/errands/{{queue}}/{}", E::NAME), post(forward::errand::<E>))
+fn errand<E: Errand>() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .route(&format!("/v1/errands/{{queue}}/{}", E::NAME), post(forward::errand::<E>))
 }

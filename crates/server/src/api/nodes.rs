@@ -7,6 +7,11 @@ use super::reply::Json;
 use crate::config::Scope;
 use crate::error::Result;
 
+/// Lists the nodes with the queues that each owns.
+#[utoipa::path(
+    get, path = "/v1/nodes", operation_id = "list_nodes", security(("token" = ["read"])),
+    responses((status = OK, body = Nodes)),
+)]
 pub(super) async fn list(caller: Caller) -> Result<Json<Nodes>> {
     caller.require(Scope::Read)?;
     let context = &caller.registry.context;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use doggedly_store::Need;
-use doggedly_wire::{Code, LanePage, Page, QueueInfo, QueuePage};
+use doggedly_wire::{Causes, Code, LanePage, Page, QueueInfo, QueuePage};
 use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::access::{Administering, Caller, Reading};
+use super::openapi::Policy;
 use super::reply::{Empty, Json};
 use super::request::{Payload, Query, bad_cursor, page_length};
 use crate::cluster::Errand;
@@ -26,18 +27,42 @@ const POLICY_BYTES: usize = 1 << 20;
 const QUEUES_AT_ONCE: usize = 50;
 
 #[derive(Clone, serde::Serialize, Deserialize)]
-pub(super) struct Describe;
+pub(super) struct Describe {
+    brief: bool,
+}
 
 impl Errand for Describe {
     type Output = QueueInfo;
     const NAME: &str = "describe";
 
     async fn run_here(self, registry: &Arc<Registry>, queue: &str) -> Result<QueueInfo> {
-        registry.get(queue, false).await?.run(|live| Ok(live.info())).await
+        registry
+            .get(queue, false)
+            .await?
+            .run(move |live| Ok(if self.brief { live.figures() } else { live.info() }))
+            .await
     }
 }
 
-pub(super) async fn list(caller: Caller, Query(page): Query<Page>) -> Result<Json<QueuePage>> {
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    /// The `cursor` of the page before.
+    cursor: Option<String>,
+    /// How many queues at most: by default 100, and up to 1,000.
+    limit: Option<u32>,
+    /// Leaves the policies, `outcomes` and `retry_span_seconds` empty.
+    #[serde(default)]
+    brief: bool,
+}
+
+/// Lists queues by name.
+#[utoipa::path(
+    get, path = "/v1/queues", operation_id = "list_queues", security(("token" = ["read"])),
+    params(Listing), responses((status = OK, body = QueuePage)),
+)]
+pub(super) async fn list(caller: Caller, Query(page): Query<Listing>) -> Result<Json<QueuePage>> {
     caller.require(Scope::Read)?;
     let limit = page_length(page.limit)?;
     let mut names = caller.registry.context.store.queues().await?;
@@ -49,21 +74,41 @@ pub(super) async fn list(caller: Caller, Query(page): Query<Page>) -> Result<Jso
 
     let mut queues = Vec::new();
     for some in names.chunks(QUEUES_AT_ONCE) {
-        queues.extend(join_all(some.iter().map(|name| Describe.run(&caller.registry, name))).await);
+        queues.extend(
+            join_all(
+                some.iter().map(|name| Describe { brief: page.brief }.run(&caller.registry, name)),
+            )
+            .await,
+        );
     }
     queues.retain(|queue| !queue.as_ref().is_err_and(|error| error.code == Code::NotFound));
     Ok(Json(QueuePage { queues: queues.into_iter().collect::<Result<_>>()?, cursor }))
 }
 
+/// Gives a queue's settings and figures.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}", operation_id = "get_queue", security(("token" = ["read"])),
+    responses((status = OK, body = QueueInfo)),
+)]
 pub(super) async fn show(call: Reading) -> Result<Json<QueueInfo>> {
     call.queue().await?.run(|live| Ok(Json(live.info()))).await
 }
 
+/// Replaces a queue's policy, creating the queue if need be.
+#[utoipa::path(
+    put, path = "/v1/queues/{queue}", operation_id = "set_policy", security(("token" = ["admin"])),
+    request_body = Policy, responses((status = OK, body = QueueInfo)),
+)]
 pub(super) async fn replace(call: Administering, payload: Payload) -> Result<Json<QueueInfo>> {
     let policy = policy_of(&payload)?;
     change_policy(call, move |_| policy.clone()).await
 }
 
+/// Applies a JSON merge patch to a queue's policy, creating the queue if need be.
+#[utoipa::path(
+    patch, path = "/v1/queues/{queue}", operation_id = "patch_policy", security(("token" = ["admin"])),
+    request_body = Policy, responses((status = OK, body = QueueInfo)),
+)]
 pub(super) async fn patch(call: Administering, payload: Payload) -> Result<Json<QueueInfo>> {
     let patch = Value::from(policy_of(&payload)?);
     change_policy(call, move |before| {
@@ -135,15 +180,30 @@ fn refuse_if_from_config(call: &Administering) -> Result<()> {
     Ok(())
 }
 
+/// Deletes a queue with all that is in it.
+#[utoipa::path(
+    delete, path = "/v1/queues/{queue}", operation_id = "delete_queue", security(("token" = ["admin"])),
+    responses((status = OK, body = Empty)),
+)]
 pub(super) async fn delete(call: Administering) -> Result<Json<Empty>> {
     refuse_if_from_config(&call)?;
     call.registry.delete(&call.name).await.map(|()| Json(Empty {}))
 }
 
+/// Stops a queue from handing messages out.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/pause", security(("token" = ["admin"])),
+    responses((status = OK, body = Empty)),
+)]
 pub(super) async fn pause(call: Administering, payload: Payload) -> Result<Json<Empty>> {
     set_paused(call, payload, true).await
 }
 
+/// Ends a pause.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/resume", security(("token" = ["admin"])),
+    responses((status = OK, body = Empty)),
+)]
 pub(super) async fn resume(call: Administering, payload: Payload) -> Result<Json<Empty>> {
     set_paused(call, payload, false).await
 }
@@ -154,6 +214,11 @@ async fn set_paused(call: Administering, payload: Payload, paused: bool) -> Resu
     call.queue().await?.run(move |live| Ok(live.set_paused(paused))).await.map(|()| Json(Empty {}))
 }
 
+/// Lists a queue's lanes, largest backlog first.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/lanes", operation_id = "list_lanes", security(("token" = ["read"])),
+    params(Page), responses((status = OK, body = LanePage)),
+)]
 pub(super) async fn lanes(call: Reading, Query(page): Query<Page>) -> Result<Json<LanePage>> {
     let limit = page_length(page.limit)?;
     let decode = |cursor: String| {
@@ -174,4 +239,13 @@ pub(super) async fn lanes(call: Reading, Query(page): Query<Page>) -> Result<Jso
     });
     lanes.truncate(limit);
     Ok(Json(LanePage { lanes, cursor }))
+}
+
+/// Groups a queue's dead messages by their last error.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/causes", operation_id = "list_causes", security(("token" = ["read"])),
+    responses((status = OK, body = Causes)),
+)]
+pub(super) async fn causes(call: Reading) -> Result<Json<Causes>> {
+    call.queue().await?.causes().await.map(Json)
 }

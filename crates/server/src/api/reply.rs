@@ -13,8 +13,8 @@ const MESSAGE_BYTES: usize = 1000;
 
 pub(super) struct Json<T>(pub(super) T);
 
-/// `{}`.
-#[derive(Serialize, serde::Deserialize)]
+/// An object with no fields.
+#[derive(Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Empty {}
 

@@ -9,6 +9,11 @@ use super::request::{Payload, Query, bad_cursor};
 use crate::error::Result;
 use crate::transfer;
 
+/// Gives a page of all that a queue holds.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/export", operation_id = "export_queue", security(("token" = ["admin"])),
+    params(("cursor" = Option<String>, Query)), responses((status = OK, body = ExportPage)),
+)]
 pub(super) async fn export(
     call: Administering,
     Query(page): Query<Page>,
@@ -25,6 +30,11 @@ pub(super) async fn export(
     Ok(Json(ExportPage { items, cursor: next.map(|next| serde_json::json!(next).to_string()) }))
 }
 
+/// Takes in items of an export.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/import", operation_id = "import_queue", security(("token" = ["admin"])),
+    request_body = Import, responses((status = OK, body = Affected)),
+)]
 pub(super) async fn import(call: Administering, payload: Payload) -> Result<Json<Affected>> {
     call.context().admit(Need::Growth)?;
     let import: Import = payload.json()?;

@@ -19,6 +19,11 @@ use crate::queue::QueueHandle;
 
 const LOOK_AGAIN_AFTER: std::time::Duration = std::time::Duration::from_millis(200);
 
+/// Leases the messages that go next.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/claim", security(("token" = ["work"])),
+    request_body = Claim, responses((status = OK, body = Claimed)),
+)]
 pub(super) async fn claim(call: Working, payload: Payload) -> Result<Json<Claimed>> {
     let (mut claim, wait) = checked_claim(payload.json()?)?;
     drop(payload);
@@ -101,13 +106,20 @@ async fn queue_by(call: &Working, deadline: Instant) -> Result<Option<QueueHandl
     }
 }
 
-#[derive(Deserialize)]
+/// How deliveries ended.
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields, expecting = "{\"results\": [...]}")]
 struct Reports<'a> {
+    #[schema(value_type = Vec<Report>, max_items = 1000)]
     #[serde(borrow, deserialize_with = "entries")]
     results: Vec<&'a RawValue>,
 }
 
+/// Reports how deliveries ended.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/settle", security(("token" = ["work"])),
+    request_body = Reports, responses((status = OK, body = Results<Settled>)),
+)]
 pub(super) async fn settle(call: Working, payload: Payload) -> Result<Json<Results<Settled>>> {
     let reports: Vec<_> = payload
         .json::<Reports<'_>>()?
@@ -141,6 +153,11 @@ fn parse_receipt(text: &str) -> Result<Receipt> {
         .map_err(|()| Error::invalid(format!("receipt: {text:?} is not one that a claim gave")))
 }
 
+/// Extends leases.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/extend", security(("token" = ["work"])),
+    request_body = Extend, responses((status = OK, body = Results<Extended>)),
+)]
 pub(super) async fn extend(call: Working, payload: Payload) -> Result<Json<Results<Extended>>> {
     let Extend { receipts, lease } = payload.json()?;
     lease.map_or(Ok(()), check_lease).map_err(Error::invalid)?;
@@ -159,6 +176,11 @@ pub(super) async fn extend(call: Working, payload: Payload) -> Result<Json<Resul
     Ok(results(extended))
 }
 
+/// Says what became of messages, without a receipt.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/confirm", security(("token" = ["work"])),
+    request_body = Confirm, responses((status = OK, body = Results<Confirmed>)),
+)]
 pub(super) async fn confirm(call: Working, payload: Payload) -> Result<Json<Results<Confirmed>>> {
     let Confirm { ids, dedup_keys, outcome, error } = payload.json()?;
     let targets: Vec<Option<Target>> = match (ids, dedup_keys) {

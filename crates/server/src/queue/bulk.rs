@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doggedly_core::{Action, KeyHash, Message, Selector, Seq, View};
+use doggedly_core::{Action, Form, KeyHash, Message, Selector, Seq, View};
 use doggedly_store::{History, Need};
 use doggedly_wire::{Record, Selection, limits};
 
@@ -53,13 +53,14 @@ impl QueueHandle {
         Ok((views, next))
     }
 
-    pub(crate) async fn records(&self, views: Vec<View>) -> Result<Vec<Record>> {
-        Ok(self
-            .contents(views)
-            .await?
-            .into_iter()
-            .map(|(view, message, history)| message::record(view, message, history))
-            .collect())
+    pub(crate) async fn records(&self, views: Vec<View>, as_base64: bool) -> Result<Vec<Record>> {
+        let record = |(view, mut message, history): (_, Message, _)| {
+            if as_base64 {
+                message.content.form = Form::Bytes;
+            }
+            message::record(view, message, history)
+        };
+        Ok(self.contents(views).await?.into_iter().map(record).collect())
     }
 
     /// Adds what the store has to what the scheduler knows, but for messages that were deleted meanwhile.
@@ -82,7 +83,10 @@ impl QueueHandle {
         let queue = self.clone();
         detached(async move {
             let selector = Arc::new(action.narrow(Selector::new(&selection)));
-            let seqs = queue.select_all(&selector).await?;
+            let mut seqs = queue.select_all(&selector).await?;
+            if let Some(cause) = &selection.cause {
+                seqs = queue.dead_of(cause, &seqs).await?;
+            }
             if selection.dry_run == Some(true) {
                 return Ok(seqs.len() as u64);
             }
@@ -117,7 +121,7 @@ impl QueueHandle {
     }
 
     /// The matches among the messages that there are now.
-    async fn select_all(&self, selector: &Arc<Selector>) -> Result<Vec<Seq>> {
+    pub(super) async fn select_all(&self, selector: &Arc<Selector>) -> Result<Vec<Seq>> {
         let (mut seqs, mut next, mut horizon) = (Vec::new(), Some(0), None);
         while let Some(start) = next {
             let selector = selector.clone();

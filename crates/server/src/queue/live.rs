@@ -1,8 +1,8 @@
 //! A loaded queue: its scheduler, its settings, and the replies that wait for its next commit.
 
-use doggedly_core::{Claim, Granted, Queue, Time};
+use doggedly_core::{Claim, Event, Granted, Queue, Time};
 use doggedly_store::{Commit, Need, Settings};
-use doggedly_wire::{Code, QueueInfo, Span};
+use doggedly_wire::{Code, Outcome, QueueInfo, Span};
 
 use super::pushes::Pushes;
 use super::waiters::Waiters;
@@ -22,6 +22,8 @@ pub(crate) struct Live {
     pub(super) after_commit: Vec<AfterCommit>,
     /// Once set, nothing more is handed out, and the task ends when no push is under way or at this time.
     pub(super) stop_by: Option<Time>,
+    /// Indexed by [`Outcome`].
+    outcomes: [u64; Outcome::ALL.len()],
     settings: Settings,
     settings_changed: bool,
 }
@@ -45,6 +47,7 @@ impl Live {
             pushes,
             after_commit,
             stop_by: None,
+            outcomes: Default::default(),
             settings,
             settings_changed: false,
         }
@@ -63,6 +66,17 @@ impl Live {
     pub(super) fn take_commit(&mut self) -> Commit {
         let settings = std::mem::take(&mut self.settings_changed).then(|| self.settings.clone());
         Commit { settings, changes: self.core.take_changes() }
+    }
+
+    /// What has happened since the last commit began.
+    pub(super) fn take_events(&mut self) -> Vec<Event> {
+        let events = self.core.take_events();
+        for event in &events {
+            if let Event::Outcome(outcome) = event {
+                self.outcomes[*outcome as usize] += 1;
+            }
+        }
+        events
     }
 
     pub(super) fn claim(&mut self, claim: Claim, wait: Span, reply: Reply<Vec<Granted>>) {
@@ -136,6 +150,7 @@ impl Live {
         QueueInfo {
             policy: self.policy.shown(),
             effective_policy: self.policy.shown_in_full(),
+            outcomes: Outcome::ALL.iter().map(ToString::to_string).zip(self.outcomes).collect(),
             retry_span_seconds,
             ..self.figures()
         }
@@ -156,6 +171,7 @@ impl Live {
             oldest_age_seconds: seconds(figures.oldest_age),
             oldest_accepted_seconds: seconds(figures.oldest_accepted),
             resend_lag_seconds: seconds(figures.resend_lag),
+            outcomes: Default::default(),
             retry_span_seconds: None,
             sink: self.policy.sink.is_some().then_some(figures.sink),
         }

@@ -1,6 +1,7 @@
 //! Each queue's scheduler lives in a task of its own. All others reach it through a [`QueueHandle`].
 
 mod bulk;
+mod causes;
 mod live;
 mod pushes;
 mod registry;

@@ -81,12 +81,14 @@ impl Task {
                 self.live.serve_waiters();
                 self.live.start_pushes();
             }
-            self.live.dismiss_waiters(winding_down);
-            if self
+            let now = self.live.core.now();
+            let stops = self
                 .live
                 .stop_by
-                .is_some_and(|time| time <= self.live.core.now() || self.live.pushes.under_way == 0)
-            {
+                .is_some_and(|time| time <= now || self.live.pushes.under_way == 0);
+            // A claim that is sent away comes straight back, unless the listener has closed.
+            self.live.dismiss_waiters(stops || (shutting_down && context.cluster.is_none()));
+            if stops {
                 return self.commit_everything().await;
             }
             self.pass_on()?;
@@ -135,8 +137,7 @@ impl Task {
             (None, true) => {
                 let (store, commit) = (live.handle.store.clone(), live.take_commit());
                 let result = Box::pin(async move { Ok(store.commit(commit).await?) });
-                let (events, after) =
-                    (live.core.take_events(), std::mem::take(&mut live.after_commit));
+                let (events, after) = (live.take_events(), std::mem::take(&mut live.after_commit));
                 self.committing = Some(Committing { result, began: Instant::now(), events, after });
             }
         }

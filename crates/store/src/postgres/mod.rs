@@ -110,16 +110,11 @@ impl Postgres {
             .map(drop)
     }
 
-    /// From now on this node is given no queue.
-    pub async fn begin_leaving(&self) -> Result<(), Error> {
-        let node = self.lease.node();
-        self.pool
-            .transaction(&[Statement::new(
-                "UPDATE doggedly.nodes SET leaving = true WHERE id = $1",
-            )
-            .with(&node, Type::INT8)])
-            .await
-            .map(drop)
+    /// From now on this node is given no queue. Returns whether there are others.
+    pub async fn begin_leaving(&self) -> Result<bool, Error> {
+        let leave = "WITH leaving AS (UPDATE doggedly.nodes SET leaving = true WHERE id = $1)
+            SELECT EXISTS (SELECT FROM doggedly.nodes WHERE id <> $1)";
+        Ok(self.pool.one(Statement::new(leave).with(&self.lease.node(), Type::INT8)).await?.get(0))
     }
 
     /// The address of a queue's owner.

@@ -1,5 +1,6 @@
 //! What the tests start, and how they wait.
 
+mod browser;
 mod nodes;
 mod postgres;
 mod proxy;
@@ -13,6 +14,7 @@ use doggedly_client::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+pub(crate) use self::browser::Browser;
 pub(crate) use self::nodes::{Nodes, node};
 pub(crate) use self::postgres::{Postgres, connect, free_port};
 pub(crate) use self::proxy::{Lands, Proxy};
@@ -20,7 +22,7 @@ pub(crate) use self::receiver::{Receiver, Seen, reply};
 pub(crate) use self::server::Server;
 
 /// Long enough for the slowest machine. A test that passes never waits for it.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `check` gives something.
 pub(crate) async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
@@ -141,4 +143,16 @@ pub(crate) async fn make_certificates(folder: &std::path::Path) {
     let mut command = Command::new("sh");
     command.args(["-c", script]).current_dir(folder);
     run(command).await.ok();
+}
+
+pub(crate) fn in_repository(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// What `LD_PRELOAD` takes to give a process a clock of the test's choosing.
+pub(crate) fn faketime_library() -> String {
+    let folders = std::fs::read_dir("/usr/lib").unwrap().map(|entry| entry.unwrap().path());
+    let library =
+        folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|path| path.exists());
+    library.expect("scripts/test installs faketime").display().to_string()
 }

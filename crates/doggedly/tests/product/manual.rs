@@ -1,0 +1,117 @@
+//! The README and the manual do what they say.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::harness::*;
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let manual = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let paths = manual
+        .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
+        .chain([in_repository("README.md")]);
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+fn samples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
+}
+
+/// Runs a page's commands, but for those that build or start the server, which the test has done.
+async fn follow(page: &str) -> (String, Receiver) {
+    let (server, receiver) = tokio::join!(Server::with(""), Receiver::accepting());
+    let page = fs::read_to_string(in_repository(page)).unwrap();
+    let mut steps = samples(&page, "sh");
+    steps.retain(|step| !step.contains("serve\n") && !step.starts_with("cargo "));
+    let script = steps
+        .concat()
+        .replace("http://127.0.0.1:8080", &receiver.url)
+        .replace("127.0.0.1:7733", server.url.trim_start_matches("http://"));
+    let binaries = Path::new(env!("CARGO_BIN_EXE_doggedly")).parent().unwrap().display();
+    let mut shell = Command::new("bash");
+    shell
+        .args(["-euc", &format!("PATH='{binaries}':$PATH\n{script}")])
+        .current_dir(server.path(""))
+        .env("DOGGEDLY_SERVER", &server.url)
+        .env("no_proxy", "*");
+    let output = run(shell).await.ok();
+    receiver.gets(1).await;
+    (output, receiver)
+}
+
+#[tokio::test]
+async fn the_readmes_commands_deliver_a_message_to_a_command_and_to_a_url() {
+    let (output, receiver) = follow("README.md").await;
+    assert!(output.contains("hello, world"), "{output}");
+    assert_eq!(receiver.seen()[0].text(), r#"{"paid": 7}"#);
+}
+
+#[tokio::test]
+async fn getting_started_has_a_message_die_and_replays_it() {
+    let (output, _) = follow("docs/getting-started.md").await;
+    assert!(
+        output.contains("no such mailbox") && output.contains("sent to ada@example.com"),
+        "{output}"
+    );
+}
+
+#[tokio::test]
+async fn every_config_sample_loads() {
+    let server = Server::new("");
+    make_certificates(&server.path("")).await;
+    for name in ["doggedly.key", "old.key"] {
+        fs::write(server.path(name), server.cli(&["storage", "keygen"]).await.ok()).unwrap();
+    }
+    let mut loaded = 0;
+    for (path, page) in pages() {
+        for sample in samples(&page, "toml") {
+            fs::write(server.path("sample.toml"), sample).unwrap();
+            let overrides = doggedly_server::Overrides {
+                config: Some(server.path("sample.toml")),
+                ..Default::default()
+            };
+            doggedly_server::Config::load(&overrides)
+                .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+            loaded += 1;
+        }
+    }
+    assert!(loaded >= 10);
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        heading
+            .trim_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter), "")
+    };
+    for (path, page) in pages() {
+        for link in page
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+            .filter(|link| !link.starts_with("http"))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_heading = || {
+                fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == heading)
+            };
+            assert!(
+                target.exists() && (heading.is_empty() || has_heading()),
+                "{}: {link}",
+                path.display()
+            );
+        }
+    }
+}
