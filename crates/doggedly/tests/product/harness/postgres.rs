@@ -1,4 +1,4 @@
-//! A PostgreSQL of the caller's own. The outbox's example and benchmark use this file too.
+//! A PostgreSQL of the caller's own. The outbox's example and the benchmark use this file too.
 
 #![allow(
     dead_code,

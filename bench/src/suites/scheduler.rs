@@ -6,8 +6,10 @@ use doggedly_core::{Claim, KeyHash, Message, Policy, Queue, Terms, Time, Verdict
 use doggedly_wire::{Outcome, Span};
 use serde_json::json;
 
+use crate::Plan;
+use crate::figures::{Samples, headings, rounded};
+
 const NOW: u64 = 1_800_000_000_000;
-const ROUNDS: usize = 9;
 const CLAIMS_PER_ROUND: u32 = 100_000;
 
 /// A backlog of some size, and how each message that goes is replaced, so that the size stays.
@@ -92,8 +94,8 @@ const SCENARIOS: [Scenario; 5] = [
     },
 ];
 
-/// The median over all rounds of a claim's mean time, in nanoseconds. Settling and refilling are not timed.
-fn measure(scenario: &Scenario, size: usize) -> f64 {
+/// A claim's mean time in each round, in nanoseconds. Settling and refilling are not timed.
+fn measure(plan: &Plan, scenario: &Scenario, size: usize) -> Samples {
     let mut queue = Queue::new(
         Policy::new(&json!({ "keep_done_count": 0 })).expect("it is valid"),
         Time::from_millis(NOW),
@@ -101,7 +103,7 @@ fn measure(scenario: &Scenario, size: usize) -> f64 {
     );
     (scenario.fill)(&mut queue, size);
     let mut numbers = 0..;
-    let mut rounds = [(); ROUNDS].map(|()| {
+    let rounds = (0..plan.rounds).map(|_| {
         let mut spent = Duration::ZERO;
         for number in numbers.by_ref().take(CLAIMS_PER_ROUND as usize) {
             let began = Instant::now();
@@ -110,21 +112,16 @@ fn measure(scenario: &Scenario, size: usize) -> f64 {
             queue.settle(granted[0].receipt, &Outcome::Done.into()).expect("the lease is good");
             send(&mut queue, [(scenario.refill)(number, size)]);
         }
-        spent / CLAIMS_PER_ROUND
+        (spent / CLAIMS_PER_ROUND).as_nanos() as f64
     });
-    rounds.sort();
-    rounds[ROUNDS / 2].as_nanos() as f64
+    rounds.collect()
 }
 
-fn main() {
-    println!("| Among | Of 1,000 | Of many | Ratio |\n|---|---|---|---|");
+pub(super) fn run(plan: &Plan) {
+    headings(&["Nanoseconds for a claim among", "1,000", "That many", "Ratio"]);
     for scenario in &SCENARIOS {
-        let (small, large) = (measure(scenario, 1000), measure(scenario, scenario.large));
-        println!(
-            "| {} {} | {small} ns | {large} ns | {:.1} |",
-            scenario.large,
-            scenario.name,
-            large / small
-        );
+        let [small, large] = [1000, scenario.large].map(|size| measure(plan, scenario, size));
+        let size = rounded(scenario.large as f64);
+        println!("| {size} {} | {small} | {large} | {} |", scenario.name, large.against(&small));
     }
 }

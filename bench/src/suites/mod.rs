@@ -1,0 +1,57 @@
+//! What can be measured. Each suite starts its own servers, and prints its own tables.
+
+mod codecs;
+mod latency;
+mod memory;
+mod outbox;
+mod peers;
+mod scale;
+mod scheduler;
+mod sink;
+mod snapshot;
+mod soak;
+
+use anyhow::Result;
+
+use crate::Plan;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Suite {
+    /// Both stores beside Redis, NATS, beanstalkd and a PostgreSQL table
+    Peers,
+    /// A million waiting messages: the restart, and memory with and without keys
+    Memory,
+    /// The PostgreSQL store and the table beside an old snapshot
+    Snapshot,
+    /// Ten million waiting messages, and 10,000 queues
+    Scale,
+    /// The HTTP sink beside wrk
+    Sink,
+    /// Send, and send to claim, at half of full load
+    Latency,
+    /// Encryption and compression
+    Codecs,
+    /// A claim among a thousand and among a million
+    Scheduler,
+    /// The outbox sweep
+    Outbox,
+    /// Memory and disk over ten minutes of full load
+    Soak,
+}
+
+impl Suite {
+    pub(crate) async fn run(self, plan: &Plan) -> Result<()> {
+        match self {
+            Self::Peers => peers::run(plan).await,
+            Self::Memory => memory::run(plan).await,
+            Self::Snapshot => snapshot::run(plan).await,
+            Self::Scale => scale::run(plan).await,
+            Self::Sink => sink::run(plan).await,
+            Self::Latency => latency::run(plan).await,
+            Self::Codecs => codecs::run(plan).await,
+            Self::Scheduler => Ok(scheduler::run(plan)),
+            Self::Outbox => outbox::run(plan).await,
+            Self::Soak => soak::run().await,
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Doggedly, over HTTP that is written and read by hand.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result, ensure};
+use doggedly_client::Client;
+use memchr::memmem;
+
+use crate::load::{Connection, System, body};
+use crate::postgres::Postgres;
+use crate::process::Process;
+use crate::socket::Socket;
+
+/// The queue that connections use, unless they are spread.
+pub(crate) const QUEUE: &str = "q0";
+
+pub(crate) struct Doggedly {
+    pub(crate) process: Process,
+    /// For setting up and looking on. It carries no load.
+    pub(crate) client: Client,
+    /// Each send goes to one of so many queues, picked at random.
+    pub(crate) queues: usize,
+    /// Writes the fields that the message of this number has beside its body.
+    pub(crate) fields: fn(usize) -> String,
+}
+
+impl Doggedly {
+    /// With the defaults and `config`, but keeping no done messages, as the peers keep none.
+    pub(crate) async fn start(config: &str) -> Result<Self> {
+        let program = std::env::current_exe()?.with_file_name("doggedly");
+        let config = format!(
+            "listen = '127.0.0.1:PORT'\ndata = 'data'\n{config}\n[defaults.'*']\nkeep_done_count = 0"
+        );
+        let process = Process::start(program, "serve --config config", &config)?;
+        let client = Client::new(&format!("http://127.0.0.1:{}", process.port))?;
+        let server = Self { process, client, queues: 1, fields: |_| String::new() };
+        server.connect().await?.claim(1).await?;
+        Ok(server)
+    }
+
+    pub(crate) async fn on(postgres: &Postgres) -> Result<Self> {
+        Self::start(&format!("store = '{}'", postgres.url())).await
+    }
+}
+
+impl System for Doggedly {
+    type Connection = Http;
+
+    async fn connect(&self) -> Result<Http> {
+        let socket = Socket::connect(self.process.port).await?;
+        Ok(Http {
+            socket,
+            queues: self.queues,
+            fields: self.fields,
+            queue: 0,
+            sent: 0,
+            request: String::new(),
+        })
+    }
+}
+
+pub(crate) struct Http {
+    socket: Socket,
+    queues: usize,
+    fields: fn(usize) -> String,
+    queue: usize,
+    sent: usize,
+    /// The body of the next send or settle.
+    request: String,
+}
+
+/// The text of each field of this name in a reply.
+fn values<'a>(reply: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str> {
+    memmem::find_iter(reply.as_bytes(), opening)
+        .filter_map(|start| reply[start + opening.len()..].split('"').next())
+}
+
+async fn post<'a>(
+    socket: &'a mut Socket,
+    queue: usize,
+    route: &str,
+    request: &str,
+) -> Result<&'a str> {
+    write!(
+        socket,
+        "POST /v1/queues/q{queue}/{route} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{request}",
+        request.len()
+    );
+    let (succeeded, mut length) = (socket.line().await?.starts_with("HTTP/1.1 200"), None);
+    while let header = socket.line().await?
+        && !header.is_empty()
+    {
+        length = length.or(header.strip_prefix("content-length: ").map(str::parse));
+    }
+    let reply = str::from_utf8(socket.bytes(length.context("a reply has no length")??).await?)?;
+    ensure!(
+        succeeded && memmem::find(reply.as_bytes(), b"\"error\"").is_none(),
+        "the server said {reply}"
+    );
+    Ok(reply)
+}
+
+impl Http {
+    pub(crate) async fn send_bodies(&mut self, bodies: impl Iterator<Item = &str>) -> Result<()> {
+        self.queue = fastrand::usize(..self.queues);
+        self.request.replace_range(.., r#"{"messages":["#);
+        for body in bodies {
+            self.request.extend(["{", &(self.fields)(self.sent), r#""body":""#, body, r#""},"#]);
+            self.sent += 1;
+        }
+        self.post_list("messages").await
+    }
+
+    /// Claims, and gives the bodies.
+    pub(crate) async fn claim_bodies(
+        &mut self,
+        count: usize,
+        wait_seconds: u32,
+    ) -> Result<impl Iterator<Item = &str>> {
+        self.request.clear();
+        write!(self.request, r#"{{"max":{count},"wait":{wait_seconds}}}"#)?;
+        let reply = post(&mut self.socket, self.queue, "claim", &self.request).await?;
+        self.request.replace_range(.., r#"{"results":["#);
+        for receipt in values(reply, r#""receipt":""#) {
+            self.request.extend([r#"{"receipt":""#, receipt, r#"","outcome":"done"},"#]);
+        }
+        Ok(values(reply, r#""body":""#))
+    }
+
+    /// Closes the list that `request` has begun, in place of its last comma, and posts it.
+    async fn post_list(&mut self, route: &str) -> Result<()> {
+        self.request.replace_range(self.request.len() - 1.., "]}");
+        post(&mut self.socket, self.queue, route, &self.request).await.map(drop)
+    }
+}
+
+impl Connection for Http {
+    async fn send(&mut self, count: usize) -> Result<()> {
+        self.send_bodies((0..count).map(|_| body())).await
+    }
+
+    async fn claim(&mut self, count: usize) -> Result<usize> {
+        Ok(self.claim_bodies(count, 0).await?.count())
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        self.post_list("settle").await
+    }
+}
