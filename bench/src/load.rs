@@ -23,7 +23,7 @@ pub(crate) const SINGLES: Shape = Shape { connections: 32, batch: 1 };
 /// Random letters and digits, which need no escape in any protocol, and have no repeats to compress.
 pub(crate) fn body() -> &'static str {
     static TEXT: LazyLock<String> =
-        LazyLock::new(|| std::iter::repeat_with(fastrand::alphanumeric).take(1 << 20).collect());
+        LazyLock::new(|| std::iter::repeat_with(fastrand::alphanumeric).take(128 << 10).collect());
     &TEXT[fastrand::usize(..TEXT.len() - BODY_BYTES)..][..BODY_BYTES]
 }
 

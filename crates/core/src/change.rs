@@ -7,6 +7,7 @@ use doggedly_wire::{Attempt, State};
 use crate::{Id, KeyHash, Message, Progress, Seq, Terms, Time};
 
 /// One write. A store applies a queue's changes in order, and a commit's changes all or not at all.
+/// A commit with a message's `Attempt` or `Error` also has its `Progress` or its `Delete`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     /// Keep a new message.

@@ -25,15 +25,29 @@ pub struct Receipt {
     pub token: u64,
 }
 
+/// Writes numbers in hexadecimal with dashes between, and the first with all its digits. This is done three
+/// times for every message, and `{:x}` takes several times as long.
+fn write_dashed(f: &mut fmt::Formatter<'_>, numbers: &[u64]) -> fmt::Result {
+    let (mut text, mut length) = ([b'-'; 3 * 17], 0);
+    for &number in numbers {
+        let digits = if length == 0 { 16 } else { (number | 1).ilog2() as usize / 4 + 1 };
+        for (place, digit) in text[length..][..digits].iter_mut().rev().enumerate() {
+            *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize % 16];
+        }
+        length += digits + 1;
+    }
+    f.write_str(str::from_utf8(&text[..length - 1]).map_err(|_| fmt::Error)?)
+}
+
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}-{:x}", self.epoch, self.counter)
+        write_dashed(f, &[self.epoch, self.counter])
     }
 }
 
 impl fmt::Display for Receipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{:x}", self.id, self.token)
+        write_dashed(f, &[self.id.epoch, self.id.counter, self.token])
     }
 }
 
@@ -107,5 +121,20 @@ impl Ids {
             .known
             .range(Run { epoch: id.epoch, shift: 0 }..=Run { epoch: id.epoch, shift: u64::MAX });
         runs.map(move |run| id.counter.wrapping_add(run.shift))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_and_receipts_are_hexadecimal_and_read_back() {
+        for number in [0, 1, 15, 16, 0xabc_def0, u64::MAX] {
+            let receipt = Receipt { id: Id { epoch: number, counter: number }, token: number };
+            assert_eq!(receipt.to_string(), format!("{number:016x}-{number:x}-{number:x}"));
+            assert_eq!(receipt.to_string().parse(), Ok(receipt));
+            assert_eq!(receipt.id.to_string().parse(), Ok(receipt.id));
+        }
     }
 }

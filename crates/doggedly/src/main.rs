@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use doggedly_client::{Code, Error};
+use tokio::runtime::{Builder, Runtime};
 
 use self::act::Action;
 use self::options::Remote;
@@ -118,9 +119,26 @@ impl Command {
     }
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Leaves a core to the store. Where that leaves one, no task is ever handed between threads.
+fn runtime() -> std::io::Result<Runtime> {
+    let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) {
+        ..=2 => Builder::new_current_thread(),
+        cores => {
+            let mut builder = Builder::new_multi_thread();
+            builder.worker_threads(cores - 1);
+            builder
+        }
+    };
+    // Sockets are looked at often, so that a request joins the next commit rather than the one after.
+    builder.enable_all().event_interval(7).build()
+}
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
+    let runtime = runtime().expect("the system can start threads");
     let result = runtime.block_on(cli.command.run(&cli.remote));
     runtime.shutdown_background(); // A read of standard input may never return.
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -132,9 +150,10 @@ fn main() -> ExitCode {
             (3, "\nStart one with `doggedly serve`, or name another with --server.")
         }
         Some(error) if error.is(Code::NotFound) => (4, ""),
-        Some(error) if error.is(Code::Unauthorized) => {
-            (1, "\nGive one with --token or DOGGEDLY_TOKEN.")
-        }
+        Some(error) if error.is(Code::Unauthorized) => (
+            1,
+            "\nThe token in --token or DOGGEDLY_TOKEN is missing, or is not one of that server's.",
+        ),
         _ => (1, ""),
     };
     eprintln!("doggedly: {}{hint}", output::block(&format!("{error:#}")));

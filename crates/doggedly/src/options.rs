@@ -66,6 +66,10 @@ impl From<Selector> for Selection {
     }
 }
 
+pub(crate) fn time(text: &str) -> Result<Timestamp, &'static str> {
+    text.parse().map_err(|_| "expected a time with its zone, such as 2030-01-31T12:00:00Z")
+}
+
 fn time_or_age(text: &str) -> Result<Timestamp, &'static str> {
     // A bare number could be meant as a year or as Unix time, and would then select the wrong messages.
     let age = text.parse::<Span>().ok().filter(|_| text.parse::<f64>().is_err());

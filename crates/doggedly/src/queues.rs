@@ -32,7 +32,7 @@ pub(crate) struct Named {
 pub(crate) struct Set {
     /// The queue
     queue: String,
-    /// Settings such as lease=1m or retry.failed.max=10m; a value of null restores the default
+    /// Settings such as lease=1m, retry.failed.max=10m or 'pool.members=["a","b"]'; a value of null restores the default
     #[arg(value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<Value>,
     /// Push its messages to this URL

@@ -69,6 +69,11 @@ enum LogFormat {
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         self.start_logging();
+        if self.config.is_none() && std::path::Path::new("doggedly.toml").exists() {
+            tracing::warn!(
+                "doggedly.toml is here, and is not read unless you pass --config doggedly.toml"
+            );
+        }
         let Self {
             listen,
             data,
@@ -107,7 +112,7 @@ impl Serve {
             tokio::select! {
                 () = stop.next() => break,
                 _ = hangup.recv() => match reload(&server, &overrides).await {
-                    Ok(()) => tracing::info!("reloaded policies and tokens"),
+                    Ok(()) => tracing::info!("reloaded policies, tokens and sinks.allow; other settings need a restart"),
                     Err(error) => tracing::error!("the config was not reloaded: {error}"),
                 },
             }

@@ -134,8 +134,9 @@ impl ImportFile {
         // All that is before a bad line goes in, so that a damaged backup gives what it can.
         let result = importer.flush().await.and(read);
         let added = plural(importer.added, "message");
-        result.with_context(|| {
-            format!("stopped after adding {added}; running it again doubles nothing")
+        result.with_context(|| match importer.added {
+            0 => "nothing was added".into(),
+            _ => format!("stopped after adding {added}; running it again doubles nothing"),
         })?;
         output::either(remote.json, &doggedly_wire::Affected { count: importer.added }, |_| {
             output::say(format!("added {added}"))

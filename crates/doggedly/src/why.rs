@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use clap::Args;
-use doggedly_client::{Page, Queue, QueueInfo, Record, Selection, State, WaitReason, Waiting};
+use doggedly_client::{
+    DeadReason, Page, Queue, QueueInfo, Record, Selection, State, WaitReason, Waiting,
+};
 use serde::Serialize;
 
 use crate::options::Remote;
@@ -155,6 +157,17 @@ async fn finding(
                 Some("If its holder has died, it is delivered again then.".into()),
             )
         }
+        (None, State::Dead) if record.dead_reason == Some(DeadReason::Expired) => (
+            format!(
+                "It was not done by its expires_at or the queue's max_age, which is {}.",
+                info.effective_policy["max_age"]
+            ),
+            Some(format!(
+                "To start it afresh: {}. To give up: {}.",
+                command("replay"),
+                command("cancel")
+            )),
+        ),
         (None, State::Dead) => {
             let reason =
                 record.dead_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -173,7 +186,11 @@ async fn finding(
         }
         (None, _) => ("It has ended, and waits for nothing.".into(), None),
     };
-    if let Some(error) = record.last_error.as_ref().filter(|_| record.state != State::Done) {
+    let is_news = |error: &&String| {
+        record.state != State::Done
+            && advice.as_ref().is_none_or(|advice| !advice.contains(&excerpt(error, 200)))
+    };
+    if let Some(error) = record.last_error.as_ref().filter(is_news) {
         explanation += &format!(" Its last error: {}", excerpt(error, 200));
     }
     Finding {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
-use doggedly_client::{Delivery, Outcome, Span, Verdict, Worker, limits};
+use doggedly_client::{Code, Delivery, Outcome, Span, Verdict, Worker, limits};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, Command};
@@ -62,6 +62,15 @@ pub(crate) struct Work {
 
 impl Work {
     pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
+        match remote.queue(&self.queue)?.info().await {
+            Ok(queue) if queue.paused => {
+                eprintln!("doggedly: waiting, since {} is paused", self.queue)
+            }
+            Err(error) if self.drain && error.is(Code::Forbidden) => {
+                bail!("--drain must look at the queue: {error}")
+            }
+            _ => {} // The first claim meets any other trouble too.
+        }
         let last_trouble = Mutex::new(String::new());
         let mut worker = Worker::new(remote.queue(&self.queue)?)
             .concurrency(self.concurrency.get())
@@ -109,7 +118,7 @@ impl Work {
         eprintln!(
             "{}: {}",
             self.queue,
-            if tally.is_empty() { "nothing to do".into() } else { tally.join(", ") }
+            if tally.is_empty() { "no message was handled".into() } else { tally.join(", ") }
         );
         Ok(())
     }

@@ -42,6 +42,12 @@ impl Batch {
         Self { need, writes: Vec::new(), bytes: Vec::new() }
     }
 
+    /// Makes room for so many more writes, and bytes of values.
+    pub fn reserve(&mut self, writes: usize, bytes: usize) {
+        self.writes.reserve(writes);
+        self.bytes.reserve(bytes);
+    }
+
     /// Sets a record to the bytes that `write` appends.
     pub fn put(&mut self, key: Key, write: impl FnOnce(&mut Vec<u8>)) {
         let start = self.bytes.len();

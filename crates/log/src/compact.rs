@@ -11,7 +11,7 @@ use crate::format::Control;
 use crate::index::Index;
 use crate::ranges::Ranges;
 use crate::room::PAGE;
-use crate::{Batch, Error, Log, Need};
+use crate::{Batch, Error, Log, Need, Wait};
 
 /// How much one step copies, and so how long it can hold up a commit.
 const STEP_BYTES: u64 = 512 << 10;
@@ -118,10 +118,16 @@ impl Compactor {
         // Only a compaction retires blocks, so each number still has its block.
         let still_alive =
             |index: &Index, &number: &u64| (index.locate(number).1.length > 0).then_some(number);
-        log.reader.read(&log.shared.index, &wanted, still_alive, |position, key, value| {
-            survivors.put(key, |out| out.extend_from_slice(value));
-            numbers.push(wanted[position]);
-        })?;
+        log.reader.read(
+            &log.shared.index,
+            &wanted,
+            Wait::ForDisk,
+            still_alive,
+            |position, key, value| {
+                survivors.put(key, |out| out.extend_from_slice(value));
+                numbers.push(wanted[position]);
+            },
+        )?;
         Ok(Step { victims, survivors, numbers })
     }
 

@@ -32,7 +32,7 @@ pub enum Error {
 
     #[error(
         "wrong key: {file} is encrypted with the key whose fingerprint is {wanted}, and {given}. Nothing was \
-         changed. Name that key in storage.key_file or storage.old_key_files"
+         changed. Name that key in storage.key_file or storage.old_key_files, and set storage.cipher"
     )]
     WrongKey { file: String, wanted: String, given: String },
 

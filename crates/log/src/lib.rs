@@ -35,5 +35,6 @@ pub use format::Compression;
 pub use format::fuzz;
 pub use format::varint;
 pub use log::{BlockSummary, Log, Options};
+pub use read::Wait;
 pub use recover::TornTail;
 pub use survey::{Loss, Survey};

@@ -9,7 +9,7 @@ use crate::block::{self, Block};
 use crate::compact::Compactor;
 use crate::format::{Control, FrameKind, Packer};
 use crate::plan::plan;
-use crate::read::Reader;
+use crate::read::{Reader, Wait};
 use crate::recover::{self, TornTail};
 use crate::room::Room;
 use crate::writer::{Edit, Shared, Writer};
@@ -172,10 +172,16 @@ impl Log {
     }
 
     /// Visits, in order, those of `keys` that exist, each with its position among them.
-    pub fn read(&self, keys: &[Key], mut visit: impl FnMut(usize, &[u8])) -> Result<(), Error> {
+    pub fn read(
+        &self,
+        keys: &[Key],
+        wait: Wait,
+        mut visit: impl FnMut(usize, &[u8]),
+    ) -> Result<(), Error> {
         self.reader.read(
             &self.shared.index,
             keys,
+            wait,
             |index, &key| index.number(key),
             |position, _, value| visit(position, value),
         )

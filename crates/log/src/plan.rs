@@ -1,7 +1,5 @@
 //! Works out what a frame must hold for some batches to take effect.
 
-use std::collections::BTreeMap;
-
 use crate::batch::Write;
 use crate::format::{Control, Packer};
 use crate::index::Index;
@@ -16,33 +14,36 @@ pub(crate) fn plan<'a>(
     batches: impl IntoIterator<Item = &'a Batch>,
     packer: &mut Packer,
 ) -> Result<Edit<'a>, Error> {
-    let mut values: BTreeMap<Key, &[u8]> = BTreeMap::new();
+    // Each with its turn among all writes. A value is `None` once it has been deleted.
+    let (mut puts, mut deletes) = (Vec::new(), Vec::new());
     let mut killed: Vec<(Key, u64)> = Vec::new();
-    for batch in batches {
-        for write in &batch.writes {
-            match write {
-                Write::Put(key, bytes) => {
-                    values.insert(*key, &batch.bytes[bytes.clone()]);
-                    killed.extend(index.number(*key).map(|number| (*key, number)));
-                }
-                &Write::Delete { space, ref ids } => {
-                    values
-                        .extract_if(
-                            Key { space, id: ids.start }..Key { space, id: ids.end },
-                            |_, _| true,
-                        )
-                        .for_each(drop);
-                    killed.extend(index.range(space, ids.clone()));
-                }
+    let writes =
+        batches.into_iter().flat_map(|batch| batch.writes.iter().map(move |write| (batch, write)));
+    for (turn, (batch, write)) in writes.enumerate() {
+        match write {
+            Write::Put(key, bytes) => {
+                puts.push((*key, turn, Some(&batch.bytes[bytes.clone()])));
+                killed.extend(index.number(*key).map(|number| (*key, number)));
+            }
+            &Write::Delete { space, ref ids } => {
+                deletes.push((Key { space, id: ids.start }..Key { space, id: ids.end }, turn));
+                killed.extend(index.range(space, ids.clone()));
             }
         }
+    }
+    puts.sort_by_key(|&(key, turn, _)| (key, std::cmp::Reverse(turn)));
+    puts.dedup_by_key(|(key, ..)| *key);
+    for (keys, deleted) in deletes {
+        let first = puts.partition_point(|(key, ..)| *key < keys.start);
+        let covered = puts[first..].iter_mut().take_while(|(key, ..)| *key < keys.end);
+        covered.filter(|(_, turn, _)| *turn < deleted).for_each(|(.., value)| *value = None);
     }
     killed.sort_unstable_by_key(|&(_, number)| number);
     killed.dedup();
     Ok(Edit {
-        records: values
+        records: puts
             .into_iter()
-            .map(|(key, value)| packer.pack(key, value))
+            .filter_map(|(key, _, value)| Some(packer.pack(key, value?)))
             .collect::<Result<_, _>>()?,
         control: Control {
             tombstones: Ranges::of_sorted(killed.iter().map(|&(_, number)| number)),

@@ -17,6 +17,15 @@ const LONGEST_GAP: u32 = 4 << 10;
 const LONGEST_RUN: u32 = 256 << 10;
 const KEYS_PER_SCAN_STEP: usize = 4096;
 
+/// Whether a read may wait for the disk.
+#[derive(Clone, Copy, Debug)]
+pub enum Wait {
+    /// It takes as long as it takes.
+    ForDisk,
+    /// It fails unless the kernel has the bytes in memory, so it needs no thread of its own.
+    Never,
+}
+
 #[derive(Debug)]
 pub(crate) struct Reader {
     disk: Arc<dyn Disk>,
@@ -43,6 +52,7 @@ impl Reader {
         &self,
         index: &RwLock<Index>,
         wanted: &[T],
+        wait: Wait,
         number: impl Fn(&Index, &T) -> Option<u64>,
         mut visit: impl FnMut(usize, Key, &[u8]),
     ) -> Result<(), Error> {
@@ -53,9 +63,11 @@ impl Reader {
             let Some(run) = run else { return Ok(()) };
             buffer.resize(run.bytes.len(), 0);
             let path = || self.disk.path(&block::file_name(run.block));
-            run.file
-                .read_at(&mut buffer, run.bytes.start.into())
-                .map_err(|error| Error::io(path(), &error))?;
+            let read = match wait {
+                Wait::ForDisk => run.file.read_at(&mut buffer, run.bytes.start.into()),
+                Wait::Never => run.file.read_cached_at(&mut buffer, run.bytes.start.into()),
+            };
+            read.map_err(|error| Error::io(path(), &error))?;
             for (position, number, extent) in run.records {
                 let bytes =
                     &buffer[(extent.offset - run.bytes.start) as usize..][..extent.length as usize];
@@ -130,6 +142,7 @@ impl Reader {
             self.read(
                 index,
                 &keys,
+                Wait::ForDisk,
                 |index, &key| index.number(key),
                 |_, key, value| visit(key.id, value),
             )?;

@@ -16,6 +16,7 @@ mod queue;
 mod server;
 mod sink;
 mod transfer;
+mod travelling;
 
 pub use config::{Config, ConfigError, Overrides, read_key};
 pub use outbox::{OUTBOX_SQL, OutboxError, install_outbox, replay_outbox};

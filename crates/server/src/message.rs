@@ -110,11 +110,12 @@ pub(crate) fn reply_bytes(content: &Content, lane: &str) -> u32 {
         Form::Json => content.body.len(),
         Form::Bytes => content.body.len().div_ceil(3) * 4,
         Form::Text => {
-            let escapes = |byte: u8| {
-                u32::from(byte < b' ') * 5 + u32::from(byte == b'"') + u32::from(byte == b'\\')
+            // Summed as bytes, 32 at a time, which the compiler does in a few instructions.
+            let escapes = |&byte: &u8| {
+                u8::from(byte < b' ') * 5 + u8::from(byte == b'"') + u8::from(byte == b'\\')
             };
-            content.body.len()
-                + content.body.iter().map(|&byte| escapes(byte)).sum::<u32>() as usize
+            let chunks = content.body.chunks(32).map(|chunk| chunk.iter().map(escapes).sum::<u8>());
+            content.body.len() + chunks.map(usize::from).sum::<usize>()
         }
     };
     let labels = [&content.order_key, &content.dedup_key, &content.tag]

@@ -65,6 +65,11 @@ impl Server {
         let listener = TcpListener::bind(&*addresses).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
 
+        // Before joining, since other nodes hand their queues over from then on.
+        let outboxes =
+            config.outboxes.iter().map(|outbox| Sweeper::prepare(outbox, config.max_body));
+        try_join_all(outboxes).await.map_err(because)?;
+
         let scheme = if config.tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{address}");
         let advertised = config
@@ -113,13 +118,13 @@ impl Server {
             under_way: Default::default(),
         });
         let registry = Registry::new(context.clone());
-        let sweepers = try_join_all(
-            config.outboxes.into_iter().map(|outbox| Sweeper::new(outbox, registry.clone())),
-        )
-        .await
-        .map_err(because)?;
-        registry.load_all().await.map_err(because)?;
-        sweepers.into_iter().for_each(|sweeper| drop(context.under_way.spawn(sweeper.run())));
+        if let Err(error) = registry.load_all().await {
+            drop(context.store.close().await); // Or other nodes would wait out this one's lease.
+            return Err(because(error));
+        }
+        for outbox in config.outboxes {
+            context.under_way.spawn(Sweeper::new(outbox, registry.clone()).run());
+        }
 
         context.under_way.spawn(cluster::tend(registry.clone()));
         context.under_way.spawn(crate::api::serve(listener, config.tls, registry.clone()));
@@ -181,7 +186,9 @@ fn reachable(listening: SocketAddr, database: Option<&Database>) -> SocketAddr {
 }
 
 async fn open_log(config: &Config) -> Result<Arc<dyn Store>, StartError> {
-    let (data, options) = (config.data.clone(), config.storage.clone());
+    let (data, mut options) = (config.data.clone(), config.storage.clone());
+    // Or forgetting the config file once would decrypt the whole log, with a key that happens to lie here.
+    options.key.take_if(|_| !config.encryption_is_chosen);
     let open = move || Embedded::open(Arc::new(Folder::create(&data)?), options);
     Ok(Arc::new(tokio::task::spawn_blocking(open).await.map_err(because)?.map_err(because)?))
 }

@@ -1,62 +1,16 @@
 //! A queue's contents in a form that another server can take in: the items of an export.
 
-use doggedly_core::{EndedKey, Form, KeyHash, Message, Progress, Selector, Seq, Time};
+use doggedly_core::{EndedKey, KeyHash, Message, Progress, Selector, Seq, Time};
 use doggedly_store::{History, Settings};
-use doggedly_wire::{
-    self as wire, Attempt, Base64, Body, Import, Selection, State, Timestamp, limits,
-};
+use doggedly_wire::{Attempt, Base64, Import, Selection, State, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Policies;
 use crate::error::{Error, Result};
-use crate::message;
 use crate::queue::{Live, QueueHandle};
+use crate::travelling::Travelling;
 
 const PAGE_BYTES: usize = 4 << 20;
-
-/// A message whose JSON has no line break and no great growth, whatever its body.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Portable {
-    created_at: Timestamp,
-    /// How the body was sent, whichever way it is written here.
-    form: Form,
-    sent: wire::Message,
-}
-
-impl From<Travelling> for Portable {
-    fn from(Travelling(mut message): Travelling) -> Self {
-        let (created_at, form) = (message.terms.created_at, message.content.form);
-        let is_short_text = form != Form::Bytes && message.content.body.len() <= 1 << 20;
-        message.content.form = if is_short_text { Form::Text } else { Form::Bytes };
-        Self { created_at, form, sent: message::as_sent(message) }
-    }
-}
-
-impl TryFrom<Portable> for Travelling {
-    type Error = Error;
-
-    fn try_from(Portable { created_at, form, mut sent }: Portable) -> Result<Self> {
-        if form != Form::Bytes {
-            let text = String::from_utf8(sent.bytes().into())
-                .map_err(|_| Error::invalid("body: not UTF-8"))?;
-            let json = |text| {
-                serde_json::value::RawValue::from_string(text)
-                    .map_err(|_| Error::invalid("body: not JSON"))
-            };
-            (sent.body, sent.body_base64) = (
-                Some(if form == Form::Json { Body::Json(json(text)?) } else { Body::Text(text) }),
-                None,
-            );
-        }
-        message::accept(sent, created_at, limits::BODY_BYTES).map(Self)
-    }
-}
-
-/// A message that becomes [`Portable`] only if it has to leave this process.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(into = "Portable", try_from = "Portable")]
-pub(crate) struct Travelling(pub(crate) Message);
 
 /// A queue's items are its settings, its messages in the order sent, and the dedup keys of ended messages.
 #[derive(Serialize, Deserialize)]
@@ -177,8 +131,11 @@ pub(crate) fn read(import: &Import) -> Result<Vec<(u64, Checked)>> {
                         .iter()
                         .flat_map(|attempt| [&attempt.error, &attempt.worker])
                         .chain([&last_error])
-                        .flatten();
-                    if texts.into_iter().any(|text| text.contains('\0'))
+                        .filter_map(Option::as_deref);
+                    let holder = progress
+                        .as_ref()
+                        .and_then(|progress| progress.lease.as_ref()?.worker.as_deref());
+                    if texts.chain(holder).any(|text| text.contains('\0'))
                         || progress.as_ref().is_some_and(|progress| !progress.is_coherent())
                     {
                         return Err(Error::invalid("no server could have exported this message"));
@@ -248,11 +205,12 @@ pub(crate) fn import(
     result.map(|()| added)
 }
 
+/// What an operator has set here stands: a policy is not replaced, and a pause is not ended.
 fn adopt_settings(live: &mut Live, policies: &Policies, settings: Settings) -> Result<()> {
-    if !live.policy.from_config {
+    if !live.policy.from_config && live.settings().policy.is_empty() {
         let resolved = policies.resolve(live.name(), &settings.policy)?;
         live.set_policy(settings.policy, resolved);
     }
-    live.set_paused(settings.paused);
+    live.set_paused(settings.paused || live.settings().paused);
     Ok(())
 }

@@ -15,6 +15,7 @@ use doggedly_core::{Change, Loader, Message, Seq};
 pub use doggedly_log::Need;
 use doggedly_wire::Attempt;
 pub use embedded::{Embedded, QueueSummary, mend_salvaged};
+use futures_util::future::BoxFuture;
 pub use postgres::{NodeRow, Postgres};
 
 /// All queues.
@@ -48,14 +49,20 @@ pub enum Opened {
     Missing,
 }
 
-/// One queue, for its owner. The owner waits for each commit before it begins the next.
+/// One queue, for its owner.
 #[async_trait]
 pub trait QueueStore: Debug + Send + Sync {
     /// Gives `loader` all that the scheduler needs.
     async fn load(&self, loader: Loader) -> Result<Loader, Error>;
 
-    /// Returns once all of `commit` is on stable storage. After an error, all or none of it is.
-    async fn commit(&self, commit: Commit) -> Result<(), Error>;
+    /// Ends once all of `commit` is on stable storage. After an error, all or none of it is, and none of a
+    /// later one.
+    fn commit(self: Arc<Self>, commit: Commit) -> BoxFuture<'static, Result<(), Error>>;
+
+    /// How many commits may be under way. They take effect in the order of the calls, and are awaited in it.
+    fn commits_at_once(&self) -> usize {
+        1
+    }
 
     /// These messages, with `None` for one that was deleted.
     async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Option<Message>>, Error>;

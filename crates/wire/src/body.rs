@@ -28,6 +28,11 @@ impl Body {
         if !json.get().starts_with('"') {
             return Ok(Some(Self::Json(json)));
         }
+        if !json.get().contains('\\') {
+            let mut text = String::from(Box::<str>::from(json));
+            let _quotes = (text.pop(), text.remove(0));
+            return Ok(Some(Self::Text(text)));
+        }
         let text = serde_json::from_str(json.get()).map_err(|_| {
             de::Error::custom(
                 "the string has half of a surrogate pair; send such bytes as body_base64",

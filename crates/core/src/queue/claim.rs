@@ -42,8 +42,6 @@ pub struct Granted {
     pub failures: u32,
     /// When the lease ends.
     pub expires_at: Time,
-    /// When it was first due.
-    pub first_due: Time,
     /// On a re-send, when it was first accepted.
     pub accepted_at: Option<Time>,
 }
@@ -207,7 +205,6 @@ impl Queue {
             deliveries,
             failures,
             expires_at,
-            first_due: progress.first_due,
             accepted_at: progress.accepted_at,
         }
     }

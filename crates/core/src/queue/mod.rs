@@ -183,9 +183,9 @@ impl Queue {
         !self.paused && (self.counts.ready > 0 || self.overdue.len() > 0)
     }
 
-    /// Whether there are changes to take.
-    pub fn has_changes(&self) -> bool {
-        !self.changes.list.is_empty()
+    /// How many changes there are to take.
+    pub fn pending_changes(&self) -> usize {
+        self.changes.list.len()
     }
 
     /// The changes since the last call. No result since then may be passed on until they are stored.

@@ -53,6 +53,8 @@ impl Queue {
         self.place(seq);
         self.pass_key_on(holder, seq);
 
+        let has_past = !history.is_empty() || error.is_some();
+        let progress = progress.or_else(|| has_past.then(|| self.slot(seq).initial_progress()));
         self.changes.push(Change::Insert(seq, message));
         self.changes.list.extend(progress.map(|progress| Change::Progress(seq, progress)));
         self.changes.list.extend(history.into_iter().map(|attempt| Change::Attempt(seq, attempt)));

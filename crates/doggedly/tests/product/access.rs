@@ -107,6 +107,20 @@ async fn secrets_are_masked_and_a_mask_sent_back_keeps_its_secret() {
 }
 
 #[tokio::test]
+async fn a_mask_sent_back_for_an_inherited_secret_leaves_it_inherited() {
+    let server = Server::with(
+        "[defaults.'*'.sink]\nsecrets = ['whsec_hunter2A']\nheaders.x-key = 'hunter2'",
+    )
+    .await;
+    let shown = server
+        .put("q", json!({ "sink": { "url": format!("http://127.0.0.1:{}", free_port()) } }))
+        .await;
+    let again = server.put("q", shown["effective_policy"].clone()).await;
+    assert_eq!(again["effective_policy"], shown["effective_policy"]);
+    assert!(!server.cli(&["export"]).await.ok().contains("hunter2"));
+}
+
+#[tokio::test]
 async fn the_listener_speaks_tls_if_given_a_certificate() {
     let mut server = Server::new("[tls]\ncert_file = 'server.crt'\nkey_file = 'server.key'");
     make_certificates(&server.path("")).await;

@@ -111,7 +111,7 @@ async fn a_commit_that_arrives_after_a_takeover_writes_nothing() {
     let cluster = Nodes::start(2, "2s", "").await;
     cluster.nodes[0].send_bodies("q", ["kept"]).await;
     let owner = cluster.owner(0, "q").await;
-    cluster.proxies[owner].swallow_from("fence", Lands::Late);
+    cluster.proxies[owner].swallow_from("doggedly.write", Lands::Late);
     cluster.nodes[owner]
         .refuses("POST", "q/cancel", json!({ "all": true }), 503, "no answer")
         .await;
@@ -122,6 +122,46 @@ async fn a_commit_that_arrives_after_a_takeover_writes_nothing() {
     cluster.proxies[owner].heal();
     cluster.proxies[owner].hears_late("has been loaded again").await;
     rows(&database, "doggedly.messages WHERE state = 'waiting'", 1).await;
+}
+
+#[tokio::test]
+async fn a_queue_that_returns_to_a_node_where_it_lay_idle_is_loaded_again_unasked() {
+    let (receiver, mut cluster) = tokio::join!(Receiver::accepting(), Nodes::start(2, "2s", ""));
+    cluster.nodes[0].put("q", json!({ "sink": { "url": receiver.url } })).await;
+    let owner = cluster.owner(0, "q").await;
+    cluster.nodes[owner].signal(Signal::STOP);
+    eventually("a takeover", async || cluster.owner(1 - owner, "q").await != owner).await;
+    cluster.nodes[1 - owner].send("q", json!([{ "body": "x", "delay": "2s" }])).await;
+    cluster.nodes[1 - owner].stop().await;
+    cluster.nodes[owner].signal(Signal::CONT);
+    receiver.gets(1).await;
+}
+
+#[tokio::test]
+async fn a_node_whose_address_another_has_taken_says_so() {
+    let postgres = Postgres::start().await;
+    let mut nodes = [(); 2].map(|()| node(&postgres.url(), "2s", ""));
+    let address = nodes[1].url.clone();
+    for node in &mut nodes {
+        node.variables.push(("DOGGEDLY_ADVERTISE".into(), address.clone()));
+        node.start().await;
+    }
+    nodes[0].logs("its own cluster.advertise").await;
+    nodes[1].send_bodies("q", ["x"]).await;
+}
+
+#[tokio::test]
+async fn a_slow_deletion_holds_up_no_other_queue() {
+    let cluster = Nodes::start(1, "1h", "").await;
+    let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);
+    server.send_bodies("old", ["x"]).await;
+    sql(&database, "BEGIN; SELECT FROM doggedly.messages FOR UPDATE").await;
+    tokio::join!(server.call("DELETE", "old", Value::Null), async {
+        rows(&database, "pg_locks WHERE NOT granted", 1).await;
+        server.send_bodies("new", ["y"]).await;
+        sql(&database, "COMMIT").await;
+    });
+    rows(&database, "doggedly.messages", 1).await;
 }
 
 /// With a lease of an hour, any wait for one would outlast the test.

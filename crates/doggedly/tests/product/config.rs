@@ -22,6 +22,18 @@ async fn a_wrong_setting_is_named_with_its_path_and_no_secret_is_repeated() {
         ("[queues.q.sink]\nurl = 'ftp://u:hunter2@localhost'", "queues.q.sink.url"),
         ("[queues.q.sink]\nurl = 'http://localhost'\nsecrets = ['hunter2!']", "sink.secrets[0]"),
         ("[[tokens]]\ntoken = 'hunter2", "line 3"),
+        ("tokens = ['hunter2']", "tokens[0]: invalid type: string"),
+        (
+            "[queues.q.sink]\nurl = 'http://localhost'\nsecrets = 'hunter2'",
+            "sink.secrets: invalid type",
+        ),
+        ("[queues.q]\nsink = 'http://u:hunter2@localhost'", "sink: invalid type"),
+        ("[tokens]\ntoken = 'hunter2'", "double brackets"),
+        ("[defaults]\nlease = '1m'", "[defaults.\"*\"]"),
+        ("listen = “x”", "straight quotes"),
+        ("[sinks]\nallow = ['10.0.0.1', 'db']", "\"db\" is not an address or a range"),
+        ("[queues.q.sink]\nurl = 'http://localhost'\ntimeot = 1", "`timeout`"),
+        ("[queues.q]\nsnk = 1", "`sink`"),
     ];
     for (config, words) in cases {
         server.configure(config);
@@ -83,5 +95,19 @@ async fn defaults_are_inherited_key_by_key_and_sighup_reloads_them_unless_they_a
     assert_eq!(
         server.call("PATCH", "ep-1", json!({ "limits": null, "lease": 5 })).await["policy"],
         json!({ "lease": 5 })
+    );
+}
+
+#[tokio::test]
+async fn a_queue_whose_sink_no_longer_fits_the_defaults_is_paused_and_inherits_the_rest() {
+    let mut server =
+        Server::with("[defaults.'*']\nmax_age = '30d'\nsink.url = 'http://localhost'").await;
+    server.put("q", json!({ "sink": { "timeout": "1s" } })).await;
+    server.configure("[defaults.'*']\nmax_age = '30d'");
+    server.start().await;
+    let queue = server.get("q").await;
+    assert_eq!(
+        (&queue["paused"], text(&queue["effective_policy"]["max_age"])),
+        (&json!(true), "30d")
     );
 }

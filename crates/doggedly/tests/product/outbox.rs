@@ -120,7 +120,8 @@ async fn rows_are_swept_beside_an_old_snapshot_and_an_open_writer_and_by_two_ser
 #[tokio::test]
 async fn a_hopeless_row_moves_to_the_dead_table_and_can_be_replayed() {
     let postgres = Postgres::start().await;
-    let (server, database) = (sweeping(&postgres.url(), "").await, connect(&postgres.url()).await);
+    let (mut server, database) =
+        (sweeping(&postgres.url(), "").await, connect(&postgres.url()).await);
     sql(&database, "INSERT INTO doggedly.outbox (queue, body, run_at) VALUES
         ('no such name', 'mended', NULL), ('q', NULL, NULL), ('q', repeat('x', 2000000), NULL), ('q', 'x', 'infinity'), ('q', 'good', NULL)").await;
     rows(&database, "doggedly.outbox", 0).await;
@@ -152,6 +153,15 @@ async fn a_hopeless_row_moves_to_the_dead_table_and_can_be_replayed() {
     .await;
     rows(&database, "doggedly.outbox_dead WHERE \"row\" ? 'doggedly_earlier'", 1).await;
     assert_eq!(server.drain("q").await, ["restarted"]);
+    server.stop().await;
+    server.cli(&["outbox", "replay", "--url", &postgres.url(), "--id", "2"]).await.ok();
+    rows(&database, "doggedly.outbox WHERE body = 'x'", 1).await;
+    rows(
+        &database,
+        "doggedly.outbox_dead WHERE original_id = 2 AND NOT \"row\" ? 'doggedly_earlier'",
+        1,
+    )
+    .await;
 }
 
 #[tokio::test]

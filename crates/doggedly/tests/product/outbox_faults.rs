@@ -6,6 +6,9 @@ use crate::harness::*;
 use crate::outbox::{insert, rows, sql, sweeping};
 
 const MAPPED: &str = "table = 'plain'\ncolumns = { queue = \"'q'\", body = 'body' }";
+/// Steps of a pass that has found rows. The check of a new connection has those words too.
+const DELETE: &str = "pg_current_xact_id|DELETE";
+const COMMIT: &str = "pg_current_xact_id|DELETE|COMMIT";
 
 #[tokio::test]
 async fn a_kill_at_any_step_of_a_pass_doubles_and_loses_nothing() {
@@ -17,10 +20,10 @@ async fn a_kill_at_any_step_of_a_pass_doubles_and_loses_nothing() {
     let steps = [
         ("SAVEPOINT reading", Lands::Never),
         ("pg_current_xact_id", Lands::AtOnce),
-        ("DELETE", Lands::Never),
-        ("DELETE", Lands::AtOnce),
-        ("DELETE|COMMIT", Lands::Never),
-        ("DELETE|COMMIT", Lands::AtOnce),
+        (DELETE, Lands::Never),
+        (DELETE, Lands::AtOnce),
+        (COMMIT, Lands::Never),
+        (COMMIT, Lands::AtOnce),
     ];
     for (step, lands) in steps {
         proxy.swallow_from(step, lands);
@@ -35,6 +38,22 @@ async fn a_kill_at_any_step_of_a_pass_doubles_and_loses_nothing() {
 }
 
 #[tokio::test]
+async fn a_row_that_the_store_took_without_saying_so_is_not_sent_again() {
+    let postgres = Postgres::start().await;
+    let (proxy, database) = (Proxy::to(postgres.port).await, connect(&postgres.url()).await);
+    let outbox = format!("[[outboxes]]\nurl = '{}'\n[queues.q]", postgres.url());
+    let mut server = node(&Postgres::url_at(proxy.port), "2s", &outbox);
+    server.start().await;
+    proxy.swallow_from("just once|COMMIT", Lands::AtOnce);
+    sql(&database, &insert("q", "just once")).await;
+    rows(&database, "doggedly.messages", 1).await;
+    server.logs("the queue has stopped").await;
+    proxy.heal();
+    rows(&database, "doggedly.outbox", 0).await;
+    rows(&database, "doggedly.messages", 1).await;
+}
+
+#[tokio::test]
 async fn a_dump_and_restore_doubles_no_row_and_restarted_ids_lose_none() {
     let postgres = Postgres::start().await;
     let (proxy, database) = (Proxy::to(postgres.port).await, connect(&postgres.url()).await);
@@ -44,7 +63,7 @@ async fn a_dump_and_restore_doubles_no_row_and_restarted_ids_lose_none() {
 
     // The delete commits and the server never hears of it. Then the very same row is inserted again.
     for lands in [Lands::AtOnce, Lands::Never] {
-        proxy.swallow_from("DELETE|COMMIT", lands);
+        proxy.swallow_from(COMMIT, lands);
         sql(&database, "INSERT INTO plain (body) VALUES ('same')").await;
         proxy.springs().await;
         server.process = None;
@@ -91,7 +110,7 @@ async fn a_frozen_or_cut_off_server_keeps_no_lock_and_resumes_unaided_also_throu
     for port in [postgres.port, pooler] {
         let (proxy, database) = (Proxy::to(port).await, connect(&postgres.url()).await);
         let server = sweeping(&Postgres::url_at(proxy.port), "timeout = '1s'").await;
-        proxy.swallow_from("DELETE", Lands::AtOnce);
+        proxy.swallow_from(DELETE, Lands::AtOnce);
         sql(&database, &insert("q", "once")).await;
         proxy.springs().await;
         server.signal(Signal::STOP);

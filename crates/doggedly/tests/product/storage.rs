@@ -147,3 +147,14 @@ async fn a_log_of_each_released_format_opens_whole() {
         assert_eq!(again["results"][0]["duplicate"], true);
     }
 }
+
+#[tokio::test]
+async fn forgetting_the_config_file_decrypts_nothing() {
+    let mut server = Server::new("[storage]\ncipher = 'aes-gcm'");
+    fs::write(server.path("doggedly.key"), server.cli(&["storage", "keygen"]).await.ok()).unwrap();
+    server.start().await;
+    server.stop().await;
+    let ran = server.cli(&["serve", "--data", "data", "--listen", "127.0.0.1:0"]).await;
+    assert!(ran.err.contains("--config doggedly.toml"));
+    ran.fails(1, "storage.cipher");
+}

@@ -136,6 +136,7 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
         let (neighbour, _) = open(&store, "neighbour").await;
         assert_eq!(neighbour.messages(vec![1]).await.unwrap(), [None]);
         neighbour
+            .clone()
             .commit(Commit {
                 settings: None,
                 changes: vec![Change::Insert(1, message(&mut rng, now))],
@@ -158,7 +159,11 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
             }
             let changes = queue.take_changes();
             changes.iter().cloned().for_each(|change| model.apply(change));
-            queue_store.commit(Commit { settings: Some(kept.clone()), changes }).await.unwrap();
+            queue_store
+                .clone()
+                .commit(Commit { settings: Some(kept.clone()), changes })
+                .await
+                .unwrap();
             let seqs: Vec<Seq> = (0..queue.horizon()).rev().collect();
             let expected = seqs.iter().map(|seq| model.messages.get(seq).cloned());
             let (messages, histories): (Vec<_>, Vec<_>) = expected

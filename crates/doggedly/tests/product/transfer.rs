@@ -176,4 +176,17 @@ async fn an_export_and_a_database_of_each_released_version_open_whole() {
     let mut server = node(&postgres.url(), "10s", "");
     server.start().await;
     assert_filled(&server).await;
+    server.send_bodies("new", ["x"]).await;
+    assert_eq!(server.drain("new").await, ["x"]);
+}
+
+#[tokio::test]
+async fn an_import_keeps_the_policy_and_the_pause_that_a_queue_has() {
+    let (source, target) = tokio::join!(Server::with(""), Server::with(""));
+    source.put("q", json!({ "lease": "1m" })).await;
+    target.put("q", json!({ "lease": "7m" })).await;
+    target.post("q/pause", json!({})).await;
+    import(&target, &source.cli(&["export"]).await.ok()).await.ok();
+    let queue = target.get("q").await;
+    assert_eq!((&queue["policy"], &queue["paused"]), (&json!({ "lease": "7m" }), &json!(true)));
 }

@@ -91,6 +91,14 @@ impl File for fs::File {
         self.read_exact_at(buffer, offset)
     }
 
+    #[cfg(target_os = "linux")]
+    fn read_cached_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        use rustix::io::{ReadWriteFlags, preadv2};
+        let read =
+            preadv2(self, &mut [io::IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT)?;
+        if read == buffer.len() { Ok(()) } else { Err(io::ErrorKind::WouldBlock.into()) }
+    }
+
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         self.write_all_at(bytes, offset)
     }

@@ -37,6 +37,10 @@ pub trait File: Debug + Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Fills `buffer` from `offset` on.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// As [`File::read_at`], but fails where it would have to wait for the disk.
+    fn read_cached_at(&self, _buffer: &mut [u8], _offset: u64) -> io::Result<()> {
+        Err(io::ErrorKind::WouldBlock.into())
+    }
     /// Writes all of `bytes` at `offset`.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     /// Cuts it to a length.

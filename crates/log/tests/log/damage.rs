@@ -113,7 +113,9 @@ fn a_record_that_rots_while_the_log_is_open_is_never_served() {
     put(&log, 0..1, 100);
     disk.open(BLOCKS[0]).unwrap().write_at(b"?", 350).unwrap();
     assert!(matches!(
-        log.read(&[Key { space: 0, id: 0 }], |_, _| panic!("it was served")),
+        log.read(&[Key { space: 0, id: 0 }], doggedly_log::Wait::ForDisk, |_, _| panic!(
+            "it was served"
+        )),
         Err(Error::Damaged { .. })
     ));
 }

@@ -91,6 +91,7 @@ impl Front {
             });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+        builder.writev(false); // Most replies are small, and a copy costs less than a vectored write.
         let mut connection =
             std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         if self

@@ -135,7 +135,7 @@ async fn change_policy(
     let queue = match call.queue().await {
         Err(error) if error.code == Code::NotFound => {
             // A policy that is refused leaves no queue behind.
-            checked(call.context(), &call.name, change(&Object::new()), &Object::new())?;
+            checked(call.context(), &call.name, change(&Object::new()), None)?;
             call.registry.get(&call.name, true).await?
         }
         queue => queue?,
@@ -145,7 +145,7 @@ async fn change_policy(
             call.context(),
             &call.name,
             change(&live.settings().policy),
-            &live.policy.merged,
+            Some(&live.policy),
         )?;
         live.set_policy(policy, resolved);
         Ok(())
@@ -159,7 +159,7 @@ fn checked(
     context: &Context,
     queue: &str,
     mut policy: Object,
-    before: &Object,
+    before: Option<&Resolved>,
 ) -> Result<(Object, Resolved)> {
     unmask(&mut policy, before)?;
     let resolved = context.policies().resolve(queue, &policy)?;

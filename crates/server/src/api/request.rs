@@ -107,8 +107,8 @@ pub(super) fn entry<'a, T: Deserialize<'a>>(json: &'a serde_json::value::RawValu
 fn parse<'a, T: Deserialize<'a>>(json: &'a str, whole_request: bool) -> Result<T> {
     let error = match serde_json::from_str(json) {
         // A struct would also be read from an array of its fields.
-        Ok(_) if !json.trim_start().starts_with('{') => {
-            return Err(Error::invalid("expected a JSON object"));
+        _ if json.trim_start().starts_with('[') => {
+            return Err(Error::invalid("expected a JSON object, not a list"));
         }
         Ok(value) => return Ok(value),
         Err(error) if !error.is_data() => {

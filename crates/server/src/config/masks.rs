@@ -4,11 +4,10 @@ use doggedly_core::PolicyError;
 use serde_json::Value;
 use url::Url;
 
-use super::Object;
+use super::{Object, Resolved};
+use crate::sink::URL_KEYS;
 
 const MASK: &str = "********";
-const URLS: [&str; 2] = ["url", "preflight_url"];
-
 /// Each signing secret's mask has its position, so that a rotation can say which ones stay.
 fn secret_mask(position: usize) -> String {
     format!("{MASK}{}", position + 1)
@@ -29,7 +28,7 @@ pub(super) fn masked(mut policy: Value) -> Value {
                 .values_mut()
                 .filter(|value| !value.is_null())
                 .for_each(|value| *value = MASK.into()),
-            (key, value) if URLS.contains(&key) => {
+            (key, value) if URL_KEYS.contains(&key) => {
                 if let Some(mut url) = url_of(value).filter(|url| url.password().is_some()) {
                     let _ = url.set_password(Some(MASK));
                     *value = url.as_str().into();
@@ -41,8 +40,25 @@ pub(super) fn masked(mut policy: Value) -> Value {
     policy
 }
 
-/// Puts the secrets of `before` in place of their masks in `policy`.
-pub(crate) fn unmask(policy: &mut Object, before: &Object) -> Result<(), PolicyError> {
+/// Keeps the secrets that masks in `policy` stand for. An inherited one stays inherited, so it never
+/// reaches an export, and still follows the config file.
+pub(crate) fn unmask(policy: &mut Object, before: Option<&Resolved>) -> Result<(), PolicyError> {
+    let Some(before) = before else { return restore(policy, &Object::new()) };
+    drop_inherited(policy, &masked(before.merged.clone().into()), &before.own.clone().into());
+    restore(policy, &before.own)
+}
+
+fn drop_inherited(sent: &mut Object, shown: &Value, own: &Value) {
+    sent.retain(|key, value| match value {
+        Value::Object(table) => {
+            drop_inherited(table, &shown[key], &own[key]);
+            true
+        }
+        _ => own.get(key).is_some() || *value != shown[key] || !value.to_string().contains(MASK),
+    });
+}
+
+fn restore(policy: &mut Object, before: &Object) -> Result<(), PolicyError> {
     let Some(sink) = policy.get_mut("sink").and_then(Value::as_object_mut) else { return Ok(()) };
     let before = before.get("sink").unwrap_or(&Value::Null);
     for (key, value) in sink {
@@ -69,7 +85,7 @@ pub(crate) fn unmask(policy: &mut Object, before: &Object) -> Result<(), PolicyE
                     *value = kept(old.get(name).cloned())?;
                 }
             }
-            (key, value) if URLS.contains(&key) => {
+            (key, value) if URL_KEYS.contains(&key) => {
                 if let Some(mut url) = url_of(value).filter(|url| url.password() == Some(MASK)) {
                     // A password is kept only for the host that it was meant for.
                     let old = url_of(old)

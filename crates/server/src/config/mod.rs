@@ -1,30 +1,25 @@
 //! The server's settings: from flags, variables and the config file, in that order.
 
+mod file;
 mod masks;
 mod policies;
 mod tokens;
 
-use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use doggedly_log::{Cipher, Compression, MasterKey};
+use doggedly_log::{Cipher, Compression};
 use doggedly_store::database::Database;
 use doggedly_wire::{Size, Span, limits};
-use ipnet::IpNet;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use serde::Deserialize;
-use zeroize::Zeroizing;
 
+pub(crate) use self::file::SinksSection;
+pub use self::file::read_key;
+use self::file::{File, read_text};
 pub(crate) use self::masks::unmask;
-pub(crate) use self::policies::{Object, Policies, Resolved, without_sink_and_pool};
+pub(crate) use self::policies::{Object, Policies, Resolved};
 pub(crate) use self::tokens::{Grant, Scope, Tokens};
 
 use crate::outbox::{self, Outbox};
-
-const BLOCK_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 
 /// A setting that can't be used, with its path and the way out.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +50,8 @@ pub struct Config {
     pub storage: doggedly_log::Options,
     /// Whether `data` was given, and is not just the default.
     pub(crate) data_is_chosen: bool,
+    /// Whether a cipher or a key was named, if only to decrypt.
+    pub(crate) encryption_is_chosen: bool,
     /// The database that takes the embedded log's place.
     pub(crate) store: Option<Database>,
     pub(crate) cluster_lease: Span,
@@ -71,62 +68,6 @@ pub struct Config {
     pub(crate) policies: Arc<Policies>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct File {
-    listen: Option<String>,
-    data: Option<PathBuf>,
-    max_body: Option<Size>,
-    auto_create: Option<bool>,
-    store: Option<String>,
-    cluster: ClusterSection,
-    storage: StorageSection,
-    tls: Option<TlsSection>,
-    tokens: Vec<tokens::Section>,
-    sinks: SinksSection,
-    metrics: MetricsSection,
-    defaults: BTreeMap<String, Object>,
-    queues: BTreeMap<String, Object>,
-    outboxes: Vec<outbox::Section>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct StorageSection {
-    block_size: Option<Size>,
-    compression: Compression,
-    cipher: Cipher,
-    key_file: Option<PathBuf>,
-    old_key_files: Vec<PathBuf>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct ClusterSection {
-    lease: Option<Span>,
-    advertise: Option<String>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TlsSection {
-    cert_file: PathBuf,
-    key_file: PathBuf,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct SinksSection {
-    pub(crate) allow: Option<Vec<IpNet>>,
-    pub(crate) max_connections: Option<NonZeroUsize>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct MetricsSection {
-    per_queue: Option<bool>,
-}
-
 impl Config {
     /// Reads and checks the settings, and the files that they name.
     pub fn load(overrides: &Overrides) -> Result<Self, ConfigError> {
@@ -134,7 +75,7 @@ impl Config {
             return Self::new(File::default(), Path::new(""), overrides).map_err(ConfigError);
         };
         let config = read_text(path)
-            .and_then(|text| parse(&text))
+            .and_then(|text| File::parse(&text))
             .and_then(|file| Self::new(file, path.parent().unwrap_or(Path::new("")), overrides));
         config.map_err(|cause| ConfigError(format!("{}: {cause}", path.display())))
     }
@@ -181,7 +122,7 @@ impl Config {
             .transpose()
             .map_err(|cause| format!("store: {cause}"))?;
         if store.is_some()
-            && (file.storage.cipher != Cipher::None
+            && (file.storage.cipher.is_some_and(|cipher| cipher != Cipher::None)
                 || file.storage.compression != Compression::None)
         {
             return Err("storage: cipher and compression are for the embedded log, and would do nothing with a PostgreSQL store".into());
@@ -206,6 +147,7 @@ impl Config {
             cluster_lease,
             advertise,
             data_is_chosen: data.is_some(),
+            encryption_is_chosen: file.storage.cipher.is_some() || file.storage.key_file.is_some(),
             outboxes: Outbox::all(file.outboxes, overrides.outbox.as_deref())?,
             data: data.unwrap_or_else(|| "doggedly-data".into()),
             storage: file.storage.options(folder)?,
@@ -219,75 +161,5 @@ impl Config {
             metrics_per_queue: file.metrics.per_queue.unwrap_or(true),
             policies: Arc::new(Policies::new(file.defaults, file.queues)?),
         })
-    }
-}
-
-fn read_text(path: &Path) -> Result<Zeroizing<String>, String> {
-    let text = Zeroizing::new(std::fs::read_to_string(path).map_err(|error| error.to_string())?);
-    Ok(text.trim_start_matches('\u{feff}').to_string().into())
-}
-
-/// Reads a master key's file.
-pub fn read_key(path: &Path) -> Result<MasterKey, String> {
-    let key = read_text(path).and_then(|text| text.parse().map_err(String::from));
-    key.map_err(|cause| format!("{}: {cause}", path.display()))
-}
-
-/// An error gives the line's number and not its text, which may hold a secret.
-fn parse(text: &str) -> Result<File, String> {
-    let describe = |path: String, error: &toml::de::Error| {
-        let line = error
-            .span()
-            .map(|span| format!(" (line {})", text[..span.start].matches('\n').count() + 1));
-        format!("{path}{}{}", error.message().trim_end(), line.unwrap_or_default())
-    };
-    let document =
-        toml::Deserializer::parse(text).map_err(|error| describe(String::new(), &error))?;
-    serde_path_to_error::deserialize(document)
-        .map_err(|error| describe(format!("{}: ", error.path()), error.inner()))
-}
-
-impl StorageSection {
-    fn options(self, folder: &Path) -> Result<doggedly_log::Options, String> {
-        let block_size =
-            self.block_size.map_or(doggedly_log::Options::default().block_size, |size| size.0);
-        if !BLOCK_SIZES.contains(&block_size) {
-            return Err(format!(
-                "storage.block_size: {} is not between 4KiB and 1GiB",
-                Size(block_size)
-            ));
-        }
-        let read_key = |setting: &str, path: &Path| {
-            read_key(&folder.join(path)).map_err(|cause| format!("storage.{setting}: {cause}"))
-        };
-        // Without a cipher, a key is still needed for as long as blocks that were written with one remain.
-        let key_file = self.key_file.unwrap_or_else(|| "doggedly.key".into());
-        let key_wanted = self.cipher != Cipher::None || folder.join(&key_file).exists();
-        Ok(doggedly_log::Options {
-            block_size,
-            compression: self.compression,
-            cipher: self.cipher,
-            key: key_wanted.then(|| read_key("key_file", &key_file)).transpose()?,
-            old_keys: self
-                .old_key_files
-                .iter()
-                .map(|path| read_key("old_key_files", path))
-                .collect::<Result<_, _>>()?,
-        })
-    }
-}
-
-impl TlsSection {
-    fn load(self, folder: &Path) -> Result<Arc<rustls::ServerConfig>, String> {
-        let (cert_file, key_file) = (folder.join(self.cert_file), folder.join(self.key_file));
-        let chain = (CertificateDer::pem_file_iter(&cert_file).and_then(Iterator::collect))
-            .map_err(|error| format!("tls.cert_file: {}: {error}", cert_file.display()))?;
-        let key = PrivateKeyDer::from_pem_file(&key_file)
-            .map_err(|error| format!("tls.key_file: {}: {error}", key_file.display()))?;
-        let config =
-            doggedly_store::database::tls::builder(rustls::ServerConfig::builder_with_provider)
-                .with_no_client_auth()
-                .with_single_cert(chain, key);
-        config.map(Arc::new).map_err(|error| format!("tls: {error}"))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::masks::masked;
-use crate::sink::SinkSettings;
+use crate::sink::{SinkSettings, URL_KEYS};
 
 pub(crate) type Object = serde_json::Map<String, Value>;
 
@@ -67,9 +67,8 @@ impl Policies {
         self.queues.contains_key(queue)
     }
 
-    /// The policy of a queue that was given `stored` over the API.
-    pub(crate) fn resolve(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
-        let (own, from_config) = (self.queues.get(queue).unwrap_or(stored), self.sets(queue));
+    /// A queue's own settings over those that it inherits.
+    fn merge(&self, queue: &str, own: &Object) -> Object {
         let mut merged = json!({});
         let inherited = self
             .defaults
@@ -79,8 +78,13 @@ impl Policies {
         inherited
             .chain([own])
             .for_each(|layer| json_patch::merge(&mut merged, &layer.clone().into()));
-        let mut merged: Object =
-            serde_json::from_value(merged).expect("objects merge into an object");
+        serde_json::from_value(merged).expect("objects merge into an object")
+    }
+
+    /// The policy of a queue that was given `stored` over the API.
+    pub(crate) fn resolve(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
+        let (own, from_config) = (self.queues.get(queue).unwrap_or(stored), self.sets(queue));
+        let mut merged = self.merge(queue, own);
         // Defaults may hold half of a sink or a pool, for the queues that give the other half.
         for (table, essential) in [("sink", "url"), ("pool", "members")] {
             if !own.contains_key(table)
@@ -89,8 +93,7 @@ impl Policies {
                 merged.remove(table);
             }
         }
-        let aimed_by_api =
-            |sink: &Value| ["url", "preflight_url"].into_iter().any(|key| sink.get(key).is_some());
+        let aimed_by_api = |sink: &Value| URL_KEYS.into_iter().any(|key| sink.get(key).is_some());
         let (scheduling, sink) =
             parse(merged.clone(), !from_config && own.get("sink").is_some_and(aimed_by_api))?;
         match (sink.is_some(), scheduling.has_pool(), scheduling.pool_me()) {
@@ -100,19 +103,19 @@ impl Policies {
             _ => Ok(Resolved { own: own.clone(), merged, scheduling, sink, from_config }),
         }
     }
-}
 
-/// What a queue runs under, paused, while its sink or pool doesn't fit the defaults: all the rest of its own.
-pub(crate) fn without_sink_and_pool(stored: &Object) -> Result<Resolved, PolicyError> {
-    let mut rest = stored.clone();
-    rest.retain(|key, _| key != "sink" && key != "pool");
-    Ok(Resolved {
-        own: stored.clone(),
-        merged: stored.clone(),
-        scheduling: Policy::new(&rest.into())?,
-        sink: None,
-        from_config: false,
-    })
+    /// What a queue runs under, paused, while its sink or pool doesn't fit the defaults: all the rest.
+    pub(crate) fn without_sink_and_pool(
+        &self,
+        queue: &str,
+        stored: &Object,
+    ) -> Result<Resolved, PolicyError> {
+        let merged = self.merge(queue, stored);
+        let mut rest = merged.clone();
+        rest.retain(|key, _| key != "sink" && key != "pool");
+        let scheduling = Policy::new(&rest.into())?;
+        Ok(Resolved { own: stored.clone(), merged, scheduling, sink: None, from_config: false })
+    }
 }
 
 fn parse(
@@ -120,7 +123,10 @@ fn parse(
     guarded: bool,
 ) -> Result<(Policy, Option<SinkSettings>), PolicyError> {
     let sink = settings.remove("sink").map(|sink| SinkSettings::new(sink, guarded)).transpose()?;
-    Ok((Policy::new(&settings.into())?, sink))
+    let scheduling = Policy::new(&settings.into()).map_err(|PolicyError(cause)| {
+        PolicyError(cause.replace("expected one of `lease`", "expected one of `sink`, `lease`"))
+    })?;
+    Ok((scheduling, sink))
 }
 
 /// Checks defaults as they would be with the least that a queue could add.

@@ -72,7 +72,11 @@ pub(super) async fn replay(
         let statement = format!(
             "WITH revived AS (
                  DELETE FROM doggedly.outbox_dead WHERE {wanted}
-                 RETURNING original_id, coalesce((\"row\"->>'doggedly_text')::{table}, jsonb_populate_record(NULL::{table}, \"row\")) AS whole)
+                 RETURNING original_id, \"row\"->'doggedly_earlier' AS earlier,
+                     coalesce((\"row\"->>'doggedly_text')::{table}, jsonb_populate_record(NULL::{table}, \"row\")) AS whole),
+             still_dead AS (
+                 INSERT INTO doggedly.outbox_dead
+                 SELECT entry.* FROM revived, jsonb_populate_record(NULL::doggedly.outbox_dead, earlier) entry WHERE earlier IS NOT NULL)
              INSERT INTO {table} ({columns})
              SELECT {columns} FROM (SELECT (whole).* FROM revived ORDER BY original_id) AS revived RETURNING 1"
         );

@@ -20,7 +20,7 @@ use super::{Outbox, OutboxError, Result, dead};
 use crate::cluster::Errand;
 use crate::metrics::OutboxMeters;
 use crate::queue::Registry;
-use crate::transfer::Travelling;
+use crate::travelling::Travelling;
 
 const CANCELS_PER_PASS: usize = 200;
 
@@ -288,7 +288,11 @@ impl Pass<'_> {
                     result.dead =
                         pending.drain(..).map(|(id, _)| (id, error.message.clone())).collect()
                 }
-                Err(_) => {} // It may have landed. The mark will say, at the next attempt.
+                Err(error) if error.misplaced.is_some() || error.code == Code::DiskFull => {}
+                // It may have landed. If this transaction committed, its mark would pass for that of deleted rows.
+                Err(error) => {
+                    return Err(OutboxError::Away(format!("queue {:?}: {error}", result.queue)));
+                }
             }
             (result.counts[2], result.full) = (pending.len() as u64, !pending.is_empty());
             pending.first().into_iter().for_each(|&row| result.leave_from(row));

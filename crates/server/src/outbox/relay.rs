@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::Errand;
 use crate::error::Result;
 use crate::queue::{Live, Registry};
-use crate::transfer::Travelling;
+use crate::travelling::Travelling;
 
 /// The rows that the last pass stored in a queue, until they are known to be deleted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

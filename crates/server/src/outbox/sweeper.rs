@@ -78,15 +78,18 @@ fn title(outbox: &Outbox) -> String {
 }
 
 impl Sweeper {
-    /// Fails if something must be mended first. A database that is away is waited for in the background.
-    pub(crate) async fn new(outbox: Outbox, registry: Arc<Registry>) -> Result<Self> {
+    /// Installs and checks an outbox, and fails if something must be mended first. A database that is away is
+    /// left for the sweep to wait for.
+    pub(crate) async fn prepare(outbox: &Outbox, max_body: usize) -> Result<()> {
+        match within(outbox.timeout, Session::open(outbox, max_body)).await {
+            Err(error @ OutboxError::Wrong(_)) => Err(error.about(&title(outbox))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn new(outbox: Outbox, registry: Arc<Registry>) -> Self {
         let meters = registry.context.metrics.outbox(&outbox.name);
-        let session =
-            match within(outbox.timeout, Session::open(&outbox, registry.context.max_body)).await {
-                Err(error @ OutboxError::Wrong(_)) => return Err(error.about(&title(&outbox))),
-                session => session.ok(),
-            };
-        Ok(Self { outbox, registry, meters, session })
+        Self { outbox, registry, meters, session: None }
     }
 
     pub(crate) async fn run(mut self) {

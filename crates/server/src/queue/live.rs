@@ -60,7 +60,7 @@ impl Live {
     }
 
     pub(super) fn has_changes(&self) -> bool {
-        self.settings_changed || self.core.has_changes()
+        self.settings_changed || self.core.pending_changes() > 0
     }
 
     pub(super) fn take_commit(&mut self) -> Commit {

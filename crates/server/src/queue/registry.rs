@@ -9,6 +9,7 @@ use doggedly_wire::Span;
 use futures_util::future::join_all;
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Notify, mpsc};
+use tokio_util::sync::CancellationToken;
 
 use super::{QueueHandle, task};
 use crate::context::Context;
@@ -23,8 +24,10 @@ const HANDOVER_GRACE: Span = Span::from_secs(18);
 pub(crate) struct Registry {
     pub(crate) context: Arc<Context>,
     queues: RwLock<HashMap<Arc<str>, QueueHandle>>,
-    /// Held while a queue is opened or deleted, so that none ever has two tasks. False once closed.
+    /// Held while a queue is opened or stopped, so that none ever has two tasks. False once closed.
     open: Mutex<bool>,
+    /// The queues that are being deleted, each with word of when that has ended. It can take minutes.
+    deleting: RwLock<HashMap<Arc<str>, CancellationToken>>,
     pub(crate) opened: Notify,
 }
 
@@ -34,6 +37,7 @@ impl Registry {
             context,
             queues: RwLock::default(),
             open: Mutex::new(true),
+            deleting: RwLock::default(),
             opened: Notify::new(),
         })
     }
@@ -62,7 +66,12 @@ impl Registry {
     }
 
     async fn open(self: Arc<Self>, name: Arc<str>, create: bool) -> Result<QueueHandle> {
-        let open = self.open.lock().await;
+        let open = loop {
+            let open = self.open.lock().await;
+            let Some(deleted) = self.deleting.read().get(&name).cloned() else { break open };
+            drop(open);
+            deleted.cancelled().await;
+        };
         if let Some(queue) = self.loaded(&name) {
             return Ok(queue);
         }
@@ -86,7 +95,7 @@ impl Registry {
         let policy = self.context.policies().resolve(&name, &settings.policy).or_else(|error| {
             tracing::error!(queue = &*name, "the queue is paused, since its policy doesn't fit the defaults; mend one and resume it: {error}");
             settings.paused = true;
-            crate::config::without_sink_and_pool(&settings.policy)
+            self.context.policies().without_sink_and_pool(&name, &settings.policy)
         })?;
 
         let (jobs, receiver) = mpsc::unbounded_channel();
@@ -193,8 +202,10 @@ impl Registry {
             registry.queues.write().remove(&queue.name);
             queue.stop(Span::ZERO).await;
             registry.context.metrics.forget(&queue.name);
-            let deleted = queue.store.delete().await.map_err(Error::from);
+            registry.deleting.write().insert(queue.name.clone(), CancellationToken::new());
             drop(open);
+            let deleted = queue.store.delete().await.map_err(Error::from);
+            registry.deleting.write().remove(&queue.name).inspect(CancellationToken::cancel);
             if let Err(error) = &deleted {
                 registry.supervise(queue.name, std::future::ready(Err(error.clone())));
             }

@@ -1,9 +1,11 @@
-//! A queue's task: applies jobs to the scheduler, and commits their changes, one commit at a time.
+//! A queue's task: applies jobs to the scheduler, and commits their changes in order.
 //!
-//! Whatever changes while a commit is under way joins the next, so commits grow with the load. If one
-//! fails, memory is ahead of the store: every reply that waits fails with it, and the task ends, so
-//! that the queue is loaded afresh.
+//! Whatever changes while a commit is under way joins the next, so commits grow with the load. A large
+//! one may begin before the last has ended, if the store can keep their order. If one fails, memory is
+//! ahead of the store: every reply that waits fails with it, and the task ends, so that the queue is
+//! loaded afresh.
 
+use std::collections::VecDeque;
 use std::pin::pin;
 
 use doggedly_core::{Event, Loader};
@@ -21,14 +23,18 @@ use crate::metrics::QueueCounters;
 /// So many jobs are applied before waiters are served and a commit may begin.
 const JOBS_PER_ROUND: usize = 256;
 
+/// Fewer changes than this wait for the commit under way to end, and gather company meanwhile.
+const WORTH_A_COMMIT: usize = 64;
+
 struct Task {
     live: Live,
     counters: QueueCounters,
-    committing: Option<Committing>,
+    /// Oldest first.
+    committing: VecDeque<Committing>,
 }
 
 struct Committing {
-    result: BoxFuture<'static, Result<()>>,
+    result: BoxFuture<'static, Result<(), doggedly_store::Error>>,
     began: Instant,
     events: Vec<Event>,
     after: Vec<AfterCommit>,
@@ -49,11 +55,15 @@ pub(super) async fn serve(
             .await
             .map_err(|error| Error::unavailable(error.to_string()))?;
         let counters = context.metrics.counters(&handle.name);
-        let mut task =
-            Task { live: Live::new(handle, core, settings, policy), counters, committing: None };
+        let mut task = Task {
+            live: Live::new(handle, core, settings, policy),
+            counters,
+            committing: VecDeque::new(),
+        };
         let result = task.run(&mut jobs).await;
         result.inspect_err(|error| {
-            task.live.after_commit.drain(..).for_each(|after| after(Err(error)))
+            let behind = task.committing.into_iter().flat_map(|committing| committing.after);
+            behind.chain(task.live.after_commit).for_each(|after| after(Err(error)))
         })
     }
     .await;
@@ -125,21 +135,26 @@ impl Task {
         Ok(())
     }
 
-    /// Begins a commit if one is needed and none is under way, and moves replies as near to their
+    /// Begins a commit if one is needed and the store can take it, and moves replies as near to their
     /// callers as they may go.
     fn pass_on(&mut self) -> Result<()> {
         self.check_held()?;
         let live = &mut self.live;
-        match (&mut self.committing, live.has_changes()) {
-            (None, false) => live.after_commit.drain(..).for_each(|after| after(Ok(()))),
-            (Some(committing), false) => committing.after.append(&mut live.after_commit),
-            (Some(_), true) => {}
-            (None, true) => {
-                let (store, commit) = (live.handle.store.clone(), live.take_commit());
-                let result = Box::pin(async move { Ok(store.commit(commit).await?) });
-                let (events, after) = (live.take_events(), std::mem::take(&mut live.after_commit));
-                self.committing = Some(Committing { result, began: Instant::now(), events, after });
+        if !live.has_changes() {
+            match self.committing.back_mut() {
+                Some(last) => last.after.append(&mut live.after_commit),
+                None => live.after_commit.drain(..).for_each(|after| after(Ok(()))),
             }
+        } else if self.committing.is_empty()
+            || (self.committing.len() < live.handle.store.commits_at_once()
+                && live.core.pending_changes() >= WORTH_A_COMMIT)
+        {
+            self.committing.push_back(Committing {
+                began: Instant::now(),
+                result: live.handle.store.clone().commit(live.take_commit()),
+                events: live.take_events(),
+                after: std::mem::take(&mut live.after_commit),
+            });
         }
         Ok(())
     }
@@ -156,7 +171,7 @@ impl Task {
 
     fn finish_commit(&mut self, result: Result<()>) -> Result<()> {
         let result = result.and_then(|()| self.check_held());
-        let Some(finished) = self.committing.take() else { return result };
+        let Some(finished) = self.committing.pop_front() else { return result };
         if result.is_ok() {
             self.live.handle.context.metrics.committed(finished.began.elapsed());
             self.counters.count(&finished.events);
@@ -168,7 +183,7 @@ impl Task {
     async fn commit_everything(&mut self) -> Result<()> {
         loop {
             self.pass_on()?;
-            if self.committing.is_none() {
+            if self.committing.is_empty() {
                 return Ok(());
             }
             let result = Committing::result(&mut self.committing).await;
@@ -178,10 +193,10 @@ impl Task {
 }
 
 impl Committing {
-    /// Never returns if no commit is under way.
-    async fn result(committing: &mut Option<Self>) -> Result<()> {
-        match committing {
-            Some(committing) => committing.result.as_mut().await,
+    /// That of the oldest. Never returns if no commit is under way.
+    async fn result(committing: &mut VecDeque<Self>) -> Result<()> {
+        match committing.front_mut() {
+            Some(oldest) => Ok(oldest.result.as_mut().await?),
             None => std::future::pending().await,
         }
     }

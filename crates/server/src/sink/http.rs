@@ -179,7 +179,13 @@ impl HttpSink {
         let exchange = async {
             let response = self.client.request(self.request(endpoint, letter)).await;
             let (head, mut body) = response
-                .map_err(|error| with_causes(std::error::Error::source(&error).unwrap_or(&error)))?
+                .map_err(|error| with_causes(std::error::Error::source(&error).unwrap_or(&error)))
+                .map_err(|cause| {
+                    cause.replace(
+                        "received corrupt message of type InvalidContentType",
+                        "the receiver doesn't speak TLS; is its URL http://?",
+                    )
+                })?
                 .into_parts();
             let mut reply = Reply {
                 status: head.status,

@@ -15,7 +15,7 @@ use doggedly_wire::Outcome;
 pub(crate) use self::budget::{Budget, Permit, Share};
 use self::http::HttpSink;
 use self::redis::RedisSink;
-pub(crate) use self::settings::SinkSettings;
+pub(crate) use self::settings::{SinkSettings, URL_KEYS};
 use crate::net::{self, Guard, HttpClient};
 
 /// What all sinks of a server share.

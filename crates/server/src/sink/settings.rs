@@ -13,9 +13,12 @@ use url::Url;
 use super::redis::KeyTemplate;
 use super::signature::Secret;
 use crate::config::Object;
+use crate::error::without_value;
 use crate::message::{check_headers, http_header};
 use crate::net::Guard;
 
+/// The settings that say where a sink connects, and so are guarded and masked.
+pub(crate) const URL_KEYS: [&str; 2] = ["url", "preflight_url"];
 const MAX_CONCURRENCY: usize = 10_000;
 const MAX_TIMEOUT: Span = Span::from_secs(3600);
 /// What a lease has beyond its requests' timeouts, for the commits before and after them.
@@ -102,9 +105,16 @@ impl From<Address> for String {
 
 fn read<T: DeserializeOwned>(value: Value) -> Result<T, String> {
     serde_path_to_error::deserialize(value).map_err(|error| {
+        let cause = without_value(&error.inner().to_string());
         match error.path().to_string().as_str() {
-            "." => format!(": {}", error.inner()),
-            _ => format!(".{error}"),
+            "." => format!(": {cause}"),
+            path => format!(
+                ".{path}: {}",
+                cause.replace(
+                    "one of `url`",
+                    "one of `type`, `concurrency`, `timeout`, `batch`, `url`"
+                )
+            ),
         }
     })
 }
@@ -174,7 +184,7 @@ impl Target {
             Self::Http(http) => (&http.url, http.preflight_url.as_ref()),
             Self::Redis(redis) => (&redis.url, None),
         };
-        [("url", &url.0)].into_iter().chain(preflight.map(|url| ("preflight_url", &url.0)))
+        URL_KEYS.into_iter().zip([url].into_iter().chain(preflight).map(|url| &url.0))
     }
 
     fn check(&self) -> Result<(), String> {
@@ -187,19 +197,18 @@ impl Target {
             Self::Redis(redis) => redis::Client::open(redis.url.0.as_str())
                 .map(drop)
                 .map_err(|error| format!("url: {error}")),
-            Self::Http(http) => http.check(),
+            Self::Http(http) => {
+                for (key, url) in self.urls() {
+                    super::http::endpoint(url).map_err(|error| format!("{key}: {error}"))?;
+                }
+                http.check()
+            }
         }
     }
 }
 
 impl Http {
     fn check(&self) -> Result<(), String> {
-        for (key, url) in [("url", Some(&self.url)), ("preflight_url", self.preflight_url.as_ref())]
-        {
-            url.map(|url| super::http::endpoint(&url.0))
-                .transpose()
-                .map_err(|error| format!("{key}: {error}"))?;
-        }
         check_headers(&self.headers)?;
         http_header("content-type", &self.content_type)
             .map_err(|_| "content_type: has a control character")?;

@@ -59,10 +59,10 @@ impl QueueId {
         self.key(Part::History, seq * HISTORY_KEYS + HISTORY as u64)
     }
 
-    pub(super) fn delete_message(self, seq: Seq, batch: &mut Batch) {
-        batch.delete(self.space(Part::Messages), seq..seq + 1);
-        batch.delete(self.space(Part::Progress), seq..seq + 1);
-        batch.delete(self.space(Part::History), history_ids(seq));
+    pub(super) fn delete_messages(self, seqs: Range<Seq>, batch: &mut Batch) {
+        batch.delete(self.space(Part::History), seqs.start * HISTORY_KEYS..seqs.end * HISTORY_KEYS);
+        batch.delete(self.space(Part::Progress), seqs.clone());
+        batch.delete(self.space(Part::Messages), seqs);
     }
 }
 

@@ -49,7 +49,7 @@ pub fn mend_salvaged(log: &Log) -> Result<Vec<QueueSummary>, Error> {
         let histories = log.ids(queue.space(Part::History), ALL).into_iter().map(seq_of_history);
         for seq in log.ids(queue.space(Part::Progress), ALL).into_iter().chain(histories) {
             if messages.binary_search(&seq).is_err() {
-                queue.delete_message(seq, &mut batch);
+                queue.delete_messages(seq..seq + 1, &mut batch);
             }
         }
         QueueSummary { name, renamed, messages: messages.len() as u64 }

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use self::layout::{CATALOG, Entry, QueueId};
 pub use self::mend::{QueueSummary, mend_salvaged};
 use self::queue::EmbeddedQueue;
-use self::threads::Threads;
+use self::threads::{Chain, Threads};
 use crate::{Error, Opened, Settings, Store};
 
 /// Queues in a folder of this machine.
@@ -88,14 +88,15 @@ impl Store for Embedded {
                 }
             }
         };
+        let chain = Chain::default();
         if new {
             let mut batch = Batch::new(Need::Update);
             Entry { name: name.into(), settings: settings.clone() }.put(id, &mut batch);
-            self.0.threads.commit(batch).await?;
+            self.0.threads.commit(batch, &chain).await?;
             self.0.catalog.lock().queues.insert(name.into(), (id, settings.clone()));
         }
         Ok(Opened::Here(
-            Arc::new(EmbeddedQueue { store: self.0.clone(), id, name: name.into() }),
+            Arc::new(EmbeddedQueue { store: self.0.clone(), id, name: name.into(), chain }),
             settings,
         ))
     }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use doggedly_core::{Change, Loader, Message, Progress, Seq, Stored};
-use doggedly_log::{Batch, Log, Need};
+use doggedly_log::{Batch, Log, Need, Wait};
+use futures_util::future::BoxFuture;
 
 use super::layout::{ALL, CATALOG, Entry, Part, QueueId, history_ids};
+use super::threads::Chain;
 use super::{Shared, unreadable};
 use crate::encoding::Encoded;
 use crate::{Commit, Error, History, QueueStore};
@@ -18,6 +20,7 @@ pub(super) struct EmbeddedQueue {
     pub(super) store: Arc<Shared>,
     pub(super) id: QueueId,
     pub(super) name: String,
+    pub(super) chain: Chain,
 }
 
 /// Visits the values of a space, or as much of the front of each as makes a `T`.
@@ -40,12 +43,21 @@ impl EmbeddedQueue {
         let grows = |change: &Change| matches!(change, Change::Insert(_, message) if !message.terms.is_shell());
         let mut batch =
             Batch::new(if commit.changes.iter().any(grows) { Need::Growth } else { Need::Release });
+        let bytes = |change: &Change| {
+            64 + if let Change::Insert(_, message) = change {
+                message.content.body.len()
+            } else {
+                0
+            }
+        };
+        batch.reserve(commit.changes.len(), commit.changes.iter().map(bytes).sum());
         let queue = self.id;
         if let Some(settings) = &commit.settings {
             Entry { name: self.name.clone(), settings: settings.clone() }.put(queue, &mut batch);
         }
-        for change in &commit.changes {
-            match change {
+        let deletes_next = |one: &Change, other: &Change| matches!((one, other), (Change::Delete(one), Change::Delete(other)) if one + 1 == *other);
+        for run in commit.changes.chunk_by(deletes_next) {
+            match &run[0] {
                 Change::Insert(seq, message) => {
                     batch.put(queue.key(Part::Messages, *seq), |out| message.put(out))
                 }
@@ -56,7 +68,9 @@ impl EmbeddedQueue {
                     batch.put(queue.attempt_key(*seq, attempt.delivery), |out| attempt.put(out))
                 }
                 Change::Error(seq, error) => batch.put(queue.error_key(*seq), |out| error.put(out)),
-                Change::Delete(seq) => queue.delete_message(*seq, &mut batch),
+                Change::Delete(seq) => {
+                    queue.delete_messages(*seq..seq + run.len() as u64, &mut batch)
+                }
                 Change::Note(number, note) => {
                     batch.put(queue.key(Part::Notes, *number), |out| note.put(out))
                 }
@@ -93,21 +107,28 @@ impl QueueStore for EmbeddedQueue {
         self.store.blocking(load).await
     }
 
-    async fn commit(&self, commit: Commit) -> Result<(), Error> {
-        let batch = self.batch(&commit);
-        drop(commit.changes);
-        self.store.threads.commit(batch).await?;
-        if let Some(settings) = commit.settings {
-            self.store.catalog.lock().queues.insert(self.name.clone(), (self.id, settings));
-        }
-        Ok(())
+    fn commit(self: Arc<Self>, commit: Commit) -> BoxFuture<'static, Result<(), Error>> {
+        let committed = self.store.threads.commit(self.batch(&commit), &self.chain);
+        let settings = commit.settings;
+        Box::pin(async move {
+            committed.await?;
+            if let Some(settings) = settings {
+                self.store.catalog.lock().queues.insert(self.name.clone(), (self.id, settings));
+            }
+            Ok(())
+        })
+    }
+
+    /// So the writer finds the next at hand when a sync returns.
+    fn commits_at_once(&self) -> usize {
+        4
     }
 
     async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Option<Message>>, Error> {
         let keys: Vec<_> = seqs.into_iter().map(|seq| self.id.key(Part::Messages, seq)).collect();
-        let read = move |log: &Log| {
+        let read = move |log: &Log, wait| {
             let mut messages = vec![Ok(None); keys.len()];
-            log.read(&keys, |position, mut bytes| {
+            log.read(&keys, wait, |position, mut bytes| {
                 let key = keys[position];
                 messages[position] = Message::take(&mut bytes)
                     .map(Some)
@@ -115,7 +136,11 @@ impl QueueStore for EmbeddedQueue {
             })?;
             messages.into_iter().collect()
         };
-        self.store.blocking(read).await
+        // Most are claimed soon after they were written, and another thread costs more than their read.
+        match read(&self.store.log, Wait::Never) {
+            Err(_) => self.store.blocking(move |log| read(log, Wait::ForDisk)).await,
+            cached => cached,
+        }
     }
 
     async fn histories(&self, seqs: Vec<Seq>) -> Result<Vec<History>, Error> {
@@ -150,7 +175,7 @@ impl QueueStore for EmbeddedQueue {
         let mut batch = Batch::new(Need::Release);
         batch.delete(CATALOG, self.id.0..self.id.0 + 1);
         Part::ALL.into_iter().for_each(|part| batch.delete(self.id.space(part), ALL));
-        self.store.threads.commit(batch).await?;
+        self.store.threads.commit(batch, &self.chain).await?;
         self.store.catalog.lock().queues.remove(&self.name);
         Ok(())
     }

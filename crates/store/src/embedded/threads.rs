@@ -1,8 +1,8 @@
 //! The log's two threads: one commits all waiting batches with one sync, and one does the upkeep.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
@@ -18,7 +18,14 @@ const UPKEEP_REST: Duration = Duration::from_millis(20);
 /// How soon upkeep tries again on a disk that is full or failing.
 const UPKEEP_RETRY: Duration = Duration::from_millis(500);
 
-type Waiting = (Batch, oneshot::Sender<Result<(), Error>>);
+/// Batches of which each rests on those before it. This is the error of the first that failed, and so of the rest.
+pub(super) type Chain = Arc<OnceLock<Error>>;
+
+struct Waiting {
+    batch: Batch,
+    chain: Chain,
+    reply: oneshot::Sender<Result<(), Error>>,
+}
 
 #[derive(Debug)]
 pub(super) struct Threads {
@@ -53,12 +60,21 @@ impl Threads {
         }
     }
 
-    pub(super) async fn commit(&self, batch: Batch) -> Result<(), Error> {
+    /// The batch takes its place in line at once.
+    pub(super) fn commit(
+        &self,
+        batch: Batch,
+        chain: &Chain,
+    ) -> impl Future<Output = Result<(), Error>> + use<> {
         let (reply, result) = oneshot::channel();
         if let Some(batches) = &self.batches {
-            drop(batches.send((batch, reply)));
+            drop(batches.send(Waiting { batch, chain: chain.clone(), reply }));
         }
-        result.await.unwrap_or_else(|_| Err(Error::Failed("the log's writer has stopped".into())))
+        async {
+            result
+                .await
+                .unwrap_or_else(|_| Err(Error::Failed("the log's writer has stopped".into())))
+        }
     }
 
     pub(super) fn stop_maintenance(&self) {
@@ -78,21 +94,26 @@ impl Drop for Threads {
 
 fn write(log: &Log, waiting: &Receiver<Waiting>, upkeep: &Thread) {
     while let Ok(first) = waiting.recv() {
-        let mut bytes = first.0.bytes();
+        let mut bytes = first.batch.bytes();
         let mut group = vec![first];
         while bytes < GROUP_BYTES
             && let Ok(next) = waiting.try_recv()
         {
-            bytes += next.0.bytes();
+            bytes += next.batch.bytes();
             group.push(next);
         }
-        let result = log.commit(group.iter().map(|(batch, _)| batch));
+        let sound = group.iter().filter(|waiting| waiting.chain.get().is_none());
+        let result = log.commit(sound.map(|waiting| &waiting.batch));
         // One queue's send must not take another's drain down with it.
         let one_by_one = group.len() > 1
             && matches!(result, Err(doggedly_log::Error::Full | doggedly_log::Error::TooLarge(_)));
-        for (batch, reply) in group {
-            let result = if one_by_one { log.commit([&batch]) } else { result.clone() };
-            drop(reply.send(result.map_err(Into::into)));
+        for Waiting { batch, chain, reply } in group {
+            if chain.get().is_none()
+                && let Err(error) = if one_by_one { log.commit([&batch]) } else { result.clone() }
+            {
+                chain.get_or_init(|| error.into());
+            }
+            drop(reply.send(chain.get().cloned().map_or(Ok(()), Err)));
         }
         upkeep.unpark();
     }
@@ -132,5 +153,35 @@ fn keep_up(log: &Log, stopping: &AtomicBool) {
                 thread::park()
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use doggedly_log::{Key, Need, Options, SimulatedDisk};
+
+    use super::*;
+
+    fn batch(id: u64, bytes: usize) -> Batch {
+        let mut batch = Batch::new(Need::Release);
+        batch.put(Key { space: 1, id }, |out| out.resize(out.len() + bytes, 7));
+        batch
+    }
+
+    #[tokio::test]
+    async fn a_batch_behind_a_refused_one_is_not_written_and_another_chain_goes_on() {
+        let disk = SimulatedDisk::new(1);
+        disk.set_capacity(1 << 20);
+        let options = Options { block_size: 4 << 10, ..Options::default() };
+        let log = Arc::new(Log::open(Arc::new(disk), options).unwrap());
+        let (threads, broken, other) = (Threads::start(&log), Chain::default(), Chain::default());
+        let written = tokio::join!(
+            threads.commit(batch(0, 10), &broken),
+            threads.commit(batch(1, 2 << 20), &broken),
+            threads.commit(batch(2, 10), &broken),
+            threads.commit(batch(3, 10), &other),
+        );
+        assert!(matches!(written, (Ok(()), Err(_), Err(_), Ok(()))), "{written:?}");
+        assert_eq!(log.ids(1, 0..4), [0, 3]);
     }
 }

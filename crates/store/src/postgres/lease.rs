@@ -82,19 +82,24 @@ impl Lease {
         let renew_or_join = Statement::new(
             "WITH renewed AS (UPDATE doggedly.nodes SET expires_at = clock_timestamp() + $2 * interval '1 second' WHERE id = $1 RETURNING id),
                 joined AS (INSERT INTO doggedly.nodes (address, expires_at)
-                    SELECT $3, clock_timestamp() + $2 * interval '1 second' WHERE NOT EXISTS (SELECT FROM renewed) RETURNING id)
+                    SELECT $3, clock_timestamp() + $2 * interval '1 second' WHERE NOT EXISTS (SELECT FROM renewed)
+                        AND NOT EXISTS (SELECT FROM doggedly.nodes WHERE address = $3 AND expires_at > clock_timestamp())
+                    RETURNING id)
              SELECT id FROM renewed UNION ALL SELECT id FROM joined",
         );
         let statement = renew_or_join
-            .with(&node, Type::INT8)
-            .with(&seconds, Type::FLOAT8)
+            .with(node, Type::INT8)
+            .with(seconds, Type::FLOAT8)
             .with(&self.address, Type::TEXT);
         let rows = self.pool.transaction_at_once(&[statement], self.pool.timeout).await?;
-        *self.state.lock() = State {
-            node: rows[0][0].get(0),
-            held_until: sent + self.length.mul_f64(0.9),
-            trouble: None,
-        };
+        let row = rows[0].first().ok_or_else(|| {
+            self.pool.failure(format_args!(
+                "another node has joined as {}; give each node its own cluster.advertise",
+                self.address
+            ))
+        })?;
+        *self.state.lock() =
+            State { node: row.get(0), held_until: sent + self.length.mul_f64(0.9), trouble: None };
         Ok(())
     }
 }

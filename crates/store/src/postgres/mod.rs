@@ -4,6 +4,7 @@ mod commit;
 mod lease;
 mod pool;
 mod queue;
+mod recent;
 mod schema;
 
 use std::sync::Arc;
@@ -13,12 +14,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use doggedly_wire::Timestamp;
+use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio_postgres::types::Type;
 
 use self::lease::Lease;
 use self::pool::{Pool, Statement};
 use self::queue::PostgresQueue;
+use self::recent::Recent;
 use crate::database::Database;
 use crate::{Error, Need, Opened, Settings, Store};
 
@@ -28,6 +31,7 @@ pub struct Postgres {
     pool: Arc<Pool>,
     lease: Arc<Lease>,
     renewal: AbortHandle,
+    recent: Arc<Mutex<Recent>>,
     secret: String,
     bytes: AtomicU64,
 }
@@ -61,7 +65,7 @@ impl Postgres {
         pool.rows(replace.with(&address, Type::TEXT)).await?;
         let lease = Arc::new(Lease::take(pool.clone(), address, lease).await?);
         let renewal = tokio::spawn(lease.clone().keep()).abort_handle();
-        Ok(Self { pool, lease, renewal, secret, bytes: AtomicU64::new(0) })
+        Ok(Self { pool, lease, renewal, recent: Arc::default(), secret, bytes: AtomicU64::new(0) })
     }
 
     /// The database's clock.
@@ -91,7 +95,7 @@ impl Postgres {
                 "UPDATE doggedly.queues SET owner = doggedly.preferred_node(name)
                  WHERE name IN (SELECT name FROM doggedly.queues WHERE owner IS NULL FOR UPDATE SKIP LOCKED)",
             ),
-            Statement::new("SELECT name, doggedly.preferred_node(name) IS DISTINCT FROM owner FROM doggedly.queues WHERE owner = $1").with(&node, Type::INT8),
+            Statement::new("SELECT name, doggedly.preferred_node(name) IS DISTINCT FROM owner FROM doggedly.queues WHERE owner = $1").with(node, Type::INT8),
             Statement::new("SELECT pg_total_relation_size('doggedly.messages') + pg_total_relation_size('doggedly.notes')"),
         ]).await?;
         results[3].iter().for_each(|size| self.bytes.store(size.get::<_, i64>(0) as u64, Relaxed));
@@ -105,7 +109,7 @@ impl Postgres {
             "UPDATE doggedly.queues SET owner = doggedly.preferred_node(name) WHERE name = $1 AND owner = $2",
         );
         self.pool
-            .transaction(&[Statement::new(update).with(&name, Type::TEXT).with(&node, Type::INT8)])
+            .transaction(&[Statement::new(update).with(name, Type::TEXT).with(node, Type::INT8)])
             .await
             .map(drop)
     }
@@ -114,13 +118,13 @@ impl Postgres {
     pub async fn begin_leaving(&self) -> Result<bool, Error> {
         let leave = "WITH leaving AS (UPDATE doggedly.nodes SET leaving = true WHERE id = $1)
             SELECT EXISTS (SELECT FROM doggedly.nodes WHERE id <> $1)";
-        Ok(self.pool.one(Statement::new(leave).with(&self.lease.node(), Type::INT8)).await?.get(0))
+        Ok(self.pool.one(Statement::new(leave).with(self.lease.node(), Type::INT8)).await?.get(0))
     }
 
     /// The address of a queue's owner.
     pub async fn owner(&self, name: &str) -> Result<Option<String>, Error> {
         let select = "SELECT (SELECT address FROM doggedly.queues JOIN doggedly.nodes ON id = owner WHERE name = $1)";
-        Ok(self.pool.one(Statement::new(select).with(&name, Type::TEXT)).await?.get(0))
+        Ok(self.pool.one(Statement::new(select).with(name, Type::TEXT)).await?.get(0))
     }
 
     /// The live nodes.
@@ -154,11 +158,11 @@ impl Store for Postgres {
 
     async fn open(&self, name: &str, create: bool) -> Result<Opened, Error> {
         let node = self.lease.node();
-        let about = |sql| Statement::new(sql).with(&name, Type::TEXT);
+        let about = |sql| Statement::new(sql).with(name, Type::TEXT);
         let results = self.pool.transaction(&[
-            about("INSERT INTO doggedly.queues (name) SELECT $1 WHERE $2 ON CONFLICT DO NOTHING").with(&create, Type::BOOL),
+            about("INSERT INTO doggedly.queues (name) SELECT $1 WHERE $2 ON CONFLICT DO NOTHING").with(create, Type::BOOL),
             about("UPDATE doggedly.queues SET owner = doggedly.preferred_node(name) WHERE name = $1 AND owner IS NULL"),
-            about("UPDATE doggedly.queues SET term = nextval('doggedly.terms') WHERE name = $1 AND owner = $2 RETURNING term, policy::text, paused").with(&node, Type::INT8),
+            about("UPDATE doggedly.queues SET term = nextval('doggedly.terms') WHERE name = $1 AND owner = $2 RETURNING term, policy::text, paused").with(node, Type::INT8),
             about("SELECT address FROM doggedly.queues LEFT JOIN doggedly.nodes ON id = owner WHERE name = $1"),
         ]).await?;
         match (results[2].first(), results[3].first()) {
@@ -169,6 +173,7 @@ impl Store for Postgres {
                 let queue = PostgresQueue {
                     pool: self.pool.clone(),
                     lease: self.lease.clone(),
+                    recent: self.recent.clone(),
                     node,
                     name: name.into(),
                     term: row.get(0),
@@ -196,7 +201,7 @@ impl Store for Postgres {
         let node = self.lease.node();
         self.pool
             .transaction(&[
-                Statement::new("DELETE FROM doggedly.nodes WHERE id = $1").with(&node, Type::INT8)
+                Statement::new("DELETE FROM doggedly.nodes WHERE id = $1").with(node, Type::INT8)
             ])
             .await
             .map(drop)

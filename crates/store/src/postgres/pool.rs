@@ -15,7 +15,7 @@ const CONNECTIONS: usize = 8;
 
 pub(super) struct Statement<'a> {
     sql: &'a str,
-    parameters: Vec<(&'a (dyn ToSql + Sync), Type)>,
+    parameters: Vec<(Box<dyn ToSql + Send + Sync + 'a>, Type)>,
 }
 
 impl<'a> Statement<'a> {
@@ -23,9 +23,15 @@ impl<'a> Statement<'a> {
         Self { sql, parameters: Vec::new() }
     }
 
-    pub(super) fn with(mut self, value: &'a (dyn ToSql + Sync), kind: Type) -> Self {
-        self.parameters.push((value, kind));
+    pub(super) fn with(mut self, value: impl ToSql + Send + Sync + 'a, kind: Type) -> Self {
+        self.parameters.push((Box::new(value), kind));
         self
+    }
+
+    async fn run(&self, connection: &Connection) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let parameters: Vec<_> =
+            self.parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
+        connection.query_typed(self.sql, &parameters).await
     }
 }
 
@@ -96,9 +102,7 @@ impl Pool {
                 begin(self.timeout)
             );
             // Requests go out in the order of their first poll. After an error the rest fail, and COMMIT rolls back.
-            let queries = statements
-                .iter()
-                .map(|statement| connection.query_typed(statement.sql, &statement.parameters));
+            let queries = statements.iter().map(|statement| statement.run(&connection));
             let (begun, results, committed) = tokio::join!(biased; connection.batch_execute(&opening), join_all(queries), connection.batch_execute("COMMIT"));
             let rows = begun
                 .and(results.into_iter().collect::<Result<Vec<_>, _>>())

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use doggedly_core::{Content, Loader, Message, Seq, Stored};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use super::commit::{FORMS, Writes};
 use super::lease::Lease;
 use super::pool::{Pool, Statement};
+use super::recent::Recent;
 use crate::encoding::Encoded;
 use crate::{Commit, Error, History, QueueStore};
 
@@ -22,6 +25,7 @@ const DELETE_TIMEOUT: Duration = Duration::from_secs(600);
 pub(super) struct PostgresQueue {
     pub(super) pool: Arc<Pool>,
     pub(super) lease: Arc<Lease>,
+    pub(super) recent: Arc<Mutex<Recent>>,
     pub(super) node: i64,
     pub(super) name: String,
     pub(super) term: i64,
@@ -34,10 +38,6 @@ fn decode<T: Encoded>(mut bytes: &[u8]) -> Option<T> {
 impl PostgresQueue {
     fn about<'a>(&'a self, sql: &'a str) -> Statement<'a> {
         Statement::new(sql).with(&self.name, Type::TEXT)
-    }
-
-    fn fence(&self) -> Statement<'_> {
-        self.about("SELECT 1 FROM doggedly.fence($1, $2)").with(&self.term, Type::INT8)
     }
 
     fn unreadable(&self, row: &Row) -> Error {
@@ -57,7 +57,7 @@ impl PostgresQueue {
     ) -> Result<(), Error> {
         let (select, mut after) = (format!("{select} ORDER BY 1 LIMIT {ROWS_PER_PAGE}"), -1_i64);
         loop {
-            let rows = self.pool.rows(self.about(&select).with(&after, Type::INT8)).await?;
+            let rows = self.pool.rows(self.about(&select).with(after, Type::INT8)).await?;
             for row in &rows {
                 after = row.get(0);
                 loader.add(read(after as u64, row).ok_or_else(|| self.unreadable(row))?);
@@ -75,8 +75,13 @@ impl PostgresQueue {
         read: fn(&Row) -> Option<T>,
     ) -> Result<Vec<Option<T>>, Error> {
         let seqs: Vec<i64> = seqs.into_iter().map(|seq| seq as i64).collect();
+        if seqs.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Given `seq = ANY(…)` and stale statistics, the planner would read the whole queue.
         let select = format!(
-            "SELECT seq, {columns} FROM doggedly.messages WHERE queue = $1 AND seq = ANY($2)"
+            "SELECT found.* FROM unnest($2) wanted,
+                LATERAL (SELECT seq, {columns} FROM doggedly.messages WHERE queue = $1 AND seq = wanted OFFSET 0) found"
         );
         let rows = self.pool.rows(self.about(&select).with(&seqs, Type::INT8_ARRAY)).await?;
         let rows: HashMap<i64, &Row> = rows.iter().map(|row| (row.get(0), row)).collect();
@@ -113,18 +118,29 @@ impl QueueStore for PostgresQueue {
         Ok(loader)
     }
 
-    async fn commit(&self, commit: Commit) -> Result<(), Error> {
-        let writes = Writes::new(commit.changes);
-        let settings = commit.settings.map(|settings| {
-            (serde_json::Value::from(settings.policy).to_string(), settings.paused)
-        });
-        let update = "UPDATE doggedly.queues SET policy = $2::json, paused = $3 WHERE name = $1";
-        let update = settings.as_ref().map(|(policy, paused)| {
-            self.about(update).with(policy, Type::TEXT).with(paused, Type::BOOL)
-        });
-        let statements: Vec<_> =
-            [self.fence()].into_iter().chain(update).chain(writes.statements(&self.name)).collect();
-        self.pool.transaction(&statements).await.map(drop)
+    fn commit(self: Arc<Self>, commit: Commit) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(async move {
+            let writes = Writes::new(commit.changes);
+            let settings = commit.settings.map(|settings| {
+                (serde_json::Value::from(settings.policy).to_string(), settings.paused)
+            });
+            let update =
+                "UPDATE doggedly.queues SET policy = $2::json, paused = $3 WHERE name = $1";
+            let update = settings.as_ref().map(|(policy, paused)| {
+                self.about(update).with(policy, Type::TEXT).with(paused, Type::BOOL)
+            });
+            let statements: Vec<_> =
+                [writes.statement(&self.name, self.term)].into_iter().chain(update).collect();
+            self.pool.transaction(&statements).await?;
+            drop(statements);
+            let mut recent = self.recent.lock();
+            writes.deleted.into_iter().for_each(|seq| drop(recent.take((self.term, seq))));
+            writes
+                .inserted
+                .into_iter()
+                .for_each(|(seq, message)| recent.keep((self.term, seq), message));
+            Ok(())
+        })
     }
 
     async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Option<Message>>, Error> {
@@ -141,12 +157,13 @@ impl QueueStore for PostgresQueue {
             };
             Some(Message { terms: decode(row.get(1))?, content })
         };
-        self.find(
-            "terms, body, form, coalesce(headers::text, '{}'), order_key, dedup_key, tag",
-            seqs,
-            message,
-        )
-        .await
+        let at_hand: Vec<_> =
+            seqs.iter().map(|&seq| self.recent.lock().take((self.term, seq))).collect();
+        let others = seqs.into_iter().zip(&at_hand).filter(|(_, message)| message.is_none());
+        let columns = "terms, body, form, coalesce(headers::text, '{}'), order_key, dedup_key, tag";
+        let others: Vec<Seq> = others.map(|(seq, _)| seq).collect();
+        let mut read = self.find(columns, others, message).await?.into_iter();
+        Ok(at_hand.into_iter().map(|message| message.or_else(|| read.next()?)).collect())
     }
 
     async fn histories(&self, seqs: Vec<Seq>) -> Result<Vec<History>, Error> {
@@ -175,8 +192,9 @@ impl QueueStore for PostgresQueue {
             "DELETE FROM doggedly.notes WHERE queue = $1",
             "DELETE FROM doggedly.queues WHERE name = $1",
         ];
+        let fence = self.about("SELECT FROM doggedly.fence($1, $2)").with(self.term, Type::INT8);
         let statements: Vec<_> =
-            [self.fence()].into_iter().chain(deletions.map(|sql| self.about(sql))).collect();
+            [fence].into_iter().chain(deletions.map(|sql| self.about(sql))).collect();
         self.pool.transaction_with(&statements, DELETE_TIMEOUT).await.map(drop)
     }
 

@@ -121,8 +121,10 @@ async fn break_things(cluster: &mut Nodes, clients: &Clients, mut rng: Rng, roun
                 "kill" => cluster.nodes[node].process = None,
                 "freeze" => cluster.nodes[node].signal(Signal::STOP),
                 "stall" => cluster.proxies[node].swallow_from("BEGIN", Lands::Never),
-                "lose a reply" => cluster.proxies[node].swallow_from("fence", Lands::AtOnce),
-                "commit late" => cluster.proxies[node].swallow_from("fence", Lands::Late),
+                "lose a reply" => {
+                    cluster.proxies[node].swallow_from("doggedly.write", Lands::AtOnce)
+                }
+                "commit late" => cluster.proxies[node].swallow_from("doggedly.write", Lands::Late),
                 "restart the database" => cluster.postgres.restart(&[]).await,
                 _ => cluster.nodes[node].stop().await,
             }

@@ -77,40 +77,47 @@ async fn pass_on(
     // A trap with several parts, such as "DELETE|COMMIT", springs at the last after the others.
     let (mut parts_seen, mut late, mut hung_up) = (0, false, false);
     loop {
-        tokio::select! {
-                    length = server.read(&mut reply) => match length? {
-                        0 => return Ok(()),
-                        length if late => state.lock().unwrap().late_replies.extend(&reply[..length]),
-                        length => client.write_all(&reply[..length]).await?,
-                    },
-                    length = client.read(&mut request), if !hung_up => {
-                        let bytes = &request[..length?];
-                        let (springs, swallowed) = {
-                            let mut state = state.lock().unwrap();
-                            let parts: Vec<_> = state.trap.iter().flat_map(|trap| trap.split('|')).collect();
-                            parts_seen += usize::from(parts.get(parts_seen).is_some_and(|part| String::from_utf8_lossy(bytes).contains(part)));
-                            let springs = !state.sprung && !parts.is_empty() && parts_seen == parts.len();
-                            state.sprung |= springs;
-                            (springs, state.sprung.then_some(state.lands))
-                        };
-                        if swallowed == Some(Lands::Late) {
-                            late = true;
-                            while state.lock().unwrap().sprung {
-           tokio::time::sleep(std::time::Duration::from_millis(5)).await;
-        }
-                        }
-                        if bytes.is_empty() {
-                            hung_up = true;
-                            server.shutdown().await?;
-                            continue;
-                        }
-                        if swallowed.is_none_or(|lands| lands == Lands::Late || (springs && lands == Lands::AtOnce)) {
-                            server.write_all(bytes).await?;
-                        }
-                        if swallowed.is_some_and(|lands| lands != Lands::Late) {
-                            return std::future::pending().await;
-                        }
-                    }
+        let length = tokio::select! {
+            length = client.read(&mut request), if !hung_up => length?,
+            length = server.read(&mut reply) => {
+                match length? {
+                    0 => return Ok(()),
+                    length if late => state.lock().unwrap().late_replies.extend(&reply[..length]),
+                    length => client.write_all(&reply[..length]).await?,
                 }
+                continue;
+            }
+        };
+        let bytes = &request[..length];
+        let (springs, swallowed) = {
+            let mut state = state.lock().unwrap();
+            let parts: Vec<_> = state.trap.iter().flat_map(|trap| trap.split('|')).collect();
+            parts_seen += usize::from(
+                parts
+                    .get(parts_seen)
+                    .is_some_and(|part| String::from_utf8_lossy(bytes).contains(part)),
+            );
+            let springs = !state.sprung && !parts.is_empty() && parts_seen == parts.len();
+            state.sprung |= springs;
+            (springs, state.sprung.then_some(state.lands))
+        };
+        if swallowed == Some(Lands::Late) {
+            late = true;
+            while state.lock().unwrap().sprung {
+                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            }
+        }
+        if bytes.is_empty() {
+            hung_up = true;
+            server.shutdown().await?;
+            continue;
+        }
+        if swallowed.is_none_or(|lands| lands == Lands::Late || (springs && lands == Lands::AtOnce))
+        {
+            server.write_all(bytes).await?;
+        }
+        if swallowed.is_some_and(|lands| lands != Lands::Late) {
+            return std::future::pending().await;
+        }
     }
 }

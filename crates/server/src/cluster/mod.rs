@@ -1,28 +1,27 @@
-//! This node among others: which queues it serves, and how it reaches those that it doesn't.
+//! This node among others, and how it reaches the queues that they serve.
 
-use std::collections::{HashMap, HashSet};
+mod errand;
+mod ownership;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use doggedly_store::Postgres;
-use futures_util::future::join_all;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::errand::{Errand, NODE_SECRET};
+pub(crate) use self::ownership::tend;
 use crate::error::{Error, Misplaced, Result, with_causes};
 use crate::net::HttpClient;
-use crate::queue::Registry;
 
 /// Marks a request that a node has sent on. No node sends such a request on again, so none can loop.
 pub(crate) const FORWARDED: &str = "doggedly-forwarded";
-/// Has the cluster's secret, on a call that a node makes for itself.
-pub(crate) const NODE_SECRET: &str = "doggedly-node";
 /// How long a request that this node has sent on may still take once it closes. One that takes longer
 /// is a claim that waits, and so has nothing to lose.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
@@ -142,88 +141,5 @@ impl Cluster {
             result = exchange => result,
             () = deposed => Err(failure("didn't answer before it lost the queue")),
         }
-    }
-}
-
-/// Something that a node does to a queue for itself, wherever that queue is.
-pub(crate) trait Errand:
-    Clone + Serialize + DeserializeOwned + Send + Sync + 'static
-{
-    type Output: Serialize + DeserializeOwned + Send;
-    /// The last part of its route.
-    const NAME: &str;
-
-    /// Does it on this node, which fails if the queue is elsewhere.
-    fn run_here(
-        self,
-        registry: &Arc<Registry>,
-        queue: &str,
-    ) -> impl Future<Output = Result<Self::Output>> + Send;
-
-    fn run(
-        self,
-        registry: &Arc<Registry>,
-        queue: &str,
-    ) -> impl Future<Output = Result<Self::Output>> + Send {
-        async move {
-            let Some(cluster) = &registry.context.cluster else {
-                return self.run_here(registry, queue).await;
-            };
-            let request = || {
-                let request = Request::post(format!("/v1/errands/{queue}/{}", Self::NAME))
-                    .header(NODE_SECRET, cluster.store.secret());
-                request
-                    .body(serde_json::to_vec(&self).expect("an errand is JSON").into())
-                    .expect("a queue's name is fit for a path")
-            };
-            let read = |response: Response<Bytes>| {
-                let unreadable = |error: serde_json::Error| {
-                    Error::unavailable(format!("another node's answer can't be read: {error}"))
-                };
-                if response.status().is_success() {
-                    return serde_json::from_slice(response.body()).map_err(unreadable);
-                }
-                let error = serde_json::from_slice::<doggedly_wire::Refusal>(response.body())
-                    .map_err(unreadable)?
-                    .error;
-                Err(Error::new(
-                    error.code.parse().unwrap_or(doggedly_wire::Code::Unavailable),
-                    error.message,
-                ))
-            };
-            cluster.route(queue, || self.clone().run_here(registry, queue), request, read).await
-        }
-    }
-}
-
-/// Loads the queues that this node is given and hands over those that another should have, until shutdown.
-pub(crate) async fn tend(registry: Arc<Registry>) {
-    let (context, Some(cluster)) = (&registry.context, &registry.context.cluster) else { return };
-    while !context.stopping.is_cancelled() {
-        cluster.owners.lock().retain(|_, (_, found)| found.elapsed() < cluster.round());
-        // A failure is logged with the lease, and the next round tries again.
-        for (name, should_move) in cluster.store.assignments().await.unwrap_or_default() {
-            if should_move {
-                drop(tokio::spawn(registry.clone().hand_over(name.into())));
-            } else {
-                drop(registry.get(&name, false).await);
-            }
-        }
-        context.stopping.run_until_cancelled(sleep(cluster.round())).await;
-    }
-    leave(&registry, cluster).await;
-    context.closing.cancel();
-}
-
-async fn leave(registry: &Arc<Registry>, cluster: &Cluster) {
-    let has_others = cluster.store.begin_leaving().await.unwrap_or_default();
-    let assigned = cluster.store.assignments().await.unwrap_or_default();
-    let loaded = registry.all_loaded().into_iter().map(|queue| queue.name);
-    let names: HashSet<Arc<str>> =
-        assigned.into_iter().map(|(name, _)| name.into()).chain(loaded).collect();
-    join_all(names.into_iter().map(|name| registry.clone().hand_over(name))).await;
-    if has_others {
-        // Until the others have forgotten this node, a request of theirs could meet a closing connection.
-        sleep(cluster.round().mul_f64(1.5)).await;
     }
 }
