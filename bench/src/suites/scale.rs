@@ -13,6 +13,8 @@ use crate::systems::Doggedly;
 
 const MESSAGES: usize = 10_000_000;
 const QUEUES: usize = 10_000;
+/// Each queue wakes once more, when its last lease would have ended.
+const LAST_ALARM: Duration = Duration::from_secs(30);
 const IDLE: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(plan: &Plan) -> Result<()> {
@@ -42,6 +44,7 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
         "Memory, MB",
         "Idle CPU",
     ]);
+    tokio::time::sleep(LAST_ALARM).await;
     for (row, (name, server)) in servers.iter().enumerate() {
         let before = server.process.cpu()?;
         tokio::time::sleep(IDLE).await;

@@ -6,7 +6,6 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::*;
-use crate::outbox::{rows, sql};
 
 #[tokio::test]
 async fn queues_spread_over_the_nodes_and_any_node_answers_for_all_of_them() {

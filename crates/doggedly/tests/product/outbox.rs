@@ -1,25 +1,12 @@
 //! The standard outbox.
 
 use serde_json::json;
-use tokio_postgres::Client;
 
 use crate::harness::*;
 
 /// A server with an outbox at `url`. `more` continues its table.
 pub(crate) async fn sweeping(url: &str, more: &str) -> Server {
     Server::with(&format!("[[outboxes]]\nurl = '{url}'\ninterval = '10ms'\n{more}")).await
-}
-
-pub(crate) async fn sql(database: &Client, statements: &str) {
-    database.batch_execute(statements).await.unwrap();
-}
-
-pub(crate) async fn rows(database: &Client, from: &str, count: i64) {
-    let query = format!("SELECT count(*) FROM {from}");
-    eventually(&query, async || {
-        database.query_typed_one(&query, &[]).await.unwrap().get::<_, i64>(0) == count
-    })
-    .await;
 }
 
 pub(crate) fn insert(queue: &str, body: &str) -> String {
@@ -125,7 +112,9 @@ async fn a_hopeless_row_moves_to_the_dead_table_and_can_be_replayed() {
     sql(&database, "INSERT INTO doggedly.outbox (queue, body, run_at) VALUES
         ('no such name', 'mended', NULL), ('q', NULL, NULL), ('q', repeat('x', 2000000), NULL), ('q', 'x', 'infinity'), ('q', 'good', NULL)").await;
     rows(&database, "doggedly.outbox", 0).await;
-    for (id, words) in [(1, "queue name"), (2, "body"), (3, "max_body"), (4, "infinity")] {
+    for (id, words) in
+        [(1, "queue name"), (2, "body"), (3, "max_body"), (4, "run_at: is out of range")]
+    {
         rows(
             &database,
             &format!("doggedly.outbox_dead WHERE original_id = {id} AND error LIKE '%{words}%'"),

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use crate::harness::*;
-use crate::outbox::{insert, rows, sql, sweeping};
+use crate::outbox::{insert, sweeping};
 
 const MAPPED: &str = "table = 'plain'\ncolumns = { queue = \"'q'\", body = 'body' }";
 /// Steps of a pass that has found rows. The check of a new connection has those words too.

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::*;
-use crate::outbox::{insert, rows, sql, sweeping};
+use crate::outbox::{insert, sweeping};
 
 #[tokio::test]
 async fn a_wrong_mapping_is_named_at_start_and_by_check() {

@@ -1,6 +1,6 @@
 //! One suite for every store: a scheduler's changes go to the store and to a plain model, which must agree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,9 +13,10 @@ use doggedly_log::{Folder, Options};
 use doggedly_store::database::Database;
 use doggedly_store::{Commit, Embedded, History, Opened, QueueStore, Settings, Store};
 use fastrand::Rng;
+use futures_util::future::try_join_all;
 use serde_json::json;
 
-use crate::harness::{Postgres, number_from};
+use crate::harness::{Postgres, connect, number_from, rows, sql};
 
 #[derive(Default)]
 struct Model {
@@ -119,6 +120,11 @@ async fn open(store: &dyn Store, name: &str) -> (Arc<dyn QueueStore>, Settings) 
     }
 }
 
+async fn join(url: &str) -> doggedly_store::Postgres {
+    let (database, lease) = (Database::new(url).unwrap(), Duration::from_secs(60));
+    doggedly_store::Postgres::join(database, "here".into(), lease).await.unwrap()
+}
+
 async fn suite<S: Store>(start: impl AsyncFn() -> S) {
     let mut rng = Rng::with_seed(number_from("STORE_SEED", fastrand::u64(..)));
     let policy = json!({ "keep_done_count": 3, "keep_dead": "1m", "lease": "3s", "retry": { "failed": { "base": "1s", "max": "1s" } }, "limits": { "rate": "500/10s" } });
@@ -151,19 +157,23 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
             policy: json!({ "lease": run }).as_object().unwrap().clone(),
             paused: rng.bool(),
         };
-        for _ in 0..25 {
-            for _ in 0..rng.usize(1..4) {
-                now = Time::from_millis(now.millis() + rng.u64(..2000));
-                while !queue.advance(now) {}
-                act(&mut queue, &mut rng);
+        for _ in 0..12 {
+            let mut under_way = VecDeque::new();
+            for step in 0..rng.usize(1..6) {
+                for _ in 0..rng.usize(1..3) {
+                    now = Time::from_millis(now.millis() + rng.u64(..2000));
+                    while !queue.advance(now) {}
+                    act(&mut queue, &mut rng);
+                }
+                let changes = queue.take_changes();
+                changes.iter().cloned().for_each(|change| model.apply(change));
+                if under_way.len() == queue_store.commits_at_once() {
+                    assert_eq!(under_way.pop_front().unwrap().await, Ok(()));
+                }
+                let settings = (step == 0).then(|| kept.clone());
+                under_way.push_back(queue_store.clone().commit(Commit { settings, changes }));
             }
-            let changes = queue.take_changes();
-            changes.iter().cloned().for_each(|change| model.apply(change));
-            queue_store
-                .clone()
-                .commit(Commit { settings: Some(kept.clone()), changes })
-                .await
-                .unwrap();
+            try_join_all(under_way).await.unwrap();
             let seqs: Vec<Seq> = (0..queue.horizon()).rev().collect();
             let expected = seqs.iter().map(|seq| model.messages.get(seq).cloned());
             let (messages, histories): (Vec<_>, Vec<_>) = expected
@@ -195,13 +205,29 @@ async fn the_embedded_log_keeps_what_it_is_told() {
 async fn postgresql_keeps_what_it_is_told_also_through_pgbouncer() {
     for way in ["postgres", "pgbouncer"] {
         let (_postgres, url) = Postgres::reached_by(way).await;
-        let join = || {
-            doggedly_store::Postgres::join(
-                Database::new(&url).unwrap(),
-                "here".into(),
-                Duration::from_secs(60),
-            )
-        };
-        suite(async || join().await.unwrap()).await;
+        suite(async || join(&url).await).await;
+    }
+}
+
+#[tokio::test]
+async fn a_commit_that_has_overtaken_another_waits_for_it_and_shares_its_fate() {
+    for (ending, stored) in [("COMMIT", 0), ("ROLLBACK", 2)] {
+        let postgres = Postgres::start().await;
+        let store = join(&postgres.url()).await;
+        let (rival, watcher) = (connect(&postgres.url()).await, connect(&postgres.url()).await);
+        let (queue, _) = open(&store, "q").await;
+        // The first commit waits for this row, and fails if it stays.
+        sql(&rival, "BEGIN; INSERT INTO doggedly.notes VALUES ('q', 1, '')").await;
+        let [first, second] = [1, 2].map(|number| {
+            let note = Note::Mark { source: "source".into(), value: "here".into() };
+            queue
+                .clone()
+                .commit(Commit { settings: None, changes: vec![Change::Note(number, note)] })
+        });
+        let written = "pg_stat_activity WHERE state = 'idle in transaction' AND query LIKE '%doggedly.write%'";
+        rows(&watcher, written, 1).await;
+        sql(&rival, ending).await;
+        assert_eq!([first.await.is_ok(), second.await.is_ok()], [stored > 0; 2]);
+        rows(&watcher, "doggedly.notes WHERE note <> ''", stored).await;
     }
 }

@@ -5,7 +5,6 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::harness::*;
-use crate::outbox::sql;
 
 const JSON: &str = r#"{"n":9007199254740993,"p":1.10,"z":1,"a":2,
 "a":3}"#;

@@ -156,7 +156,7 @@ impl Pass<'_> {
             .chain(dead.iter().map(|(id, _)| id))
             .copied()
             .collect();
-        self.table.delete(connection, &gone).await?;
+        self.table.delete(connection, gone).await?;
         connection.batch_execute("COMMIT").await?;
         if !dead.is_empty() {
             tracing::warn!(

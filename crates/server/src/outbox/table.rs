@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::time::SystemTime;
 
 use doggedly_core::{KeyHash, Message};
 use doggedly_store::database::{Connection, describe};
@@ -16,6 +17,10 @@ use crate::message;
 
 /// A pass reads no further rows once it has this much.
 const PASS_BYTES: usize = 16 << 20;
+/// From this length on, a run of ids is deleted faster by a statement of its own.
+const LONG_RUN: usize = 100;
+/// Gives a row for each span of the first two parameters. A lateral join to it leaves the planner no way but the index.
+const SPANS: &str = "unnest($1, $2) AS span (doggedly_low, doggedly_high)";
 
 #[derive(Debug)]
 pub(super) struct Table {
@@ -94,17 +99,16 @@ impl Table {
             .map(|(column, expression)| format!("{expression} AS {column}"))
             .collect::<Vec<_>>()
             .join(", ");
-        let micros = |time: &str| format!("(extract(epoch FROM {time}) * 1000000)::bigint");
         // A body that is too large, or past what a pass takes, is measured and not sent.
         let read = format!(
             "SELECT id::bigint, later, bytes, queue, CASE WHEN NOT later AND bytes <= {max_body} THEN body END,
                  CASE WHEN NOT later AND bytes <= {max_body} THEN body_bytes END, left(headers::text, 100000), left(lane, 257),
-                 left(order_key, 257), left(dedup_key, 257), left(tag, 257), {}, {}, weight, size, {}
-             FROM (SELECT *, sum(least(bytes, {max_body})) OVER (ORDER BY id) - bytes > {PASS_BYTES} AS later
-                 FROM (SELECT *, coalesce(octet_length(body), octet_length(body_bytes), 0) AS bytes
-                     FROM (SELECT {fields} FROM {name} WHERE {id} = ANY($1) OFFSET 0) AS mapped) AS measured) AS summed
-             ORDER BY 1",
-            micros("run_at"), micros("expires_at"), micros("coalesce(created_at, statement_timestamp())"),
+                 left(order_key, 257), left(dedup_key, 257), left(tag, 257), run_at, expires_at, weight, size,
+                 coalesce(created_at, statement_timestamp())
+             FROM (SELECT *, sum(least(bytes, {max_body})) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - bytes > {PASS_BYTES} AS later
+                 FROM (SELECT mapped.*, coalesce(octet_length(body), octet_length(body_bytes), 0) AS bytes FROM {SPANS}, LATERAL (
+                     SELECT {fields} FROM {name} WHERE {id} BETWEEN doggedly_low AND doggedly_high OFFSET 0) AS mapped) AS measured) AS summed
+             ORDER BY 1"
         );
         Ok(Self { name, id, queue, read, max_body })
     }
@@ -121,23 +125,26 @@ impl Table {
         let Self { name, id, .. } = self;
         let of_queue =
             if queue.is_some() { format!("{} = $3", self.queue) } else { "$3 IS NULL".into() };
+        let rows = format!(
+            "SELECT {id}::bigint AS doggedly_id FROM {name} WHERE {of_queue} AND {id} BETWEEN doggedly_low AND"
+        );
         let statement = format!(
-            "SELECT doggedly_id, doggedly_locked IS NOT NULL
-             FROM (SELECT doggedly_id FROM unnest($1, $2) AS span (doggedly_low, doggedly_high), LATERAL (
-                     SELECT {id}::bigint AS doggedly_id FROM {name}
-                     WHERE {id} BETWEEN doggedly_low AND doggedly_high AND {of_queue} ORDER BY {id} LIMIT {limit}) AS found
-                 ORDER BY 1 LIMIT {limit}) AS seen
-             LEFT JOIN LATERAL (SELECT true AS doggedly_locked FROM {name} WHERE {id} = doggedly_id FOR UPDATE SKIP LOCKED) AS held ON true
-             ORDER BY 1"
+            "SELECT doggedly_seen, ARRAY(
+                 SELECT doggedly_id FROM {SPANS}, LATERAL ({rows} least(doggedly_high, doggedly_seen[cardinality(doggedly_seen)])
+                     FOR UPDATE SKIP LOCKED) AS held ORDER BY 1)
+             FROM (SELECT ARRAY(
+                 SELECT doggedly_id FROM {SPANS}, LATERAL ({rows} doggedly_high ORDER BY {id} LIMIT {limit}) AS found
+                 ORDER BY 1 LIMIT {limit}) AS doggedly_seen OFFSET 0) AS seen"
         );
         let (lows, highs) = bounds(spans);
-        let rows = connection
-            .query_typed(
+        let found = connection
+            .query_typed_one(
                 &statement,
                 &[(&lows, Type::INT8_ARRAY), (&highs, Type::INT8_ARRAY), (&queue, Type::TEXT)],
             )
             .await?;
-        Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+        let (seen, locked): (Vec<i64>, Vec<i64>) = (found.get(0), found.get(1));
+        Ok(seen.into_iter().map(|id| (id, locked.binary_search(&id).is_ok())).collect())
     }
 
     /// The lowest id outside `spans` that is not of one of these queues. This scans from the start.
@@ -155,7 +162,7 @@ impl Table {
         };
         let statement = format!(
             "SELECT {id}::bigint FROM {name} WHERE {id} < $1[cardinality($1)] AND {of_others} AND NOT EXISTS (
-                 SELECT FROM unnest($1, $2) AS span (doggedly_low, doggedly_high) WHERE {id} BETWEEN doggedly_low AND doggedly_high)
+                 SELECT FROM {SPANS} WHERE {id} BETWEEN doggedly_low AND doggedly_high)
              ORDER BY {id} LIMIT 1"
         );
         let (lows, highs) = bounds(spans);
@@ -184,7 +191,8 @@ impl Table {
             if bytes > PASS_BYTES {
                 return Ok((rows, Some(part[0])));
             }
-            let parameters = [(&part as _, Type::INT8_ARRAY)];
+            let (lows, highs): (Vec<_>, Vec<_>) = runs(part).map(ends).unzip();
+            let parameters = [(&lows as _, Type::INT8_ARRAY), (&highs as _, Type::INT8_ARRAY)];
             let (saved, found) = tokio::join!(biased; connection.batch_execute("SAVEPOINT reading"), connection.query_typed(&self.read, &parameters));
             saved?;
             connection
@@ -224,9 +232,8 @@ impl Table {
         message::check_body_length(row.get::<_, i32>(2) as usize, self.max_body)
             .map_err(|error| error.message)?;
         let time = |name: &str, index| {
-            let micros: Option<i64> = row.get(index);
-            micros
-                .map(Timestamp::from_microsecond)
+            row.get::<_, Option<SystemTime>>(index)
+                .map(Timestamp::try_from)
                 .transpose()
                 .map_err(|_| format!("{name}: is out of range"))
         };
@@ -267,17 +274,34 @@ impl Table {
         })
     }
 
-    pub(super) async fn delete(&self, connection: &Connection, ids: &[i64]) -> Result<()> {
-        if !ids.is_empty() {
+    pub(super) async fn delete(&self, connection: &Connection, mut ids: Vec<i64>) -> Result<()> {
+        ids.sort_unstable();
+        let (long, short): (Vec<_>, Vec<_>) = runs(&ids).partition(|run| run.len() >= LONG_RUN);
+        let delete = format!("DELETE FROM {} WHERE {}", self.name, self.id);
+        let of_runs = long
+            .into_iter()
+            .map(ends)
+            .map(|(low, high)| format!("{delete} BETWEEN {low} AND {high}"));
+        let of_runs: Vec<String> = of_runs.collect();
+        if !of_runs.is_empty() {
+            connection.batch_execute(&of_runs.join(";")).await?;
+        }
+        if !short.is_empty() {
             connection
-                .query_typed(
-                    &format!("DELETE FROM {} WHERE {} = ANY($1)", self.name, self.id),
-                    &[(&ids, Type::INT8_ARRAY)],
-                )
+                .query_typed(&format!("{delete} = ANY($1)"), &[(&short.concat(), Type::INT8_ARRAY)])
                 .await?;
         }
         Ok(())
     }
+}
+
+/// Splits ascending ids where one is missing. A run takes one descent of the index, and not one for each id.
+fn runs(ids: &[i64]) -> impl Iterator<Item = &[i64]> {
+    ids.chunk_by(|one, next| one.abs_diff(*next) <= 1)
+}
+
+fn ends(run: &[i64]) -> (i64, i64) {
+    (run[0], run[run.len() - 1])
 }
 
 fn bounds(spans: &[RangeInclusive<i64>]) -> (Vec<i64>, Vec<i64>) {
