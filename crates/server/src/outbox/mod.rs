@@ -7,6 +7,7 @@ mod dead;
 mod install;
 mod pass;
 mod relay;
+mod row;
 mod settings;
 mod sweeper;
 mod table;

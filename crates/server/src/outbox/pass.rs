@@ -15,7 +15,8 @@ use tokio_postgres::types::Type;
 
 use super::cursor::Reading;
 use super::relay::{CancelTag, Mark, Relay, Relayed};
-use super::table::{Addressed, Table};
+use super::row::Addressed;
+use super::table::Table;
 use super::{Outbox, OutboxError, Result, dead};
 use crate::cluster::Errand;
 use crate::metrics::OutboxMeters;

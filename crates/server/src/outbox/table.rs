@@ -2,18 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::time::SystemTime;
 
-use doggedly_core::{KeyHash, Message};
 use doggedly_store::database::{Connection, describe};
-use doggedly_wire::limits::check_queue_name;
-use doggedly_wire::{self as wire, Base64, Body, Size, Timestamp};
-use serde_json::Value;
 use tokio_postgres::types::Type;
 
-use super::settings::{COLUMNS, Outbox, STANDARD_TABLE};
+use super::row::{Row, address};
+use super::settings::{COLUMNS, Outbox};
 use super::{OutboxError, Result, class, is_lasting};
-use crate::message;
 
 /// A pass reads no further rows once it has this much.
 const PASS_BYTES: usize = 16 << 20;
@@ -29,20 +24,7 @@ pub(super) struct Table {
     pub(super) id: String,
     queue: String,
     read: String,
-    max_body: usize,
-}
-
-/// One row, as a message or as the reason why it can never be one.
-pub(super) struct Row {
-    pub(super) id: i64,
-    pub(super) message: Result<Addressed, String>,
-}
-
-pub(super) struct Addressed {
-    pub(super) queue: String,
-    pub(super) message: Message,
-    /// Tells it from a later row with its id.
-    pub(super) fingerprint: u64,
+    pub(super) max_body: usize,
 }
 
 impl Table {
@@ -209,7 +191,7 @@ impl Table {
                             return Ok((rows, Some(row.get(0))));
                         }
                         bytes += self.max_body.min(row.get::<_, i32>(2) as usize);
-                        rows.push(Row { id: row.get(0), message: self.message(&row) });
+                        rows.push(Row { id: row.get(0), message: address(self, &row) });
                     }
                 }
                 // Class 42 is a column or a grant that has gone, which is no fault of any row.
@@ -224,54 +206,6 @@ impl Table {
             }
         }
         Ok((rows, None))
-    }
-
-    fn message(&self, row: &tokio_postgres::Row) -> Result<Addressed, String> {
-        let queue = row.get::<_, Option<String>>(3).unwrap_or_default();
-        check_queue_name(&queue).map_err(|cause| format!("queue: {cause}"))?;
-        message::check_body_length(row.get::<_, i32>(2) as usize, self.max_body)
-            .map_err(|error| error.message)?;
-        let time = |name: &str, index| {
-            row.get::<_, Option<SystemTime>>(index)
-                .map(Timestamp::try_from)
-                .transpose()
-                .map_err(|_| format!("{name}: is out of range"))
-        };
-        let number = |index| row.get::<_, Option<i64>>(index);
-        let sent = wire::Message {
-            body: row.get::<_, Option<String>>(4).map(Body::Text),
-            body_base64: row.get::<_, Option<Vec<u8>>>(5).map(Base64),
-            headers: row.get::<_, Option<&str>>(6).map(headers).transpose()?,
-            lane: row.get(7),
-            order_key: row.get(8),
-            dedup_key: row.get(9),
-            tag: row.get(10),
-            run_at: time("run_at", 11)?,
-            expires_at: time("expires_at", 12)?,
-            weight: number(13)
-                .map(u32::try_from)
-                .transpose()
-                .map_err(|_| "weight: is out of range")?,
-            size: number(14)
-                .map(u64::try_from)
-                .transpose()
-                .map_err(|_| "size: is negative")?
-                .map(Size),
-            delay: None,
-        };
-        if sent.body.is_some() == sent.body_base64.is_some() {
-            return Err("body: exactly one of body and body_bytes must not be null".into());
-        }
-        let created_at = time("created_at", 15)?.unwrap_or_default();
-        // Another table's creation time may be an expression that differs from one reading to the next.
-        let stable_time = if self.name == STANDARD_TABLE { created_at.as_microsecond() } else { 0 };
-        let fingerprint = KeyHash::of_parts(&[&stable_time.to_le_bytes(), sent.bytes()]).prefix();
-        Ok(Addressed {
-            queue,
-            message: message::accept(sent, created_at, self.max_body)
-                .map_err(|error| error.message)?,
-            fingerprint,
-        })
     }
 
     pub(super) async fn delete(&self, connection: &Connection, mut ids: Vec<i64>) -> Result<()> {
@@ -306,17 +240,4 @@ fn ends(run: &[i64]) -> (i64, i64) {
 
 fn bounds(spans: &[RangeInclusive<i64>]) -> (Vec<i64>, Vec<i64>) {
     spans.iter().map(|span| (*span.start(), *span.end())).unzip()
-}
-
-/// A header that is null is left out, and one that is a number or a boolean stands for its text.
-fn headers(json: &str) -> Result<BTreeMap<String, String>, String> {
-    let headers: Option<BTreeMap<String, Value>> =
-        serde_json::from_str(json).map_err(|_| "headers: not a JSON object within the limit")?;
-    let present = headers.into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let texts = present.map(|(name, value)| match value {
-        Value::String(text) => Ok((name, text)),
-        Value::Array(_) | Value::Object(_) => Err(format!("headers.{name}: not text")),
-        scalar => Ok((name, scalar.to_string())),
-    });
-    texts.collect()
 }
