@@ -16,7 +16,7 @@ use fastrand::Rng;
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use crate::harness::{Postgres, connect, number_from, rows, sql};
+use crate::harness::{Postgres, number_from};
 
 #[derive(Default)]
 struct Model {
@@ -206,28 +206,5 @@ async fn postgresql_keeps_what_it_is_told_also_through_pgbouncer() {
     for way in ["postgres", "pgbouncer"] {
         let (_postgres, url) = Postgres::reached_by(way).await;
         suite(async || join(&url).await).await;
-    }
-}
-
-#[tokio::test]
-async fn a_commit_that_has_overtaken_another_waits_for_it_and_shares_its_fate() {
-    for (ending, stored) in [("COMMIT", 0), ("ROLLBACK", 2)] {
-        let postgres = Postgres::start().await;
-        let store = join(&postgres.url()).await;
-        let (rival, watcher) = (connect(&postgres.url()).await, connect(&postgres.url()).await);
-        let (queue, _) = open(&store, "q").await;
-        // The first commit waits for this row, and fails if it stays.
-        sql(&rival, "BEGIN; INSERT INTO doggedly.notes VALUES ('q', 1, '')").await;
-        let [first, second] = [1, 2].map(|number| {
-            let note = Note::Mark { source: "source".into(), value: "here".into() };
-            queue
-                .clone()
-                .commit(Commit { settings: None, changes: vec![Change::Note(number, note)] })
-        });
-        let written = "pg_stat_activity WHERE state = 'idle in transaction' AND query LIKE '%doggedly.write%'";
-        rows(&watcher, written, 1).await;
-        sql(&rival, ending).await;
-        assert_eq!([first.await.is_ok(), second.await.is_ok()], [stored > 0; 2]);
-        rows(&watcher, "doggedly.notes WHERE note <> ''", stored).await;
     }
 }

@@ -6,7 +6,6 @@ use doggedly_core::{Change, End, Form, Message, Progress, Seq, Terms, Time};
 use doggedly_wire::Attempt;
 use tokio_postgres::types::Type;
 
-use super::line::Written;
 use super::pool::Statement;
 use crate::encoding::Encoded;
 
@@ -55,13 +54,6 @@ impl Writes {
             }
         }
         writes
-    }
-
-    pub(super) fn rows(&self) -> impl Iterator<Item = Written> {
-        let messages = self.deleted.iter().chain(self.updated.keys()).chain(self.inserted.keys());
-        let old_notes = self.old_notes.iter().map(|&number| number as u64);
-        let notes = old_notes.chain(self.new_notes.keys().copied());
-        messages.copied().map(Written::Message).chain(notes.map(Written::Note))
     }
 
     /// Its arguments are in the order of the function's parameters.

@@ -91,7 +91,7 @@ impl Lease {
             .with(node, Type::INT8)
             .with(seconds, Type::FLOAT8)
             .with(&self.address, Type::TEXT);
-        let rows = self.pool.transaction_at_once(&[statement]).await?;
+        let rows = self.pool.transaction_at_once(&[statement], self.pool.timeout).await?;
         let row = rows[0].first().ok_or_else(|| {
             self.pool.failure(format_args!(
                 "another node has joined as {}; give each node its own cluster.advertise",

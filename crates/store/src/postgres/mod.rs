@@ -2,7 +2,6 @@
 
 mod commit;
 mod lease;
-mod line;
 mod pool;
 mod queue;
 mod recent;
@@ -20,7 +19,6 @@ use tokio::task::AbortHandle;
 use tokio_postgres::types::Type;
 
 use self::lease::Lease;
-use self::line::Line;
 use self::pool::{Pool, Statement};
 use self::queue::PostgresQueue;
 use self::recent::Recent;
@@ -176,7 +174,6 @@ impl Store for Postgres {
                     pool: self.pool.clone(),
                     lease: self.lease.clone(),
                     recent: self.recent.clone(),
-                    line: Line::default(),
                     node,
                     name: name.into(),
                     term: row.get(0),

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::line::Place;
 use crate::Error;
 use crate::database::{Connection, Database, begin, describe};
 
@@ -67,32 +65,9 @@ impl Pool {
         statements: &[Statement<'_>],
         timeout: Duration,
     ) -> Result<Vec<Vec<Row>>, Error> {
-        let _turn = self.turn().await?;
-        self.run(statements, timeout, None).await
-    }
-
-    /// Without waiting for a turn.
-    pub(super) async fn transaction_at_once(
-        &self,
-        statements: &[Statement<'_>],
-    ) -> Result<Vec<Vec<Row>>, Error> {
-        self.run(statements, self.timeout, None).await
-    }
-
-    /// Runs statements as one transaction, which keeps its place in a line.
-    pub(super) async fn commit(
-        &self,
-        statements: &[Statement<'_>],
-        place: &Place,
-    ) -> Result<(), Error> {
-        place.may_begin().await?;
-        let _turn = self.turn().await?;
-        self.run(statements, self.timeout, Some(place)).await.map(drop)
-    }
-
-    async fn turn(&self) -> Result<SemaphorePermit<'_>, Error> {
         let turn = tokio::time::timeout(self.timeout, self.turns.acquire()).await;
-        turn.ok().and_then(Result::ok).ok_or_else(|| self.failure("every connection is busy"))
+        let _turn = turn.map_err(|_| self.failure("every connection is busy"))?;
+        self.transaction_at_once(statements, timeout).await
     }
 
     pub(super) async fn rows(&self, statement: Statement<'_>) -> Result<Vec<Row>, Error> {
@@ -106,21 +81,19 @@ impl Pool {
             .ok_or_else(|| self.failure("a row that the schema needs is missing"))
     }
 
-    /// A connection goes back only after a transaction that succeeded: dropping it in any other case is what
-    /// ends that transaction.
-    async fn run(
+    /// Without waiting for a turn. A connection goes back only after a transaction that succeeded: dropping
+    /// it in any other case is what ends that transaction.
+    pub(super) async fn transaction_at_once(
         &self,
         statements: &[Statement<'_>],
         timeout: Duration,
-        place: Option<&Place>,
     ) -> Result<Vec<Vec<Row>>, Error> {
-        let failure = |error| self.failure(describe(&error));
         let work = async {
             let idle = std::iter::from_fn(|| self.idle.lock().pop())
                 .find(|connection| !connection.is_closed());
             let connection = match idle {
                 Some(connection) => connection,
-                None => self.database.connect().await.map_err(failure)?,
+                None => self.database.connect().await?,
             };
             // Statements find their rows by key, whatever the statistics say of tables that churn.
             let longest = timeout.as_millis();
@@ -128,26 +101,23 @@ impl Pool {
                 "{} SET LOCAL statement_timeout = {longest}; SET LOCAL enable_seqscan = off; SET LOCAL jit = off",
                 begin(self.timeout)
             );
-            let begin = connection
-                .batch_execute(&opening)
-                .inspect(|_| place.into_iter().for_each(Place::begun));
-            let queries = join_all(statements.iter().map(|statement| statement.run(&connection)));
-            let commit = async {
-                if let Some(place) = place {
-                    place.may_commit().await?;
-                }
-                connection.batch_execute("COMMIT").await.map_err(failure)
-            };
             // Requests go out in the order of their first poll. After an error the rest fail, and COMMIT rolls back.
-            let (begun, results, committed) = tokio::join!(biased; begin, queries, commit);
-            let rows = begun.and(results.into_iter().collect()).map_err(failure)?;
-            committed?;
+            let queries = statements.iter().map(|statement| statement.run(&connection));
+            let (begun, results, committed) = tokio::join!(biased; connection.batch_execute(&opening), join_all(queries), connection.batch_execute("COMMIT"));
+            let rows = begun
+                .and(results.into_iter().collect::<Result<Vec<_>, _>>())
+                .and_then(|rows| committed.map(|()| rows))?;
             self.idle.lock().push(connection);
             Ok(rows)
         };
-        tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| {
-            self.idle.lock().clear(); // Whatever swallowed this one has the others too.
-            Err(self.failure(format_args!("no answer within {timeout:?}")))
-        })
+        match tokio::time::timeout(timeout, work).await {
+            Ok(result) => {
+                result.map_err(|error: tokio_postgres::Error| self.failure(describe(&error)))
+            }
+            Err(_) => {
+                self.idle.lock().clear(); // Whatever swallowed this one has the others too.
+                Err(self.failure(format_args!("no answer within {timeout:?}")))
+            }
+        }
     }
 }

@@ -10,15 +10,13 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::commit::{FORMS, Writes};
 use super::lease::Lease;
-use super::line::{COMMITS_AT_ONCE, Line, Place, Written};
 use super::pool::{Pool, Statement};
 use super::recent::Recent;
 use crate::encoding::Encoded;
-use crate::{Commit, Error, History, QueueStore, Settings};
+use crate::{Commit, Error, History, QueueStore};
 
 const ROWS_PER_PAGE: usize = 10_000;
 const DELETE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -28,7 +26,6 @@ pub(super) struct PostgresQueue {
     pub(super) pool: Arc<Pool>,
     pub(super) lease: Arc<Lease>,
     pub(super) recent: Arc<Mutex<Recent>>,
-    pub(super) line: Line,
     pub(super) node: i64,
     pub(super) name: String,
     pub(super) term: i64,
@@ -49,31 +46,6 @@ impl PostgresQueue {
             row.get::<_, i64>(0),
             self.name
         ))
-    }
-
-    async fn write(
-        self: Arc<Self>,
-        writes: Writes,
-        settings: Option<Settings>,
-        place: Place,
-    ) -> Result<(), Error> {
-        let update = settings.map(|Settings { policy, paused }| {
-            self.about("UPDATE doggedly.queues SET policy = $2::json, paused = $3 WHERE name = $1")
-                .with(serde_json::Value::from(policy).to_string(), Type::TEXT)
-                .with(paused, Type::BOOL)
-        });
-        let statements: Vec<_> =
-            [writes.statement(&self.name, self.term)].into_iter().chain(update).collect();
-        self.pool.commit(&statements, &place).await?;
-        drop(statements);
-        // This comes first, since the commit behind may delete what this one has inserted.
-        let mut recent = self.recent.lock();
-        writes.deleted.into_iter().for_each(|seq| drop(recent.take((self.term, seq))));
-        writes
-            .inserted
-            .into_iter()
-            .for_each(|(seq, message)| recent.keep((self.term, seq), message));
-        Ok(place.stored())
     }
 
     /// Reads a table in pages, by the number that is its first column.
@@ -147,16 +119,28 @@ impl QueueStore for PostgresQueue {
     }
 
     fn commit(self: Arc<Self>, commit: Commit) -> BoxFuture<'static, Result<(), Error>> {
-        let (writes, settings) = (Writes::new(commit.changes), commit.settings);
-        let place = self
-            .line
-            .join(writes.rows().chain(settings.as_ref().map(|_| Written::Queue)).collect());
-        let task = AbortOnDropHandle::new(tokio::spawn(self.write(writes, settings, place)));
-        Box::pin(async { task.await.map_err(|error| Error::Failed(error.to_string()))? })
-    }
-
-    fn commits_at_once(&self) -> usize {
-        COMMITS_AT_ONCE
+        Box::pin(async move {
+            let writes = Writes::new(commit.changes);
+            let settings = commit.settings.map(|settings| {
+                (serde_json::Value::from(settings.policy).to_string(), settings.paused)
+            });
+            let update =
+                "UPDATE doggedly.queues SET policy = $2::json, paused = $3 WHERE name = $1";
+            let update = settings.as_ref().map(|(policy, paused)| {
+                self.about(update).with(policy, Type::TEXT).with(paused, Type::BOOL)
+            });
+            let statements: Vec<_> =
+                [writes.statement(&self.name, self.term)].into_iter().chain(update).collect();
+            self.pool.transaction(&statements).await?;
+            drop(statements);
+            let mut recent = self.recent.lock();
+            writes.deleted.into_iter().for_each(|seq| drop(recent.take((self.term, seq))));
+            writes
+                .inserted
+                .into_iter()
+                .for_each(|(seq, message)| recent.keep((self.term, seq), message));
+            Ok(())
+        })
     }
 
     async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Option<Message>>, Error> {
