@@ -11,7 +11,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use doggedly_core::{Change, Loader, Message, Seq};
+use doggedly_core::{Change, Loader, Message, Progress, Seq};
 pub use doggedly_log::Need;
 use doggedly_wire::Attempt;
 pub use embedded::{Embedded, QueueSummary, mend_salvaged};
@@ -107,6 +107,18 @@ pub struct History {
     pub attempts: Vec<Attempt>,
     /// The latest error.
     pub last_error: Option<String>,
+}
+
+impl History {
+    /// Leaves out the deliveries that have ended since the message had this progress.
+    pub fn as_of(mut self, progress: &Progress) -> Self {
+        let ended = progress.deliveries.saturating_sub(progress.lease.is_some().into());
+        if let Some(later) = self.attempts.iter().position(|attempt| attempt.delivery > ended) {
+            self.attempts.truncate(later);
+            self.last_error = self.attempts.iter().rev().find_map(|attempt| attempt.error.clone());
+        }
+        self
+    }
 }
 
 /// Why a store could not do something.

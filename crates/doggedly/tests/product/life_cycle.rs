@@ -220,3 +220,31 @@ async fn a_claim_returns_no_more_bytes_than_a_request_may_have() {
     }
     assert_eq!(list(&server.claim("q", json!({ "max": 3 })).await).len(), 2);
 }
+
+#[tokio::test]
+async fn a_record_that_is_read_while_it_changes_tells_of_no_later_delivery_than_its_state() {
+    let server = Server::with("").await;
+    server.put("q", json!({ "max_failures": 1000 })).await;
+    let id = &server.send_bodies("q", ["a"]).await[0];
+    let work = async {
+        for delivery in 1..=100 {
+            let receipt = &server.claim("q", json!({ "wait": 30 })).await[0]["receipt"];
+            let report = json!({ "receipt": receipt, "outcome": "failed", "error": delivery.to_string(), "retry_after": "1ms" });
+            server.post("q/settle", json!({ "results": [report] })).await;
+        }
+    };
+    let watch = async |_| {
+        let mut ended = 0;
+        while ended < 100 {
+            let record = server.record("q", id).await;
+            ended = record["deliveries"].as_u64().unwrap() - u64::from(record["state"] == "leased");
+            if let Some(last) = list(&record["history"]).last() {
+                assert_eq!(
+                    [&last["delivery"], &record["last_error"]],
+                    [&json!(ended), &json!(ended.to_string())]
+                );
+            }
+        }
+    };
+    tokio::join!(work, join_all((0..8).map(watch)));
+}

@@ -72,6 +72,7 @@ impl QueueHandle {
             |((view, message), history)| {
                 let message = message
                     .filter(|message| message.terms.id == view.id && !message.terms.is_shell())?;
+                let history = history.as_of(&view.progress); // It was read later.
                 Some((view, message, history))
             },
         );

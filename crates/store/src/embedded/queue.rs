@@ -147,11 +147,12 @@ impl QueueStore for EmbeddedQueue {
         let queue = self.id;
         let history = move |log: &Log, seq| {
             let (mut history, error) = (History::default(), queue.error_key(seq));
-            scan(log, error.space, history_ids(seq).start..error.id, |_, attempt| {
-                history.attempts.push(attempt)
-            })?;
+            // The error comes first, so that it is never newer than the attempts.
             scan(log, error.space, error.id..error.id + 1, |_, error| {
                 history.last_error = Some(error)
+            })?;
+            scan(log, error.space, history_ids(seq).start..error.id, |_, attempt| {
+                history.attempts.push(attempt)
             })?;
             history.attempts.sort_by_key(|attempt| attempt.delivery);
             Ok(history)
