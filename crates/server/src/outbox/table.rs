@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::pin::pin;
 
 use doggedly_store::database::{Connection, describe};
+use futures_util::TryStreamExt;
 use tokio_postgres::types::Type;
 
 use super::row::{Row, address};
@@ -173,9 +175,7 @@ impl Table {
             if bytes > PASS_BYTES {
                 return Ok((rows, Some(part[0])));
             }
-            let (lows, highs): (Vec<_>, Vec<_>) = runs(part).map(ends).unzip();
-            let parameters = [(&lows as _, Type::INT8_ARRAY), (&highs as _, Type::INT8_ARRAY)];
-            let (saved, found) = tokio::join!(biased; connection.batch_execute("SAVEPOINT reading"), connection.query_typed(&self.read, &parameters));
+            let (saved, found) = tokio::join!(biased; connection.batch_execute("SAVEPOINT reading"), self.select(connection, part));
             saved?;
             connection
                 .batch_execute(if found.is_ok() {
@@ -185,13 +185,15 @@ impl Table {
                 })
                 .await?;
             match found {
-                Ok(found) => {
-                    for row in found {
-                        if row.get(1) {
-                            return Ok((rows, Some(row.get(0))));
-                        }
-                        bytes += self.max_body.min(row.get::<_, i32>(2) as usize);
-                        rows.push(Row { id: row.get(0), message: address(self, &row) });
+                Ok((found, first_unread)) => {
+                    bytes += found
+                        .iter()
+                        .flat_map(|row| &row.message)
+                        .map(|row| row.message.content.body.len())
+                        .sum::<usize>();
+                    rows.extend(found);
+                    if first_unread.is_some() {
+                        return Ok((rows, first_unread));
                     }
                 }
                 // Class 42 is a column or a grant that has gone, which is no fault of any row.
@@ -206,6 +208,26 @@ impl Table {
             }
         }
         Ok((rows, None))
+    }
+
+    /// Turns each row into a message as it arrives, while the database works on the next.
+    async fn select(
+        &self,
+        connection: &Connection,
+        ids: &[i64],
+    ) -> Result<(Vec<Row>, Option<i64>), tokio_postgres::Error> {
+        let (lows, highs): (Vec<_>, Vec<_>) = runs(ids).map(ends).unzip();
+        let parameters = [(lows, Type::INT8_ARRAY), (highs, Type::INT8_ARRAY)];
+        let mut found = pin!(connection.query_typed_raw(&self.read, parameters).await?);
+        let (mut rows, mut first_unread) = (Vec::with_capacity(ids.len()), None);
+        while let Some(row) = found.try_next().await? {
+            if row.get(1) {
+                first_unread.get_or_insert(row.get(0));
+            } else {
+                rows.push(Row { id: row.get(0), message: address(self, &row) });
+            }
+        }
+        Ok((rows, first_unread))
     }
 
     pub(super) async fn delete(&self, connection: &Connection, mut ids: Vec<i64>) -> Result<()> {
