@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use doggedly_client::{
-    DeadReason, Page, Queue, QueueInfo, Record, Selection, State, WaitReason, Waiting,
+    DeadReason, Page, Queue, QueueInfo, Record, Selection, State, Timestamp, WaitReason, Waiting,
 };
 use serde::Serialize;
 
@@ -226,7 +226,11 @@ pub(crate) fn awaited(waiting: &Waiting) -> String {
         WaitReason::Paused => ("the queue, which is paused", ""),
         WaitReason::Worker => ("nothing but a free worker", ""),
     };
-    waiting.until.map_or(what.into(), |until| format!("{what}, {then} {}", relative(until)))
+    match waiting.until {
+        Some(until) if until > Timestamp::now() => format!("{what}, {then} {}", relative(until)),
+        Some(_) => format!("{what}, {then} now"),
+        None => what.into(),
+    }
 }
 
 async fn advice(

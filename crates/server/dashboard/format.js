@@ -18,11 +18,8 @@ export function duration(seconds) {
 export function time(at) {
   if (!at) return undefined;
   const ahead = Math.round((Date.parse(at) - Date.now()) / 1000);
-  return element(
-    "time",
-    { dateTime: at, title: at },
-    ahead > 0 ? `in ${duration(ahead)}` : `${duration(Math.abs(ahead))} ago`,
-  );
+  const words = ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
+  return element("time", { dateTime: at, title: at }, ahead === 0 ? "now" : words);
 }
 
 /** @param {string} text @param {number} length */
