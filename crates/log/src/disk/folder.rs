@@ -43,6 +43,13 @@ impl Folder {
     }
 }
 
+impl Drop for Folder {
+    /// Closing is not enough: a process that another thread is starting shares the lock for a moment.
+    fn drop(&mut self) {
+        drop(self.handle.unlock());
+    }
+}
+
 impl Disk for Folder {
     fn list(&self) -> io::Result<Vec<String>> {
         fs::read_dir(&self.path)?
@@ -109,5 +116,19 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_ends_with_the_folder_although_its_descriptor_has_a_copy() {
+        let path = tempfile::tempdir().unwrap();
+        let folder = Folder::open(path.path()).unwrap();
+        let _inherited = folder.handle.try_clone().unwrap();
+        drop(folder);
+        assert!(Folder::open(path.path()).is_ok());
     }
 }
