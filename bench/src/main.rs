@@ -3,8 +3,7 @@
 mod chart;
 mod figures;
 mod load;
-#[path = "../../crates/doggedly/tests/product/harness/postgres.rs"]
-mod postgres;
+mod postgres; // A link to the file with which the tests start PostgreSQL.
 mod process;
 mod socket;
 mod suites;
