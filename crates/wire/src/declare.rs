@@ -2,7 +2,8 @@
 
 /// Declares an enum whose variants are fixed words in JSON, on the command line and in metrics.
 macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+    // A word is a `tt`, since utoipa overlooks a `rename` that comes wrapped as a `literal`.
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:tt,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
         #[cfg_attr(not(feature = "internal"), non_exhaustive)]

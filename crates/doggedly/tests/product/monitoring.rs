@@ -78,6 +78,12 @@ async fn the_description_of_the_api_is_whole_and_names_the_scope_that_each_route
         .into_iter()
         .for_each(|reference| assert!(document.pointer(&reference[1..]).is_some(), "{reference}"));
 
+    let words = |name: &str| document["components"]["schemas"][name]["enum"].clone();
+    assert_eq!(
+        [words("State"), words("Outcome")],
+        [json!(doggedly_client::State::ALL), json!(doggedly_client::Outcome::ALL)]
+    );
+
     let mut names = BTreeSet::new();
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in
