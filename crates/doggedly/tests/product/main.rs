@@ -20,6 +20,7 @@ mod outbox;
 mod outbox_faults;
 mod outbox_tables;
 mod redis_sink;
+mod released;
 mod restarts;
 mod sink_outcomes;
 mod storage;

@@ -115,10 +115,7 @@ async fn a_log_of_each_released_format_opens_whole() {
             "[storage]\nblock_size = '4KiB'\nkey_file = {:?}",
             fixture.join("fixture.key")
         ));
-        fs::create_dir(server.path("data")).unwrap();
-        for file in fs::read_dir(fixture.join(variant)).unwrap().map(Result::unwrap) {
-            fs::copy(file.path(), server.path("data").join(file.file_name())).unwrap();
-        }
+        server.copy_log_from(&fixture.join(variant));
         server.start().await;
         let mut records = server.get("orders/messages").await["messages"].take();
         records

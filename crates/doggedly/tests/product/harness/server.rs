@@ -70,6 +70,14 @@ impl Server {
             .unwrap();
     }
 
+    /// Gives it a copy of a log, before its first start.
+    pub(crate) fn copy_log_from(&self, folder: &Path) {
+        fs::create_dir(self.path("data")).unwrap();
+        for file in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), self.path("data").join(file.file_name())).unwrap();
+        }
+    }
+
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = doggedly(self.folder.path(), arguments);
         command
