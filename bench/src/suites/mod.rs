@@ -1,6 +1,7 @@
 //! What can be measured. Each suite starts its own servers, and prints its own tables.
 
 mod codecs;
+mod kept_rows;
 mod latency;
 mod memory;
 mod outbox;
@@ -35,6 +36,8 @@ pub(crate) enum Suite {
     Scheduler,
     /// The outbox sweep
     Outbox,
+    /// The sweep of a table with a UUID key that keeps its rows: empty, and with ten million
+    KeptRows,
     /// Memory and disk over ten minutes of full load
     Soak,
 }
@@ -51,6 +54,7 @@ impl Suite {
             Self::Codecs => codecs::run(plan).await,
             Self::Scheduler => Ok(scheduler::run(plan)),
             Self::Outbox => outbox::run(plan).await,
+            Self::KeptRows => kept_rows::run(plan).await,
             Self::Soak => soak::run().await,
         }
     }

@@ -12,18 +12,20 @@ use crate::load::body;
 use crate::systems::{Doggedly, database, old_snapshot};
 use crate::{Plan, postgres};
 
+const STANDARD: &str = "doggedly.outbox";
 const BACKLOG: u32 = 100_000;
 const SNAPSHOT_AGE: Duration = Duration::from_secs(60);
 const LATENCY_SAMPLES: usize = 500;
 
-/// Inserts a backlog from one connection in batches of 100, with the sweep held off by its own lock. Returns
-/// rows a second for that, and for the sweep from when it is let go until the last row is in its queue.
-async fn round(database: &Database, client: &Client) -> Result<[f64; 2]> {
-    let (queue, lock) =
-        (client.queue("backlog"), "(hashtext('doggedly'), hashtext('doggedly.outbox'))");
+/// Inserts a backlog into a table with the columns `queue` and `body`, from one connection in batches of 100, with
+/// the sweep held off by its own lock. Returns rows a second for that, and for the sweep from when it is let go
+/// until the last row is in its queue.
+pub(super) async fn round(database: &Database, client: &Client, table: &str) -> Result<[f64; 2]> {
+    let queue = client.queue("backlog");
+    let lock = format!("(hashtext('doggedly'), hashtext('{table}'))");
     queue.set_policy(&json!({})).await?;
     let insert = database
-        .prepare("INSERT INTO doggedly.outbox (queue, body) SELECT 'backlog', unnest($1::text[])")
+        .prepare(&format!("INSERT INTO {table} (queue, body) SELECT 'backlog', unnest($1::text[])"))
         .await?;
     let bodies: Vec<&str> = (0..100).map(|_| body()).collect();
     database.batch_execute(&format!("SELECT pg_advisory_lock{lock}")).await?;
@@ -44,7 +46,7 @@ async fn round(database: &Database, client: &Client) -> Result<[f64; 2]> {
 async fn rounds(plan: &Plan, database: &Database, client: &Client) -> Result<[Samples; 2]> {
     let (mut inserts, mut sweeps) = (Samples::default(), Samples::default());
     for _ in 0..plan.rounds {
-        let [inserted, swept] = round(database, client).await?;
+        let [inserted, swept] = round(database, client, STANDARD).await?;
         inserts.add(inserted);
         sweeps.add(swept);
     }
@@ -80,7 +82,7 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
     let [inserted, swept] = rounds(plan, &database, client).await?;
     let (_open, began) = (old_snapshot(&postgres).await?, Instant::now());
     while began.elapsed() < SNAPSHOT_AGE {
-        round(&database, client).await?;
+        round(&database, client, STANDARD).await?;
     }
     let [_, beside] = rounds(plan, &database, client).await?;
 

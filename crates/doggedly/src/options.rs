@@ -66,8 +66,14 @@ impl From<Selector> for Selection {
     }
 }
 
-pub(crate) fn time(text: &str) -> Result<Timestamp, &'static str> {
-    text.parse().map_err(|_| "expected a time with its zone, such as 2030-01-31T12:00:00Z")
+const NOT_A_TIME: &str = "expected a time with its zone, such as 2030-01-31T12:00:00Z";
+
+pub(crate) fn run_at(text: &str) -> Result<Timestamp, &'static str> {
+    doggedly_wire::times::parse_run_at(text).map_err(|_| NOT_A_TIME)
+}
+
+pub(crate) fn expires_at(text: &str) -> Result<Timestamp, &'static str> {
+    doggedly_wire::times::parse_expires_at(text).map_err(|_| NOT_A_TIME)
 }
 
 fn time_or_age(text: &str) -> Result<Timestamp, &'static str> {

@@ -2,17 +2,24 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use doggedly_server::{OUTBOX_SQL, install_outbox, replay_outbox};
+use doggedly_outbox::{Installed, OUTBOX_SQL, copying_trigger, install, replay};
 use doggedly_wire::Affected;
 
 use crate::output;
 
 #[derive(Subcommand)]
 pub(crate) enum OutboxCommand {
-    /// Create the standard outbox, unless it is there
+    /// Create the standard outbox, or bring it up to date
     Install(Database),
-    /// Print the SQL that creates it, for your own migrations
-    Sql,
+    /// Print the SQL that does that, for your own migrations
+    Sql {
+        /// Add a trigger that copies each row inserted into this table to the standard outbox
+        #[arg(long, value_name = "TABLE")]
+        from: Option<String>,
+        /// How the trigger fills a column, such as body=payload; may be repeated [default: as for Debezium]
+        #[arg(long = "column", value_name = "NAME=SQL", requires = "from", value_parser = mapped_column)]
+        columns: Vec<(String, String)>,
+    },
     /// Move dead rows back to their tables
     Replay {
         #[command(flatten)]
@@ -33,17 +40,27 @@ pub(crate) struct Database {
     url: String,
 }
 
+fn mapped_column(text: &str) -> Result<(String, String), &'static str> {
+    let (name, sql) =
+        text.split_once('=').ok_or("write a column's name, =, and an SQL expression")?;
+    Ok((name.trim().to_ascii_lowercase(), sql.into()))
+}
+
 impl OutboxCommand {
     pub(crate) async fn run(self, as_json: bool) -> Result<()> {
         match self {
-            Self::Sql => output::bytes(OUTBOX_SQL.as_bytes()),
-            Self::Install(database) => output::say(if install_outbox(&database.url).await? {
-                "created doggedly.outbox"
-            } else {
-                "doggedly.outbox is there already"
+            Self::Sql { from: None, .. } => output::bytes(OUTBOX_SQL.as_bytes()),
+            Self::Sql { from: Some(table), columns } => {
+                let sql = copying_trigger(&table, columns.into_iter().collect());
+                output::bytes(sql.map_err(anyhow::Error::msg)?.as_bytes())
+            }
+            Self::Install(database) => output::say(match install(&database.url).await? {
+                Installed::Created => "created doggedly.outbox",
+                Installed::Upgraded => "brought doggedly.outbox up to date",
+                Installed::Unchanged => "doggedly.outbox is there already",
             }),
             Self::Replay { database, source, ids } => {
-                let count = replay_outbox(&database.url, source.as_deref(), &ids).await?;
+                let count = replay(&database.url, source.as_deref(), &ids).await?;
                 output::either(as_json, &Affected { count }, |_| {
                     output::say(format!("moved {} back", output::plural(count, "dead row")))
                 })

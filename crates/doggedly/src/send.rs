@@ -51,10 +51,10 @@ pub(crate) struct Send {
     #[arg(long, value_name = "DURATION", conflicts_with = "run_at")]
     delay: Option<Span>,
     /// Deliver no sooner than at this RFC 3339 time
-    #[arg(long, value_name = "TIME", value_parser = crate::options::time)]
+    #[arg(long, value_name = "TIME", value_parser = crate::options::run_at)]
     run_at: Option<Timestamp>,
     /// Give up at this RFC 3339 time
-    #[arg(long, value_name = "TIME", value_parser = crate::options::time)]
+    #[arg(long, value_name = "TIME", value_parser = crate::options::expires_at)]
     expires_at: Option<Timestamp>,
     /// What it counts against in_flight limits [default: 1]
     #[arg(long)]

@@ -153,7 +153,9 @@ impl Check {
     pub(crate) async fn run(self) -> Result<()> {
         let config =
             Config::load(&Overrides { config: Some(self.config), ..Overrides::default() })?;
-        config.check_outboxes().await?;
+        for advice in config.check_outboxes().await? {
+            output::say(format!("warning: {advice}"))?;
+        }
         output::say(format!(
             "ok: the config is valid, and sets {}",
             output::plural(config.queue_count() as u64, "queue")

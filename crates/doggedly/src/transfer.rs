@@ -12,7 +12,7 @@ use crate::lines;
 use crate::options::Remote;
 use crate::output::{self, plural};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const REQUEST_BYTES: usize = 4 << 20;
 
 /// The first line.

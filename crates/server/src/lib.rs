@@ -19,7 +19,6 @@ mod transfer;
 mod travelling;
 
 pub use config::{Config, ConfigError, Overrides, read_key};
-pub use outbox::{OUTBOX_SQL, OutboxError, install_outbox, replay_outbox};
 pub use server::{Server, StartError};
 
 /// 64 bits that no other run or server will have.

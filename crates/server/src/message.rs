@@ -72,7 +72,7 @@ pub(crate) fn accept(
     Ok(Message { terms, content })
 }
 
-pub(crate) fn check_body_length(bytes: usize, max_body: usize) -> Result<()> {
+fn check_body_length(bytes: usize, max_body: usize) -> Result<()> {
     if bytes > max_body {
         return Err(Error::new(
             Code::TooLarge,

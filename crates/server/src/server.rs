@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_log::Folder;
+use doggedly_outbox::Sweeper;
+use doggedly_outbox::sweep::Report;
 use doggedly_store::database::Database;
 use doggedly_store::{Embedded, Postgres, Store};
 use doggedly_wire::Timestamp;
-use futures_util::future::try_join_all;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -20,7 +21,7 @@ use crate::config::Config;
 use crate::context::Context;
 use crate::metrics::Metrics;
 use crate::net::Guard;
-use crate::outbox::Sweeper;
+use crate::outbox::{self, AllQueues};
 use crate::queue::Registry;
 use crate::sink::Outlets;
 
@@ -65,17 +66,15 @@ impl Server {
         let listener = TcpListener::bind(&*addresses).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
 
-        // Before joining, since other nodes hand their queues over from then on.
-        let outboxes =
-            config.outboxes.iter().map(|outbox| Sweeper::prepare(outbox, config.max_body));
-        try_join_all(outboxes).await.map_err(because)?;
-
         let scheme = if config.tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{address}");
         let advertised = config
             .advertise
             .clone()
             .unwrap_or_else(|| format!("{scheme}://{}", reachable(address, config.store.as_ref())));
+        // Before joining, since other nodes hand their queues over from then on.
+        let sweepers = prepare_outboxes(&config, &advertised).await?;
+
         let closing = CancellationToken::new();
         let (store, cluster, now) = match (embedded, config.store) {
             (Some(embedded), _) => (embedded, None, Timestamp::now()),
@@ -122,8 +121,11 @@ impl Server {
             drop(context.store.close().await); // Or other nodes would wait out this one's lease.
             return Err(because(error));
         }
-        for outbox in config.outboxes {
-            context.under_way.spawn(Sweeper::new(outbox, registry.clone()).run());
+        for sweeper in sweepers {
+            let meters = context.metrics.outboxes.add(sweeper.name());
+            let observe = move |report: Option<&Report>| meters.observe(report);
+            let queues = AllQueues(registry.clone());
+            context.under_way.spawn(sweeper.run(queues, observe, context.stopping.clone()));
         }
 
         context.under_way.spawn(cluster::tend(registry.clone()));
@@ -162,6 +164,19 @@ impl Server {
         self.registry.close().await;
         context.store.close().await.map_err(because)
     }
+}
+
+async fn prepare_outboxes(config: &Config, url: &str) -> Result<Vec<Sweeper>, StartError> {
+    if config.outboxes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let store = match &config.store {
+        Some(database) => outbox::postgres_store(database, url).await.map_err(because)?,
+        None => outbox::embedded_store(&config.data, url).map_err(because)?,
+    };
+    doggedly_outbox::prepare(config.outboxes.clone(), &store, config.max_body)
+        .await
+        .map_err(because)
 }
 
 fn check_exposure(config: &Config, address: SocketAddr) -> Result<(), StartError> {

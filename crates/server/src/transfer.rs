@@ -1,6 +1,7 @@
 //! A queue's contents in a form that another server can take in: the items of an export.
 
 use doggedly_core::{EndedKey, KeyHash, Message, Progress, Selector, Seq, Time};
+use doggedly_outbox::sweep::ExportedPosition;
 use doggedly_store::{History, Settings};
 use doggedly_wire::{Attempt, Base64, Import, Selection, State, limits};
 use serde::{Deserialize, Serialize};
@@ -12,11 +13,13 @@ use crate::travelling::Travelling;
 
 const PAGE_BYTES: usize = 4 << 20;
 
-/// A queue's items are its settings, its messages in the order sent, and the dedup keys of ended messages.
+/// A queue's items are its settings, its outboxes' positions, its messages in the order sent, and the dedup keys
+/// of ended messages.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Item {
     Settings(Settings),
+    OutboxPosition(ExportedPosition),
     Message {
         id: String,
         message: Box<Travelling>,
@@ -56,10 +59,11 @@ pub(crate) async fn export(
             let first = |live: &mut Live| {
                 let settings =
                     Settings { policy: live.policy.own.clone(), paused: live.settings().paused };
-                Ok((
-                    vec![Item::Settings(settings)],
-                    Some(Position::Messages { next: 0, horizon: live.core.horizon() }),
-                ))
+                // Positions are taken together with the horizon, so they name no row whose message is left out.
+                let positions =
+                    ExportedPosition::all_of(&live.core).into_iter().map(Item::OutboxPosition);
+                let items = [Item::Settings(settings)].into_iter().chain(positions).collect();
+                Ok((items, Some(Position::Messages { next: 0, horizon: live.core.horizon() })))
             };
             queue.run(first).await
         }
@@ -111,6 +115,7 @@ pub(crate) async fn export(
 /// What an item is once it is checked.
 pub(crate) enum Checked {
     Settings(Settings),
+    OutboxPosition(ExportedPosition),
     Message(Box<(Message, Option<Progress>, History)>),
     Key(EndedKey),
 }
@@ -124,6 +129,7 @@ pub(crate) fn read(import: &Import) -> Result<Vec<(u64, Checked)>> {
                 .map_err(|error| Error::invalid(error.to_string()))?
             {
                 Item::Settings(settings) => Checked::Settings(settings),
+                Item::OutboxPosition(position) => Checked::OutboxPosition(position),
                 Item::Message { id: text, message, progress, history, last_error } => {
                     let Travelling(mut message) = *message;
                     message.terms.id = id(text)?;
@@ -186,6 +192,7 @@ pub(crate) fn import(
     for (number, item) in items.into_iter().filter(|(number, _)| *number > done) {
         match item {
             Checked::Settings(settings) => result = adopt_settings(live, policies, settings),
+            Checked::OutboxPosition(position) => position.import(&mut live.core),
             Checked::Message(parts) => {
                 added += u64::from(live.core.adopt(
                     parts.0,

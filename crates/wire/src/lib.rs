@@ -15,6 +15,7 @@ mod queues;
 #[cfg(feature = "internal")]
 mod schemas;
 mod selection;
+pub mod times;
 mod units;
 mod words;
 mod work;

@@ -27,8 +27,10 @@ macro_rules! message_shape {
                 /// A label by which to list, cancel, replay or erase.
                 tag: String,
                 /// It is not delivered before this time.
+                #[serde(deserialize_with = "crate::times::run_at")]
                 run_at: Timestamp,
                 /// It is dead at this time, in place of the queue's `max_age`.
+                #[serde(deserialize_with = "crate::times::expires_at")]
                 expires_at: Timestamp,
                 /// What it counts against `in_flight` limits; by default 1.
                 weight: u32,

@@ -38,6 +38,7 @@ use crate::labels::Labels;
 use crate::lanes::Lanes;
 use crate::limits::Load;
 use crate::order::Order;
+use crate::policy::OnDead;
 use crate::rates::Rates;
 use crate::ready::Ready;
 use crate::reservation::Reservation;
@@ -176,6 +177,11 @@ impl Queue {
         }
         self.rates.apply(&self.policy);
         self.lanes.ids().for_each(|lane| self.ready.wake(lane));
+    }
+
+    /// Whether a dead message holds its order key.
+    pub fn dead_messages_block(&self) -> bool {
+        self.policy.on_dead == OnDead::Block
     }
 
     /// Whether any message is due. If none is, no claim gets anything.

@@ -51,6 +51,18 @@ impl Queue {
         }
     }
 
+    /// Every source that has a mark, with that mark.
+    pub fn marks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.marks.iter().map(|(source, (_, value))| (source.as_str(), value.as_str()))
+    }
+
+    /// Forgets a source's mark.
+    pub fn remove_mark(&mut self, source: &str) {
+        if let Some((note, _)) = self.marks.remove(source) {
+            self.changes.push(Change::DropNote(note));
+        }
+    }
+
     fn dedup_holder(&self, key: KeyHash) -> Option<(Id, State)> {
         match self.dedup.live(key) {
             Some(seq) => Some((self.ids.id(seq), self.slot(seq).state)),

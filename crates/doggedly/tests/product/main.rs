@@ -17,8 +17,6 @@ mod life_cycle;
 mod manual;
 mod monitoring;
 mod outbox;
-mod outbox_faults;
-mod outbox_tables;
 mod redis_sink;
 mod released;
 mod restarts;

@@ -132,7 +132,7 @@ async fn a_damaged_export_is_reported_with_its_line() {
         (export[..export.find("second").unwrap()].into(), "line 4 is damaged or cut off"),
         (without_a_line.join("\n"), "line 4 has item 4, where item 3 should be"),
         (
-            export.replace("\"doggedly_export\":1", "\"doggedly_export\":1000"),
+            export.replace("\"doggedly_export\":2", "\"doggedly_export\":1000"),
             "run a newer doggedly",
         ),
         ("hello".into(), "line 1 is not the start of an export"),

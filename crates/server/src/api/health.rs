@@ -60,6 +60,8 @@ pub(super) async fn metrics(caller: Caller) -> Result<impl IntoResponse> {
             context.admit(Need::Growth).is_ok().into(),
         ),
     ];
+    let nodes = context.cluster.as_ref().map_or(1, |cluster| cluster.store.live_nodes());
+    store.push(("nodes", "Nodes that held a lease when this one last looked", nodes as f64));
     if let Some(disk) = context.data.as_ref().and_then(|data| rustix::fs::statvfs(data).ok()) {
         let free = disk.f_bavail as f64 * disk.f_frsize as f64;
         store.push(("disk_free_bytes", "Space left on the embedded log's disk", free));

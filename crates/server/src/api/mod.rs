@@ -26,7 +26,7 @@ use utoipa_axum::routes;
 pub(crate) use self::listener::serve;
 use crate::cluster::Errand;
 use crate::error::Error;
-use crate::outbox::{CancelTag, Relay, Release};
+use crate::outbox::{ApplyRelay, CancelTag, Look};
 use crate::queue::Registry;
 
 /// What every handler has at hand.
@@ -66,8 +66,8 @@ fn router(registry: Arc<Registry>) -> Router {
         routes = routes
             .route_layer(axum::middleware::from_fn_with_state(app.clone(), forward::to_owner))
             .merge(errand::<queues::Describe>())
-            .merge(errand::<Relay>())
-            .merge(errand::<Release>())
+            .merge(errand::<Look>())
+            .merge(errand::<ApplyRelay>())
             .merge(errand::<CancelTag>());
     }
     let (routes, described) = routes

@@ -15,7 +15,6 @@ use zeroize::Zeroizing;
 
 use super::{Object, tokens};
 use crate::error::without_value;
-use crate::outbox;
 
 const BLOCK_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 
@@ -35,7 +34,7 @@ pub(super) struct File {
     pub(super) metrics: MetricsSection,
     pub(super) defaults: BTreeMap<String, Object>,
     pub(super) queues: BTreeMap<String, Object>,
-    pub(super) outboxes: Vec<outbox::Section>,
+    pub(super) outboxes: Vec<doggedly_outbox::Section>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use doggedly_log::{Cipher, Compression};
+use doggedly_outbox::Outbox;
 use doggedly_store::database::Database;
 use doggedly_wire::{Size, Span, limits};
 
@@ -18,8 +19,6 @@ use self::file::{File, read_text};
 pub(crate) use self::masks::unmask;
 pub(crate) use self::policies::{Object, Policies, Resolved};
 pub(crate) use self::tokens::{Grant, Scope, Tokens};
-
-use crate::outbox::{self, Outbox};
 
 /// A setting that can't be used, with its path and the way out.
 #[derive(Debug, thiserror::Error)]
@@ -80,13 +79,9 @@ impl Config {
         config.map_err(|cause| ConfigError(format!("{}: {cause}", path.display())))
     }
 
-    /// Checks each outbox's table and mapping against its database, and changes nothing there.
-    pub async fn check_outboxes(&self) -> Result<(), outbox::OutboxError> {
-        futures_util::future::try_join_all(
-            self.outboxes.iter().map(|outbox| outbox::check(outbox, self.max_body)),
-        )
-        .await
-        .map(drop)
+    /// Checks each outbox against its database, and changes nothing there. Returns what should be mended.
+    pub async fn check_outboxes(&self) -> Result<Vec<String>, doggedly_outbox::Error> {
+        doggedly_outbox::check(&self.outboxes, self.max_body).await
     }
 
     /// How many queues the file sets.

@@ -91,6 +91,11 @@ impl Database {
         Some((host, self.config.get_ports().first().copied().unwrap_or(5432)))
     }
 
+    /// The role that it connects as.
+    pub fn user(&self) -> Option<&str> {
+        self.config.get_user()
+    }
+
     /// Connects. The caller bounds the time.
     pub async fn connect(&self) -> Result<Connection, tokio_postgres::Error> {
         let (client, connection) = self.config.connect(self.tls.clone()).await?;
@@ -117,6 +122,20 @@ impl std::fmt::Display for Database {
 impl std::fmt::Debug for Database {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Database({self})")
+    }
+}
+
+impl Connection {
+    /// What tells this database cluster and its standbys from all others. Some providers keep it to themselves.
+    pub async fn system_identifier(&self) -> Result<Option<i64>, tokio_postgres::Error> {
+        let may_ask = "SELECT has_function_privilege('pg_control_system()', 'EXECUTE')";
+        if !self.query_typed_one(may_ask, &[]).await?.get::<_, bool>(0) {
+            return Ok(None);
+        }
+        Ok(self
+            .query_typed_one("SELECT system_identifier FROM pg_control_system()", &[])
+            .await?
+            .get(0))
     }
 }
 

@@ -22,8 +22,10 @@ use self::lease::Lease;
 use self::pool::{Pool, Statement};
 use self::queue::PostgresQueue;
 use self::recent::Recent;
-use crate::database::Database;
+use crate::database::{Database, describe};
 use crate::{Error, Need, Opened, Settings, Store};
+
+const IDENTITY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One node's part in a database.
 #[derive(Debug)]
@@ -34,6 +36,7 @@ pub struct Postgres {
     recent: Arc<Mutex<Recent>>,
     secret: String,
     bytes: AtomicU64,
+    live_nodes: AtomicU64,
 }
 
 /// A live node.
@@ -65,7 +68,35 @@ impl Postgres {
         pool.rows(replace.with(&address, Type::TEXT)).await?;
         let lease = Arc::new(Lease::take(pool.clone(), address, lease).await?);
         let renewal = tokio::spawn(lease.clone().keep()).abort_handle();
-        Ok(Self { pool, lease, renewal, recent: Arc::default(), secret, bytes: AtomicU64::new(0) })
+        Ok(Self {
+            pool,
+            lease,
+            renewal,
+            recent: Arc::default(),
+            secret,
+            bytes: AtomicU64::new(0),
+            live_nodes: AtomicU64::new(1),
+        })
+    }
+
+    /// A secret text that is the same for all nodes of the store in `database`, and differs for a restored dump.
+    /// This migrates the schema if need be, but doesn't join.
+    pub async fn identity(database: Database) -> Result<String, Error> {
+        let pool = Pool::new(database, IDENTITY_TIMEOUT);
+        schema::migrate(&pool).await?;
+        let select = "SELECT secret || ' ' || oid FROM doggedly.cluster, pg_database WHERE datname = current_database()";
+        let in_cluster: String = pool.one(Statement::new(select)).await?.get(0);
+        let cluster = async { pool.database.connect().await?.system_identifier().await };
+        match tokio::time::timeout(IDENTITY_TIMEOUT, cluster).await {
+            Ok(Ok(cluster)) => Ok(format!("{in_cluster} {}", cluster.unwrap_or_default())),
+            Ok(Err(error)) => Err(pool.failure(describe(&error))),
+            Err(_) => Err(pool.failure(format_args!("no answer within {IDENTITY_TIMEOUT:?}"))),
+        }
+    }
+
+    /// How many nodes held a lease at the last call of [`Postgres::assignments`].
+    pub fn live_nodes(&self) -> u64 {
+        self.live_nodes.load(Relaxed)
     }
 
     /// The database's clock.
@@ -96,9 +127,12 @@ impl Postgres {
                  WHERE name IN (SELECT name FROM doggedly.queues WHERE owner IS NULL FOR UPDATE SKIP LOCKED)",
             ),
             Statement::new("SELECT name, doggedly.preferred_node(name) IS DISTINCT FROM owner FROM doggedly.queues WHERE owner = $1").with(node, Type::INT8),
-            Statement::new("SELECT pg_total_relation_size('doggedly.messages') + pg_total_relation_size('doggedly.notes')"),
+            Statement::new("SELECT pg_total_relation_size('doggedly.messages') + pg_total_relation_size('doggedly.notes'), count(*) FROM doggedly.nodes"),
         ]).await?;
-        results[3].iter().for_each(|size| self.bytes.store(size.get::<_, i64>(0) as u64, Relaxed));
+        if let Some(figures) = results[3].first() {
+            self.bytes.store(figures.get::<_, i64>(0) as u64, Relaxed);
+            self.live_nodes.store(figures.get::<_, i64>(1) as u64, Relaxed);
+        }
         Ok(results[2].iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 

@@ -74,6 +74,25 @@ impl Postgres {
         postgres
     }
 
+    /// A copy of its files, running beside it.
+    pub(crate) async fn copy(&mut self) -> Self {
+        self.stop();
+        let mut copy = Self {
+            port: free_port(),
+            folder: tempfile::tempdir().unwrap(),
+            server: None,
+            pooler: None,
+        };
+        copy.hand_over(copy.folder.path());
+        let mut cp = copy.program("/bin/cp");
+        assert!(
+            cp.arg("-a").arg(self.folder.path().join("data")).arg(".").status().unwrap().success()
+        );
+        copy.restart(&[]).await;
+        self.restart(&[]).await;
+        copy
+    }
+
     /// A new cluster, and its URL: the direct one for `postgres`, or one through `pgbouncer`.
     pub(crate) async fn reached_by(way: &str) -> (Self, String) {
         let mut postgres = Self::start().await;

@@ -1,0 +1,72 @@
+//! Why work on an outbox failed, and whether that can pass by itself.
+
+use doggedly_store::database::describe;
+use doggedly_wire::Span;
+
+/// Why work on an outbox failed.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// Something must be mended first: a setting, a grant or the schema.
+    #[error("{0}")]
+    Wrong(String),
+    /// It may pass by itself.
+    #[error("{0}")]
+    Away(String),
+    /// The database's outboxes feed another store.
+    #[error(
+        "this database's outboxes feed another store, {store}; stop that server first, \
+         or give both servers one --store"
+    )]
+    Taken {
+        /// What that store says of itself.
+        store: String,
+        /// Changes whenever it renews its claim.
+        renewal: String,
+    },
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// Says first what the error is about.
+    pub(crate) fn about(self, what: &str) -> Self {
+        match self {
+            Self::Away(cause) => Self::Away(format!("{what}: {cause}")),
+            other => Self::Wrong(format!("{what}: {other}")),
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Self {
+        if is_lasting(&error) {
+            Self::Wrong(describe(&error))
+        } else {
+            Self::Away(describe(&error))
+        }
+    }
+}
+
+/// The class of an error that the database reported: the first two characters of its SQLSTATE.
+fn class(error: &tokio_postgres::Error) -> Option<&str> {
+    error.code()?.code().get(..2)
+}
+
+/// Whether an error comes of what was asked, and not of the connection, the load or the moment.
+fn is_lasting(error: &tokio_postgres::Error) -> bool {
+    class(error)
+        .is_some_and(|class| !["08", "25", "40", "53", "55", "57", "58", "XX"].contains(&class))
+}
+
+/// Whether one row may be the cause of a statement's error. Class 42 is a column or a grant that has gone.
+pub(crate) fn may_be_of_one_row(error: &tokio_postgres::Error) -> bool {
+    is_lasting(error) && class(error) != Some("42")
+}
+
+/// Gives up on `work` after `timeout`.
+pub(crate) async fn within<T>(timeout: Span, work: impl Future<Output = Result<T>>) -> Result<T> {
+    match tokio::time::timeout(timeout.duration(), work).await {
+        Ok(result) => result,
+        Err(_) => Err(Error::Away(format!("not done within the timeout of {timeout}"))),
+    }
+}

@@ -1,0 +1,157 @@
+//! Locks and reads rows by their ids, so that a row on which an expression fails harms no other.
+
+use std::collections::HashSet;
+use std::pin::pin;
+
+use doggedly_store::database::describe;
+use futures_util::TryStreamExt;
+
+use super::Session;
+use super::message::{self, Accept};
+use super::table::{Table, fingerprint};
+use crate::error::{Result, may_be_of_one_row};
+use crate::settings::FIELDS;
+use crate::sweep::{Row, RowId};
+
+/// A pass reads no further rows once it has this much.
+const PASS_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Default)]
+pub(crate) struct Read {
+    pub(crate) rows: Vec<Row>,
+    /// The ids that were left for another pass.
+    pub(crate) unread: Vec<RowId>,
+    bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Locking {
+    /// Rows are locked, and those that another transaction has locked are left out.
+    SkipLocked,
+    None,
+}
+
+impl Session {
+    /// Rows that another transaction has locked are read too, since later rows of their order keys must wait.
+    pub(crate) async fn lock_and_read(&self, ids: &[RowId], accept: Accept<'_>) -> Result<Read> {
+        let mut read = self.read(ids, Locking::SkipLocked, accept).await?;
+        let found: HashSet<&RowId> =
+            read.rows.iter().map(|row| &row.id).chain(&read.unread).collect();
+        let missing: Vec<RowId> = ids.iter().filter(|id| !found.contains(id)).cloned().collect();
+        let locked = self.read(&missing, Locking::None, accept).await?;
+        read.rows.extend(locked.rows);
+        read.unread.extend(locked.unread);
+        Ok(read)
+    }
+
+    /// Reads rows in order, as far as a pass takes. Where an expression fails, the ids are halved until its row
+    /// stands alone.
+    pub(super) async fn read(
+        &self,
+        ids: &[RowId],
+        locking: Locking,
+        accept: Accept<'_>,
+    ) -> Result<Read> {
+        let all_fields = FIELDS.map(|(name, _)| name);
+        let mut read = Read::default();
+        let mut parts = vec![ids];
+        while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
+            if read.bytes > PASS_BYTES {
+                read.unread.extend_from_slice(part);
+                continue;
+            }
+            let selecting = self.select(part, &all_fields, locking, accept);
+            match self.attempt(selecting, Result::is_ok).await? {
+                Ok(mut found) => {
+                    read.rows.append(&mut found.rows);
+                    read.unread.append(&mut found.unread);
+                    read.bytes += found.bytes;
+                }
+                Err(error) if !may_be_of_one_row(&error) => return Err(error.into()),
+                Err(error) if part.len() == 1 => {
+                    let cause = format!("a column's expression failed: {}", describe(&error));
+                    for row in self.read_address(part, locking, accept).await? {
+                        read.rows.push(Row { message: Err(cause.clone()), ..row });
+                    }
+                }
+                Err(_) => {
+                    let (first, second) = part.split_at(part.len() / 2);
+                    parts.extend([second, first]);
+                }
+            }
+        }
+        Ok(read)
+    }
+
+    /// Reads as much of a row's queue and order key as can be read.
+    async fn read_address(
+        &self,
+        id: &[RowId],
+        locking: Locking,
+        accept: Accept<'_>,
+    ) -> Result<Vec<Row>> {
+        for fields in [&["queue", "order_key"][..], &["queue"]] {
+            match self.attempt(self.select(id, fields, locking, accept), Result::is_ok).await? {
+                Ok(found) => return Ok(found.rows),
+                Err(error) if may_be_of_one_row(&error) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(self.select(id, &[], locking, accept).await?.rows)
+    }
+
+    /// Turns each row into a message as it arrives, while the database works on the next. Fields that are not in
+    /// `wanted` are read as null.
+    async fn select(
+        &self,
+        ids: &[RowId],
+        wanted: &[&str],
+        locking: Locking,
+        accept: Accept<'_>,
+    ) -> Result<Read, tokio_postgres::Error> {
+        let table = &self.table;
+        let Table { name, id, max_body, .. } = table;
+        let fields = FIELDS.map(|(field, cast)| match table.fields.get(field) {
+            Some(expression) if wanted.contains(&field) => {
+                format!("{expression} AS doggedly_{field}")
+            }
+            _ => format!("NULL::{cast} AS doggedly_{field}"),
+        });
+        // A row without a queue is in no position, so it needs no fingerprint.
+        let fingerprint = fingerprint(table.sources.iter().filter(|_| !wanted.is_empty()));
+        let lookup = id.lookup(ids);
+        let statement = format!(
+            "SELECT {columns} FROM (
+                 SELECT *, sum(least(bytes, {max_body})) OVER (ROWS UNBOUNDED PRECEDING) - least(bytes, {max_body}) > {PASS_BYTES} AS is_later
+                 FROM (
+                     SELECT mapped.*, coalesce(octet_length(doggedly_body), octet_length(doggedly_body_bytes), 0) AS bytes
+                     FROM {from}, LATERAL (
+                         SELECT {select_id} AS doggedly_id, {fingerprint} AS doggedly_fingerprint, {fields}
+                         FROM {name} WHERE {matches} AND {pending} {order} OFFSET 0 {lock}
+                     ) AS mapped
+                 ) AS measured
+             ) AS summed",
+            columns = message::columns(*max_body),
+            from = lookup.from,
+            select_id = id.select(),
+            fields = fields.join(", "),
+            matches = lookup.matches,
+            pending = table.is_still_pending(),
+            order = if id.is_integer { format!("ORDER BY {}", id.list()) } else { String::new() },
+            lock = if locking == Locking::SkipLocked { "FOR UPDATE SKIP LOCKED" } else { "" },
+        );
+        let found = self.connection.query_typed_raw(&statement, lookup.parameters.borrowed());
+        let mut found = pin!(found.await?);
+        let mut read = Read { rows: Vec::with_capacity(ids.len()), ..Read::default() };
+        while let Some(row) = found.try_next().await? {
+            let selected = message::Selected::new(&row);
+            if selected.is_later() {
+                read.unread.push(selected.id(table));
+            } else {
+                read.bytes += selected.bytes().min(*max_body);
+                read.rows.push(selected.to_row(table, locking == Locking::SkipLocked, accept));
+            }
+        }
+        Ok(read)
+    }
+}

@@ -1,0 +1,227 @@
+//! One connection to an outbox's database: what is checked when it opens, and how a pass begins and ends.
+
+use doggedly_store::database::{Connection, begin};
+use tokio::time::Instant;
+use tokio_postgres::types::Type;
+
+use super::claim::{Claim, PASS_LOCK, Store};
+use super::findings::{self, Finding};
+use super::identity::Identity;
+use super::table::{PLANNER_SETTINGS, Table};
+use super::{dead, install, mapping};
+use crate::Outbox;
+use crate::error::{Error, Result};
+use crate::settings::STANDARD_TABLE;
+use crate::sweep::{Begun, DeadRows, PositionNames, Setup};
+
+/// Selects a text that changes when something that was checked may have: the table, its grants, policies or
+/// sequences, or the schema's version. So does it when ids are restarted, and when the database has restarted
+/// behind a pooler. `$1` is the table's name, and `$2` has the oids of the sequences.
+const GENERATION: &str = "concat_ws(' ', pg_postmaster_start_time(), to_regclass('doggedly.outbox_owner')::oid,
+    (SELECT count(*) FROM doggedly.outbox_version),
+    ARRAY(SELECT (SELECT (oid, xmin, relfilenode)::text FROM pg_class WHERE oid = watched) FROM unnest($2 || $1::regclass::oid) AS watched),
+    ARRAY(SELECT xmin::text FROM pg_policy WHERE polrelid = $1::regclass))";
+
+#[derive(Debug)]
+pub(crate) struct Session {
+    pub(super) connection: Connection,
+    pub(super) table: Table,
+    pub(crate) identity: Identity,
+    pub(crate) findings: Vec<Finding>,
+    claim: Claim,
+    generation: String,
+    /// Begins a pass's transaction.
+    opening: String,
+    /// Whether the present pass has the savepoint that undoes its removal.
+    pub(super) has_removal: bool,
+}
+
+/// Checks all that a sweep would, and changes nothing. An outbox that a start would create has no identity yet.
+pub(crate) async fn check(
+    outbox: &Outbox,
+    max_body: usize,
+) -> Result<(Option<Identity>, Vec<Finding>)> {
+    let connection = outbox.database.connect().await?;
+    findings::check_database(&connection).await?;
+    let version = install::version(&connection).await?;
+    if version.is_some() {
+        findings::check_schema_grants(&connection).await?;
+    } else {
+        let may_create = "SELECT has_database_privilege(current_database(), 'CREATE')";
+        if !connection.query_typed_one(may_create, &[]).await?.get::<_, bool>(0) {
+            return Err(Error::Wrong(format!("{NOT_CREATED}: this role may not create a schema")));
+        }
+        if outbox.table == STANDARD_TABLE {
+            return Ok((None, Vec::new()));
+        }
+    }
+    let table = mapping::check(&connection, outbox, max_body).await?;
+    findings::check_for_twins(&connection, &table).await?;
+    let mut found = findings::examine(&connection, outbox, &table).await?;
+    found.extend(upgrade_advice(version));
+    let identity = Identity::read(&connection, &table).await?;
+    Ok((version.map(|_| identity), found))
+}
+
+const NOT_CREATED: &str =
+    "the outbox can't be created; have its owner run `doggedly outbox install`";
+
+fn upgrade_advice(version: Option<i32>) -> Option<Finding> {
+    let version = version.filter(|&version| version < install::VERSION)?;
+    Some(Finding::advice(format!(
+        "the schema doggedly has version {version}; have its owner run `doggedly outbox install`"
+    )))
+}
+
+impl Session {
+    /// Connects, checks the table, and claims the database for `store`. It creates the schema if that is missing,
+    /// but only once the mapping has passed, so that a start that is refused changes nothing.
+    pub(crate) async fn open(
+        outbox: &Outbox,
+        store: &Store,
+        max_body: usize,
+        is_start: bool,
+    ) -> Result<Self> {
+        let connection = outbox.database.connect().await?;
+        findings::check_database(&connection).await?;
+        let version = install::version(&connection).await?;
+        let create =
+            async || install::create(&connection).await.map_err(|error| error.about(NOT_CREATED));
+        let is_standard = outbox.table == STANDARD_TABLE;
+        if version.is_none() && is_standard {
+            create().await?;
+        }
+        let table = mapping::check(&connection, outbox, max_body).await?;
+        if is_start {
+            findings::check_for_twins(&connection, &table).await?;
+        }
+        let mut findings = findings::examine(&connection, outbox, &table).await?;
+        findings.extend(upgrade_advice(version));
+        if version.is_none() && !is_standard {
+            create().await?;
+        }
+        findings::check_schema_grants(&connection).await?;
+
+        let timeout = outbox.timeout.duration();
+        let claim = Claim::take(&connection, store, timeout).await?;
+        let generation = connection
+            .query_typed_one(
+                &format!("SELECT {GENERATION}"),
+                &[(&table.name, Type::TEXT), (&table.sequences, Type::OID_ARRAY)],
+            )
+            .await?
+            .get(0);
+        // The table's lock comes before the look at its generation, so no TRUNCATE falls between that and the rows.
+        // A deferred constraint would fail the commit, after the rows were sent.
+        let opening = format!(
+            "{} {PLANNER_SETTINGS} SET CONSTRAINTS ALL IMMEDIATE; SELECT FROM {} LIMIT 0",
+            begin(timeout),
+            table.name
+        );
+        Ok(Self {
+            identity: Identity::read(&connection, &table).await?,
+            connection,
+            table,
+            findings,
+            claim,
+            generation,
+            opening,
+            has_removal: false,
+        })
+    }
+
+    /// What a sweep of this table is told.
+    pub(crate) fn setup(&self, outbox: &Outbox, siblings: Vec<String>) -> Setup {
+        Setup {
+            names: PositionNames {
+                own: self.identity.position_name(),
+                version_1: outbox.name.clone(),
+            },
+            siblings,
+            origin: self.identity.origin.clone(),
+            ids_count_up: self.table.ids_count_up,
+            batch: outbox.batch,
+            interval: outbox.interval.duration(),
+        }
+    }
+
+    pub(crate) fn next_renewal(&self) -> Instant {
+        self.claim.next_renewal
+    }
+
+    pub(crate) async fn renew_claim_if_due(&mut self) -> Result<()> {
+        if self.claim.next_renewal <= Instant::now() {
+            self.claim.renew(&self.connection).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn give_up_claim(&self) -> Result<()> {
+        self.claim.give_up(&self.connection).await
+    }
+
+    /// Begins a pass. `None` if this session must be opened again, because the table or the claim has changed.
+    pub(crate) async fn begin(&mut self, dead: DeadRows) -> Result<Option<Begun>> {
+        self.has_removal = false;
+        let locks = format!(
+            "SELECT pg_try_advisory_xact_lock_shared({PASS_LOCK}) AND pg_try_advisory_xact_lock(hashtext('doggedly'), hashtext($1))"
+        );
+        // This is a statement of its own, so that its snapshot has all that the locks' last holder did.
+        let facts = format!(
+            "SELECT {GENERATION}, {}, pg_snapshot_xmin(pg_current_snapshot())::text::bigint,
+                 count(*) FILTER (WHERE {} <= $4), {}
+             FROM doggedly.outbox_dead WHERE source = $1",
+            self.claim.is_ours("$3"),
+            dead::DEAD_AT,
+            dead::summary()
+        );
+        let store_id = self.claim.store_id();
+        let parameters = [
+            (&self.table.name as _, Type::TEXT),
+            (&self.table.sequences as _, Type::OID_ARRAY),
+            (&store_id as _, Type::TEXT),
+            (&dead.latest as _, Type::INT8),
+        ];
+        let ((), locks, facts) = tokio::try_join!(
+            biased;
+            self.connection.batch_execute(&self.opening),
+            self.connection.query_typed_one(&locks, &parameters[..1]),
+            self.connection.query_typed_one(&facts, &parameters),
+        )?;
+        if facts.get::<_, &str>(0) != self.generation || !facts.get::<_, bool>(1) {
+            // Dropping the connection would do, but a pooler then closes its own too.
+            self.roll_back().await?;
+            return Ok(None);
+        }
+        Ok(Some(Begun {
+            has_lock: locks.get(0),
+            oldest_running: facts.get(2),
+            dead_as_before: facts.get::<_, i64>(3).cast_unsigned(),
+            dead: dead::get_summary(&facts, 4),
+        }))
+    }
+
+    pub(crate) async fn commit(&self) -> Result<()> {
+        Ok(self.connection.batch_execute("COMMIT").await?)
+    }
+
+    pub(crate) async fn roll_back(&self) -> Result<()> {
+        Ok(self.connection.batch_execute("ROLLBACK").await?)
+    }
+
+    /// Does `work` in a savepoint, which is rolled back unless `keep` holds for the result. The first request of
+    /// `work` travels with the savepoint's.
+    pub(super) async fn attempt<T>(
+        &self,
+        work: impl Future<Output = T>,
+        keep: fn(&T) -> bool,
+    ) -> Result<T> {
+        let (saved, result) =
+            tokio::join!(biased; self.connection.batch_execute("SAVEPOINT attempt"), work);
+        saved?;
+        let ending =
+            if keep(&result) { "RELEASE attempt" } else { "ROLLBACK TO attempt; RELEASE attempt" };
+        self.connection.batch_execute(ending).await?;
+        Ok(result)
+    }
+}
