@@ -18,6 +18,16 @@ tests:
       - { series: 'doggedly_outbox_oldest_age_seconds{outbox="good"}', values: 0x30 }
       - { series: 'doggedly_outbox_up{outbox="away"}', values: 0x30 }
       - { series: 'doggedly_outbox_up{outbox="good"}', values: 1x30 }
+      - { series: 'doggedly_outbox_dead_rows{outbox="bad"}', values: 2x30 }
+      - { series: 'doggedly_outbox_dead_rows{outbox="good"}', values: 0x30 }
+      - { series: 'doggedly_outbox_stuck_rows{outbox="bad"}', values: 7x30 }
+      - { series: 'doggedly_outbox_stuck_rows{outbox="good"}', values: 0x30 }
+      - { series: 'doggedly_nodes{job="shrunk",instance="a"}', values: 2x20 1x10 }
+      - { series: 'doggedly_nodes{job="shrunk",instance="b"}', values: 2x20 stale }
+      - { series: 'doggedly_nodes{job="alone",instance="a"}', values: 1x20 stale }
+      # A new node joins, and then the old one leaves.
+      - { series: 'doggedly_nodes{job="replaced",instance="a"}', values: 1x15 2x2 stale }
+      - { series: 'doggedly_nodes{job="replaced",instance="b"}', values: _x16 2x2 1x12 }
       - { series: 'doggedly_disk_free_bytes{instance="bad"}', values: 1000-10x30 }
       - { series: 'doggedly_disk_free_bytes{instance="good"}', values: 1000-1x30 }
       - { series: 'doggedly_store_writable{instance="bad"}', values: 0x30 }
@@ -50,6 +60,23 @@ tests:
             exp_annotations: { summary: Rows are not leaving slow }
           - exp_labels: { severity: critical, outbox: away }
             exp_annotations: { summary: Rows are not leaving away }
+      - alertname: DoggedlyOutboxDeadRows
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, outbox: bad }
+            exp_annotations: { summary: bad has 2 dead rows }
+      - alertname: DoggedlyOutboxStuckRows
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, outbox: bad }
+            exp_annotations: { summary: 7 rows are stuck in bad }
+      - alertname: DoggedlyNodeGone
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: shrunk }
+            exp_annotations: { summary: A node of shrunk is gone }
+          - exp_labels: { severity: warning, job: alone }
+            exp_annotations: { summary: A node of alone is gone }
       - alertname: DoggedlyDiskFilling
         eval_time: 20m
         exp_alerts:

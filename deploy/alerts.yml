@@ -36,6 +36,32 @@ groups:
         annotations:
           summary: "Rows are not leaving {{ $labels.outbox }}"
 
+      - alert: DoggedlyOutboxDeadRows
+        expr: max without (instance) (doggedly_outbox_dead_rows) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.outbox }} has {{ $value }} dead rows"
+
+      - alert: DoggedlyOutboxStuckRows
+        expr: max without (instance) (doggedly_outbox_stuck_rows) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} rows are stuck in {{ $labels.outbox }}"
+
+      # There are fewer nodes than there were for half of the last two hours, or none. So the extra node of a
+      # rolling restart raises no alert when it goes.
+      - alert: DoggedlyNodeGone
+        expr: >-
+          max without (instance) (doggedly_nodes)
+            < quantile_over_time(0.5, (max without (instance) (doggedly_nodes))[2h:1m])
+          or max without (instance) (max_over_time(doggedly_nodes[1h]))
+            unless max without (instance) (doggedly_nodes)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A node of {{ $labels.job }} is gone"
+
       - alert: DoggedlyDiskFilling
         expr: predict_linear(doggedly_disk_free_bytes[1h], 4 * 3600) < 0
         for: 15m

@@ -236,7 +236,10 @@ impl Connected {
                 Request::Relay(relays) => {
                     // Queues are served together, so that their commits share a sync.
                     let calls = relays.into_iter().map(|(queue, relay)| queues.relay(queue, relay));
-                    Answer::Relayed(join_all(calls).await)
+                    let (removed, results) =
+                        tokio::join!(biased; session.make_promised_removal(), join_all(calls));
+                    removed?;
+                    Answer::Relayed(results)
                 }
                 Request::Commit => {
                     session.commit().await?;

@@ -10,7 +10,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     let manual = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     let paths = manual
         .filter(|path| path.extension().is_some_and(|kind| kind == "md"))
-        .chain([in_repository("README.md")]);
+        .chain(["README.md", "CHANGELOG.md"].map(in_repository));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 

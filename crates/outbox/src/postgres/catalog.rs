@@ -43,6 +43,8 @@ pub(super) struct Relation {
     /// As the catalog has it.
     bare_name: String,
     pub(super) kind: Kind,
+    /// Whether it is a table with no trigger, foreign key, rule, row-level security or child table.
+    pub(super) is_bare: bool,
     pub(super) columns: Vec<Column>,
 }
 
@@ -56,7 +58,8 @@ pub(super) struct Sequence {
 
 impl Relation {
     pub(super) async fn find(connection: &Connection, name: &str) -> Result<Self> {
-        let relation = "SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), relname::text, relkind::text
+        let relation = "SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), relname::text, relkind::text,
+                NOT (relhastriggers OR relhasrules OR relrowsecurity OR relhassubclass)
             FROM pg_class WHERE oid = $1::regclass";
         let relation = connection.query_typed_one(relation, &[(&name, Type::TEXT)]).await?;
         let oid: u32 = relation.get(0);
@@ -85,6 +88,7 @@ impl Relation {
             name: relation.get(1),
             bare_name: relation.get(2),
             kind,
+            is_bare: kind == Kind::Table && relation.get(4),
             columns: columns.collect(),
         })
     }

@@ -8,7 +8,7 @@ use tokio_postgres::types::Type;
 use super::catalog::{Column, Kind};
 use super::identity::RUN;
 use super::message::Accept;
-use super::read::Locking;
+use super::read::{Budget, Locking};
 use super::table::{Table, fingerprint};
 use super::{Session, id};
 use crate::error::Result;
@@ -88,7 +88,7 @@ impl Session {
         let mut fingerprints: HashMap<RowId, Fingerprint> = HashMap::new();
         let mut ids: Vec<RowId> = rows.iter().map(|row| row.id.clone()).collect();
         while !ids.is_empty() {
-            let read = self.read(&ids, Locking::None, accept).await?;
+            let read = self.read(&ids, Locking::None, Budget::Sum, accept).await?;
             for row in read.rows {
                 if let Ok(message) = &row.message {
                     fingerprints.insert(row.id, self.fingerprint_of_body(message));

@@ -70,6 +70,10 @@ pub(super) async fn check(
         columns: relation.columns,
         id,
         id_has_unique_index,
+        deletes_are_sure: relation.is_bare
+            && id_has_unique_index
+            && outbox.set.is_none()
+            && outbox.pending.is_none(),
         fields,
         allows_null_body: outbox.is_mapped,
         max_body,

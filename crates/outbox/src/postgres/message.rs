@@ -35,11 +35,10 @@ enum Column {
     Weight,
     Size,
     CreatedAt,
-    Now,
 }
 
 /// What is selected of each mapped row. Text that is past its limit is cut just beyond it, and a body that is
-/// too large or is left for a later pass is only measured.
+/// too large or is left for a later pass is only measured. A time of creation that can't be one gives way to now.
 pub(super) fn columns(max_body: usize) -> String {
     let is_sent = format!("NOT is_later AND bytes <= {max_body}");
     let label = LABEL_BYTES + 1;
@@ -48,7 +47,8 @@ pub(super) fn columns(max_body: usize) -> String {
          CASE WHEN {is_sent} THEN doggedly_body END, CASE WHEN {is_sent} THEN doggedly_body_bytes END,
          left(doggedly_headers::text, 100000), left(doggedly_lane, {label}), left(doggedly_order_key, {label}),
          left(doggedly_dedup_key, {label}), left(doggedly_tag, {label}), doggedly_run_at, doggedly_expires_at,
-         doggedly_weight, doggedly_size, doggedly_created_at, statement_timestamp()"
+         doggedly_weight, doggedly_size,
+         CASE WHEN doggedly_created_at BETWEEN 'epoch' AND '9999-01-01Z' THEN doggedly_created_at ELSE statement_timestamp() END"
     )
 }
 
@@ -115,10 +115,7 @@ impl<'a> Selected<'a> {
     }
 
     pub(super) fn to_row(&self, table: &Table, is_ours: bool, accept: Accept<'_>) -> Row {
-        let created_at = match self.get(Column::CreatedAt) {
-            Some(DatabaseTime::At(time)) => time,
-            _ => self.get::<DatabaseTime>(Column::Now).nearest(),
-        };
+        let created_at = self.get::<DatabaseTime>(Column::CreatedAt).nearest();
         let name = self.get::<Option<&str>>(Column::Queue).unwrap_or_default();
         let queue =
             check_queue_name(name).map(|()| name).map_err(|cause| format!("queue: {cause}"));

@@ -22,6 +22,16 @@ pub(crate) struct Read {
     /// The ids that were left for another pass.
     pub(crate) unread: Vec<RowId>,
     bytes: usize,
+    largest: usize,
+}
+
+/// How one statement is kept from sending more than [`PASS_BYTES`].
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Budget {
+    /// Each row has an equal share, and a larger one is left unread. This costs the database a third less.
+    Shares,
+    /// Rows are read until their sum is past the limit.
+    Sum,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,12 +43,26 @@ pub(super) enum Locking {
 
 impl Session {
     /// Rows that another transaction has locked are read too, since later rows of their order keys must wait.
-    pub(crate) async fn lock_and_read(&self, ids: &[RowId], accept: Accept<'_>) -> Result<Read> {
-        let mut read = self.read(ids, Locking::SkipLocked, accept).await?;
+    pub(crate) async fn lock_and_read(
+        &mut self,
+        ids: &[RowId],
+        accept: Accept<'_>,
+    ) -> Result<Read> {
+        let mut read = Read::default();
+        if !self.has_large_rows {
+            read = self.read(ids, Locking::SkipLocked, Budget::Shares, accept).await?;
+        }
+        if self.has_large_rows || !read.unread.is_empty() {
+            read = self.read(ids, Locking::SkipLocked, Budget::Sum, accept).await?;
+            self.has_large_rows = read.largest > PASS_BYTES / ids.len();
+        }
+        if read.rows.iter().map(|row| &row.id).eq(ids) {
+            return Ok(read);
+        }
         let found: HashSet<&RowId> =
             read.rows.iter().map(|row| &row.id).chain(&read.unread).collect();
         let missing: Vec<RowId> = ids.iter().filter(|id| !found.contains(id)).cloned().collect();
-        let locked = self.read(&missing, Locking::None, accept).await?;
+        let locked = self.read(&missing, Locking::None, Budget::Sum, accept).await?;
         read.rows.extend(locked.rows);
         read.unread.extend(locked.unread);
         Ok(read)
@@ -50,6 +74,7 @@ impl Session {
         &self,
         ids: &[RowId],
         locking: Locking,
+        budget: Budget,
         accept: Accept<'_>,
     ) -> Result<Read> {
         let all_fields = FIELDS.map(|(name, _)| name);
@@ -60,12 +85,13 @@ impl Session {
                 read.unread.extend_from_slice(part);
                 continue;
             }
-            let selecting = self.select(part, &all_fields, locking, accept);
+            let selecting = self.select(part, &all_fields, locking, budget, accept);
             match self.attempt(selecting, Result::is_ok).await? {
                 Ok(mut found) => {
                     read.rows.append(&mut found.rows);
                     read.unread.append(&mut found.unread);
                     read.bytes += found.bytes;
+                    read.largest = read.largest.max(found.largest);
                 }
                 Err(error) if !may_be_of_one_row(&error) => return Err(error.into()),
                 Err(error) if part.len() == 1 => {
@@ -91,13 +117,16 @@ impl Session {
         accept: Accept<'_>,
     ) -> Result<Vec<Row>> {
         for fields in [&["queue", "order_key"][..], &["queue"]] {
-            match self.attempt(self.select(id, fields, locking, accept), Result::is_ok).await? {
+            match self
+                .attempt(self.select(id, fields, locking, Budget::Sum, accept), Result::is_ok)
+                .await?
+            {
                 Ok(found) => return Ok(found.rows),
                 Err(error) if may_be_of_one_row(&error) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(self.select(id, &[], locking, accept).await?.rows)
+        Ok(self.select(id, &[], locking, Budget::Sum, accept).await?.rows)
     }
 
     /// Turns each row into a message as it arrives, while the database works on the next. Fields that are not in
@@ -107,6 +136,7 @@ impl Session {
         ids: &[RowId],
         wanted: &[&str],
         locking: Locking,
+        budget: Budget,
         accept: Accept<'_>,
     ) -> Result<Read, tokio_postgres::Error> {
         let table = &self.table;
@@ -120,9 +150,16 @@ impl Session {
         // A row without a queue is in no position, so it needs no fingerprint.
         let fingerprint = fingerprint(table.sources.iter().filter(|_| !wanted.is_empty()));
         let lookup = id.lookup(ids);
+        let sent = format!("least(bytes, {max_body})");
+        let is_later = match budget {
+            Budget::Shares => format!("{sent} > {}", PASS_BYTES / ids.len()),
+            Budget::Sum => {
+                format!("sum({sent}) OVER (ROWS UNBOUNDED PRECEDING) - {sent} > {PASS_BYTES}")
+            }
+        };
         let statement = format!(
             "SELECT {columns} FROM (
-                 SELECT *, sum(least(bytes, {max_body})) OVER (ROWS UNBOUNDED PRECEDING) - least(bytes, {max_body}) > {PASS_BYTES} AS is_later
+                 SELECT *, {is_later} AS is_later
                  FROM (
                      SELECT mapped.*, coalesce(octet_length(doggedly_body), octet_length(doggedly_body_bytes), 0) AS bytes
                      FROM {from}, LATERAL (
@@ -148,7 +185,9 @@ impl Session {
             if selected.is_later() {
                 read.unread.push(selected.id(table));
             } else {
-                read.bytes += selected.bytes().min(*max_body);
+                let bytes = selected.bytes().min(*max_body);
+                read.bytes += bytes;
+                read.largest = read.largest.max(bytes);
                 read.rows.push(selected.to_row(table, locking == Locking::SkipLocked, accept));
             }
         }

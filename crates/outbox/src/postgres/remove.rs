@@ -8,7 +8,7 @@ use super::Session;
 use super::catalog::Kind;
 use super::id::{self, Parameters};
 use super::table::Table;
-use crate::error::{Result, may_be_of_one_row};
+use crate::error::{Error, Result, may_be_of_one_row};
 use crate::sweep::{Answer, DeadRow, Removal, RowId};
 
 /// The rows themselves are locked already. A trigger or a foreign key may wait for others.
@@ -30,7 +30,8 @@ impl From<tokio_postgres::Error> for Failure {
 }
 
 impl Session {
-    /// Where a removal fails, its ids are halved until each row that is the cause stands alone.
+    /// Where a removal fails, its ids are halved until each row that is the cause stands alone. One that can't
+    /// fail is only promised here, so that the database can make it while the queues store the rows.
     pub(crate) async fn remove(&mut self, removal: &Removal) -> Result<Answer> {
         let undo = format!("ROLLBACK TO removal; {LOCK_TIMEOUT}");
         let opening = if self.has_removal {
@@ -41,14 +42,20 @@ impl Session {
         };
         self.has_removal = true;
         let transaction = "SELECT pg_current_xact_id()::text::bigint";
+        self.promised.clear();
+        let is_sure = self.table.deletes_are_sure && removal.dead.is_empty();
+        let at_once = if is_sure { &[] } else { removal.ids.as_slice() };
         let (opened, transaction, whole) = tokio::join!(
             biased;
             self.connection.batch_execute(&opening),
             self.connection.query_typed_one(transaction, &[]),
-            self.remove_part(&removal.ids, &removal.dead),
+            self.remove_part(at_once, &removal.dead),
         );
         opened?;
         let transaction = transaction?.get(0);
+        if is_sure {
+            self.promised = removal.ids.clone();
+        }
 
         if whole.is_err() {
             self.connection.batch_execute(&undo).await?;
@@ -60,6 +67,21 @@ impl Session {
         }
         let dead = if removal.dead.is_empty() { None } else { Some(self.count_dead().await?) };
         Ok(Answer::Removed { transaction, dead })
+    }
+
+    /// If it fails after all, so does the pass, and the queues' positions keep the rows from being sent again.
+    pub(crate) async fn make_promised_removal(&mut self) -> Result<()> {
+        let ids = std::mem::take(&mut self.promised);
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let (condition, parameters) = self.has_one_of(&ids);
+        let delete = self.table.removal(&condition);
+        let deleted = self.connection.execute_typed(&delete, &parameters.borrowed()).await?;
+        if deleted != ids.len() as u64 {
+            return Err(Error::Away(format!("a DELETE of {} rows found {deleted}", ids.len())));
+        }
+        Ok(())
     }
 
     /// Removes the rows that can be removed, and returns the others with their causes.

@@ -12,7 +12,7 @@ use super::{dead, install, mapping};
 use crate::Outbox;
 use crate::error::{Error, Result};
 use crate::settings::STANDARD_TABLE;
-use crate::sweep::{Begun, DeadRows, PositionNames, Setup};
+use crate::sweep::{Begun, DeadRows, PositionNames, RowId, Setup};
 
 /// Selects a text that changes when something that was checked may have: the table, its grants, policies or
 /// sequences, or the schema's version. So does it when ids are restarted, and when the database has restarted
@@ -34,6 +34,10 @@ pub(crate) struct Session {
     opening: String,
     /// Whether the present pass has the savepoint that undoes its removal.
     pub(super) has_removal: bool,
+    /// The rows of a removal that is sure to succeed, and has yet to be made.
+    pub(super) promised: Vec<RowId>,
+    /// Whether the last pass had a row that was larger than its share of the pass's bytes.
+    pub(super) has_large_rows: bool,
 }
 
 /// Checks all that a sweep would, and changes nothing. An outbox that a start would create has no identity yet.
@@ -127,6 +131,8 @@ impl Session {
             generation,
             opening,
             has_removal: false,
+            promised: Vec::new(),
+            has_large_rows: false,
         })
     }
 
@@ -163,6 +169,7 @@ impl Session {
     /// Begins a pass. `None` if this session must be opened again, because the table or the claim has changed.
     pub(crate) async fn begin(&mut self, dead: DeadRows) -> Result<Option<Begun>> {
         self.has_removal = false;
+        self.promised.clear();
         let locks = format!(
             "SELECT pg_try_advisory_xact_lock_shared({PASS_LOCK}) AND pg_try_advisory_xact_lock(hashtext('doggedly'), hashtext($1))"
         );
@@ -201,7 +208,8 @@ impl Session {
         }))
     }
 
-    pub(crate) async fn commit(&self) -> Result<()> {
+    pub(crate) async fn commit(&mut self) -> Result<()> {
+        self.make_promised_removal().await?;
         Ok(self.connection.batch_execute("COMMIT").await?)
     }
 

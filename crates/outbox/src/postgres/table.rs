@@ -20,6 +20,8 @@ pub(super) struct Table {
     pub(super) id: Id,
     /// Whether a unique index vouches for the id. Either way, each removal is checked.
     pub(super) id_has_unique_index: bool,
+    /// Whether nothing can keep a `DELETE` from deleting exactly the rows that a pass has locked.
+    pub(super) deletes_are_sure: bool,
     /// For each field of a message, its expression with its cast.
     pub(super) fields: BTreeMap<&'static str, String>,
     /// The columns that those expressions read.

@@ -63,8 +63,8 @@ pub(super) struct Taken {
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
-    /// Those that a pass has taken too.
-    ids: HashSet<RowId>,
+    /// The ids in all lines, with those that the present pass has taken from one.
+    waiting: HashSet<RowId>,
     next_ticket: Ticket,
     new_rows: VecDeque<(Ticket, RowId)>,
     lines: HashMap<LineId, Line>,
@@ -76,20 +76,20 @@ pub(super) struct Backlog {
 
 impl Backlog {
     pub(super) fn len(&self) -> usize {
-        self.ids.len()
+        self.waiting.len() + self.new_rows.len()
     }
 
-    pub(super) fn has(&self, id: &RowId) -> bool {
-        self.ids.contains(id)
+    pub(super) fn is_waiting(&self, id: &RowId) -> bool {
+        self.waiting.contains(id)
     }
 
     pub(super) fn has_new_rows(&self) -> bool {
         !self.new_rows.is_empty()
     }
 
-    /// Adds a row after all others, unless it is here.
+    /// Adds a row after all others, unless it is waiting. It must not be among the new rows.
     pub(super) fn add(&mut self, id: RowId) {
-        if self.ids.insert(id.clone()) {
+        if !self.is_waiting(&id) {
             self.new_rows.push_back((self.next_ticket, id));
             self.next_ticket += 1;
         }
@@ -137,7 +137,9 @@ impl Backlog {
 
     /// The row has left the table.
     pub(super) fn forget(&mut self, row: &Taken) {
-        self.ids.remove(&row.id);
+        if row.from.is_some() {
+            self.waiting.remove(&row.id);
+        }
     }
 
     /// Returns rows, given by ascending ticket, to where they were taken from.
@@ -170,6 +172,7 @@ impl Backlog {
         if is_first && !was_first {
             line.oldest = created_at;
         }
+        self.waiting.insert(row.id.clone());
         line.rows.insert(row.ticket, row.id);
     }
 
@@ -209,8 +212,8 @@ impl Backlog {
                 self.set_due(&line_id, now);
             }
         }
-        if self.lines.is_empty() && self.new_rows.is_empty() {
-            self.ids.shrink_to(1024);
+        if self.lines.is_empty() {
+            self.waiting.shrink_to_fit();
             self.lines.shrink_to_fit();
         }
     }

@@ -4,6 +4,7 @@
 //! committed before that row was inserted. Working through lists in order therefore keeps each key's order,
 //! however late a transaction commits.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::backlog::{Backlog, MAX_ROWS};
@@ -16,7 +17,9 @@ use super::row::RowId;
 const PASSES_PER_LIST: usize = 20;
 /// Where the cursor finds new rows, scans from the start take at most one part in so many of the time.
 const SHARE_BESIDE_CURSOR: u32 = 20;
-/// The same where there is no cursor, and the last scan reached the end of the table.
+/// While the cursor has a backlog to work through, they are also at least this far apart.
+const PAUSE_WHILE_BUSY: Duration = Duration::from_secs(2);
+/// Their share where there is no cursor, and the last scan reached the end of the table.
 const SHARE_WITHOUT_CURSOR: u32 = 4;
 
 #[derive(Debug)]
@@ -80,15 +83,19 @@ impl Finder {
     ) {
         self.was_cut_short = listed.ids.len() >= asked.listing.limit;
         if asked.listing.ranges.is_none() {
-            let share = match self.cursor {
-                Some(_) => SHARE_BESIDE_CURSOR,
-                None => SHARE_WITHOUT_CURSOR,
-            };
-            self.next_scan_from_start = asked.at + (now - asked.at) * share;
+            let took = now - asked.at;
+            self.next_scan_from_start = asked.at
+                + match self.cursor {
+                    Some(_) if self.was_cut_short => {
+                        (took * SHARE_BESIDE_CURSOR).max(PAUSE_WHILE_BUSY)
+                    }
+                    Some(_) => took * SHARE_BESIDE_CURSOR,
+                    None => took * SHARE_WITHOUT_CURSOR,
+                };
         }
 
         if let Some(cursor) = &mut self.cursor {
-            let first_new = listed.ids.iter().find(|id| !backlog.has(id));
+            let first_new = listed.ids.iter().find(|id| !backlog.is_waiting(id));
             if let Some(id) = first_new.and_then(RowId::number) {
                 cursor.go_back_if_passed(id);
             }
@@ -104,10 +111,17 @@ impl Finder {
             });
         }
 
-        let length = listed.ids.len();
-        for id in listed.ids {
+        let mut ids = listed.ids;
+        let length = ids.len();
+        if ids.is_sorted() {
+            ids.dedup();
+        } else {
+            let mut seen = HashSet::with_capacity(length);
+            ids.retain(|id| seen.insert(id.clone()));
+        }
+        self.repeats = length - ids.len();
+        for id in ids {
             backlog.add(id);
         }
-        self.repeats = length.saturating_sub(backlog.len());
     }
 }

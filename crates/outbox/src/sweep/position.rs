@@ -91,6 +91,11 @@ impl Position {
         })
     }
 
+    /// The pass of a stored position, without the cost of reading its rows. It is the first field.
+    pub(super) fn pass_in(text: &str) -> Option<u64> {
+        text.strip_prefix("{\"pass\":")?.split_once(',')?.0.parse().ok()
+    }
+
     /// All rows that it names: first those that were being removed.
     pub fn rows(&self) -> impl Iterator<Item = &(RowId, Fingerprint)> {
         self.removing.iter().chain(&self.lingering)
@@ -180,15 +185,8 @@ impl<M> Relay<M> {
 impl Relay {
     /// Applies it. The result may be passed on once the queue's changes are stored, in one commit.
     pub fn apply(mut self, queue: &mut Queue) -> Relayed {
-        /// Spares making the lists of rows.
-        #[derive(Deserialize)]
-        struct PassOnly {
-            pass: u64,
-        }
-
         let is_expected = match queue.mark(&self.name) {
-            Some(text) => serde_json::from_str::<PassOnly>(text)
-                .is_ok_and(|present| Some(present.pass) == self.after),
+            Some(text) => self.after.is_some() && Position::pass_in(text) == self.after,
             None => self.after.is_none(),
         };
         if !is_expected {

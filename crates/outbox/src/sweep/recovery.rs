@@ -51,12 +51,12 @@ enum Fate {
     NotCommitted,
 }
 
-/// Reads a queue's positions, and returns those that the database must be asked about. `committed` is the
-/// pass that this sweep has last committed for the queue. An error says why the queue's rows must wait.
+/// Reads a queue's positions, and returns those that the database must be asked about. `committed` is what
+/// is left of the position that this sweep last committed for the queue. An error says why the queue's rows must wait.
 pub(super) fn read_view(
     view: &QueueView,
     setup: &Setup,
-    committed: Option<u64>,
+    committed: Option<&Position>,
 ) -> Result<(Target, Vec<Doubt>), String> {
     let mut target = Target { dead_rows_block: view.dead_rows_block, ..Target::default() };
     let mut doubts = Vec::new();
@@ -66,7 +66,8 @@ pub(super) fn read_view(
             name if *name == setup.names.version_1 => Owner::ThisOutbox,
             _ => Owner::Ancestor,
         };
-        let mut position = match Position::parse(name, text) {
+        let known = committed.filter(|committed| Position::pass_in(text) == Some(committed.pass));
+        let position = match known.cloned().map_or_else(|| Position::parse(name, text), Ok) {
             Ok(position) => position,
             Err(_) if owner == Owner::Ancestor => continue,
             Err(error) => {
@@ -85,9 +86,6 @@ pub(super) fn read_view(
                     continue;
                 }
             }
-        }
-        if Some(position.pass) == committed {
-            position.removing.clear();
         }
         if !position.is_settled() {
             doubts.push(Doubt { owner, position });

@@ -52,7 +52,7 @@ impl Sweep {
         views: Vec<Result<Option<QueueView>, QueueError>>,
     ) -> Request {
         for (queue, view) in std::mem::take(&mut self.pass.asked_queues).into_iter().zip(views) {
-            let committed = self.committed.get(&queue).map(|position| position.pass);
+            let committed = self.committed.get(&queue);
             let state = match view {
                 Ok(Some(view)) => match recovery::read_view(&view, &self.setup, committed) {
                     Ok((target, doubts)) => {

@@ -24,7 +24,7 @@ pub(crate) use self::server::Server;
 pub(crate) use self::sql::{rows, sql};
 
 /// Long enough for the slowest machine. A test that passes never waits for it.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(25);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `check` gives something.
 pub(crate) async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
