@@ -10,8 +10,7 @@ RUN apt-get update \
  && install --directory --owner 10001 /data
 COPY --from=build /source/target/release/doggedly /usr/local/bin/
 USER 10001
-ENV DOGGEDLY_LISTEN=0.0.0.0:7733 DOGGEDLY_DATA=/data
-VOLUME /data
+ENV DOGGEDLY_LISTEN=0.0.0.0:7733 DOGGEDLY_DATA=/data DOGGEDLY_DATA_MUST_BE_MOUNTED=true
 EXPOSE 7733
 ENTRYPOINT ["doggedly"]
 CMD ["serve"]

@@ -27,8 +27,8 @@ pub use client::Client;
 pub use doggedly_wire::{
     ApiError, Attempt, Base64, Body, Claim, Code, Confirm, Confirmed, Counts, DeadReason, Delivery,
     ExportPage, Extended, Import, LaneInfo, LanePage, Message, Node, Outcome, Page, QueueInfo,
-    QueuePage, Record, RecordPage, Report, Selection, Sent, Settled, SinkHealth, Size, Span, State,
-    Timestamp, WaitReason, Waiting, limits,
+    QueuePage, Record, RecordPage, Report, RequestNumber, Selection, Sent, Settled, SinkHealth,
+    Size, Span, State, Timestamp, WaitReason, Waiting, limits,
 };
 pub use error::Error;
 pub use queue::Queue;

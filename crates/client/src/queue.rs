@@ -3,8 +3,8 @@ use std::time::Duration;
 use doggedly_wire::limits::check_queue_name;
 use doggedly_wire::{
     Affected, ApiError, Claim, Claimed, Code, Confirm, Confirmed, Delivery, ExportPage, Extend,
-    Extended, Import, LanePage, Message, Page, QueueInfo, Record, RecordPage, Report, Results,
-    Selection, Sent, Settled,
+    Extended, Import, LanePage, Message, Page, QueueInfo, Record, RecordPage, Report,
+    RequestNumber, Results, Selection, Sent, Settled,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder};
@@ -70,6 +70,21 @@ impl Queue {
             messages: &'a [Message],
         }
         self.batch("/messages", &Batch { messages }, messages.len()).await
+    }
+
+    /// Sends as [`Queue::send`] does. A repeat of the sender's last request adds nothing, and gets the same
+    /// results. With no messages, it has the queue drop the results that it keeps for that.
+    pub async fn send_once(
+        &self,
+        request: &RequestNumber,
+        messages: &[Message],
+    ) -> Result<Vec<Result<Sent, ApiError>>, Error> {
+        #[derive(Serialize)]
+        struct Batch<'a> {
+            request: &'a RequestNumber,
+            messages: &'a [Message],
+        }
+        self.batch("/messages", &Batch { request, messages }, messages.len()).await
     }
 
     /// Sends one message.

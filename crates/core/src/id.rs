@@ -21,8 +21,25 @@ pub struct Id {
 pub struct Receipt {
     /// The leased message.
     pub id: Id,
-    /// The lease's random token.
+    /// The lease's token. One half is random, and the other tells which delivery it is.
     pub token: u64,
+}
+
+impl Receipt {
+    pub(crate) fn new(id: Id, delivery: u32, random: u32) -> Self {
+        Self { id, token: u64::from(random) << 32 | u64::from(delivery_tag(id, random, delivery)) }
+    }
+
+    /// This can be told after the lease is gone, and so costs no message any memory.
+    pub(crate) fn is_of_delivery(self, delivery: u32) -> bool {
+        self == Self::new(self.id, delivery, (self.token >> 32) as u32)
+    }
+}
+
+/// Mixed with the rest of the receipt, so that a mistyped one is no receipt of any delivery.
+fn delivery_tag(id: Id, random: u32, delivery: u32) -> u32 {
+    let rest = id.epoch ^ id.counter.rotate_left(32) ^ u64::from(random);
+    (rest.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 ^ delivery
 }
 
 /// Writes numbers in hexadecimal with dashes between, and the first with all its digits. This is done three

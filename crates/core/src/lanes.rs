@@ -84,7 +84,7 @@ impl Lanes {
         let resting = lane.resting_until.is_some();
         lane.rests = lane.rests.saturating_add((!resting).into());
         let length = match asked {
-            Some(asked) => asked.min(retry.after_max).min(retry.busy.max),
+            Some(asked) => asked.min(retry.after_max),
             None if resting => return,
             None => retry.busy.delay(lane.rests, retry.jitter, random),
         };

@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to Doggedly, and may change in any release.
 
+mod absence;
 mod ages;
 mod breaker;
 mod change;

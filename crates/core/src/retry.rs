@@ -21,14 +21,24 @@ impl From<Outcome> for Verdict {
     }
 }
 
+/// Who is at fault, where the outcome alone doesn't tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Blame {
+    /// Whoever the outcome suggests.
+    Usual,
+    /// An `unavailable` is this message's own fault, because others got through meanwhile.
+    Message,
+    /// A lease ended because the server was away.
+    Server,
+}
+
 /// A verdict with its circumstances.
 pub(crate) struct Ruling<'a> {
     pub(crate) verdict: &'a Verdict,
     pub(crate) at: Time,
     /// The holder's index in the pool.
     pub(crate) member: Option<u8>,
-    /// Whether an `unavailable` is this message's own fault, because others got through meanwhile.
-    pub(crate) others_got_through: bool,
+    pub(crate) blame: Blame,
 }
 
 impl Ruling<'_> {
@@ -72,6 +82,8 @@ impl Ruling<'_> {
             progress.due = self.at + pool.interval.max(asked.unwrap_or_default());
             progress.turns_from = progress.due;
             progress.first_member = self.member.map(|member| (member + 1) % pool.size());
+        } else if self.blame == Blame::Server {
+            progress.due = self.at;
         } else {
             progress.due =
                 self.at + asked.unwrap_or_else(|| delay(outcome, count, progress, policy, random));
@@ -82,8 +94,9 @@ impl Ruling<'_> {
         match self.verdict.outcome {
             Outcome::Rejected => true,
             _ if progress.accepted_at.is_some() => false,
-            Outcome::Contended | Outcome::Failed | Outcome::LeaseExpired => true,
-            Outcome::Unavailable => self.others_got_through,
+            Outcome::Contended | Outcome::Failed => true,
+            Outcome::LeaseExpired => self.blame != Blame::Server,
+            Outcome::Unavailable => self.blame == Blame::Message,
             Outcome::Done | Outcome::Accepted | Outcome::NotReady | Outcome::Busy => false,
         }
     }

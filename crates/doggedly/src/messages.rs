@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use doggedly_client::{Page, Record, Selection, Timestamp, limits};
+use doggedly_client::{Page, Record, Selection, State, Timestamp, limits};
 
 use crate::options::{Remote, Selector};
 use crate::output::{self, excerpt, relative};
@@ -74,9 +74,13 @@ impl List {
             (false, Some(_)) => {
                 output::say(format!("these are the first {listed}; --all lists the rest"))
             }
-            (false, None) if listed == 0 => output::say(
-                "no messages match; done and cancelled ones are listed only with --state",
-            ),
+            (false, None) if listed == 0 => output::say(match selection.state {
+                None => "no messages match; done and cancelled ones are listed only with --state",
+                Some(State::Done | State::Cancelled) => {
+                    "no messages match; the queue keeps those only as its keep_done and keep_done_count say"
+                }
+                Some(_) => "no messages match",
+            }),
             (false, None) => Ok(()),
         }
     }

@@ -41,16 +41,19 @@ pub(crate) struct Selector {
     #[arg(long)]
     state: Option<State>,
     /// Those in this lane
-    #[arg(long)]
+    #[arg(long, value_parser = lane)]
     lane: Option<String>,
+    /// Those that have no lane
+    #[arg(long, conflicts_with = "lane")]
+    no_lane: bool,
     /// Those with this tag
-    #[arg(long)]
+    #[arg(long, value_parser = label)]
     tag: Option<String>,
     /// Those with this order key
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = label)]
     order_key: Option<String>,
     /// Those with this dedup key
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = label)]
     dedup_key: Option<String>,
     /// Those created before this time, or longer ago than this duration
     #[arg(long, value_name = "TIME", value_parser = time_or_age)]
@@ -61,9 +64,20 @@ pub(crate) struct Selector {
 }
 
 impl From<Selector> for Selection {
-    fn from(Selector { state, lane, tag, order_key, dedup_key, before, after }: Selector) -> Self {
+    fn from(selector: Selector) -> Self {
+        let Selector { state, lane, no_lane, tag, order_key, dedup_key, before, after } = selector;
+        let lane = lane.or(no_lane.then(String::new));
         Self { state, lane, tag, order_key, dedup_key, before, after, ..Self::default() }
     }
+}
+
+/// An empty one is far more often a variable that was not set than what was meant.
+pub(crate) fn label(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Err("it is empty; is a variable not set?") } else { Ok(text.into()) }
+}
+
+fn lane(text: &str) -> Result<String, String> {
+    label(text).map_err(|cause| format!("{cause} For messages that have no lane, give --no-lane"))
 }
 
 const NOT_A_TIME: &str = "expected a time with its zone, such as 2030-01-31T12:00:00Z";

@@ -1,8 +1,12 @@
 //! What is printed. Users' text stays text: a control character in it never reaches the terminal.
 
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::Duration;
 
+use anyhow::Context;
 use doggedly_client::Timestamp;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -25,6 +29,18 @@ pub(crate) fn bytes(bytes: &[u8]) -> anyhow::Result<()> {
         }
         result => Ok(result?),
     }
+}
+
+/// Call this before printing secrets. If they go to a file, it is made its owner's alone.
+pub(crate) fn keep_private() -> anyhow::Result<()> {
+    let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let metadata = file.metadata()?;
+    if metadata.is_file() && metadata.mode() & 0o077 != 0 {
+        file.set_permissions(Permissions::from_mode(metadata.mode() & 0o700)).context(
+            "the output will hold secrets, and its file can't be made its owner's alone; to write it anyway, pipe it through cat",
+        )?;
+    }
+    Ok(())
 }
 
 /// Prints text, which may have several lines.

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use doggedly_client::{ApiError, Code, Error, Message, Queue, Sent, Size, Span, Timestamp, limits};
+use doggedly_client::{
+    ApiError, Code, Error, Message, Queue, RequestNumber, Sent, Size, Span, Timestamp, limits,
+};
 use indicatif::ProgressBar;
 use tokio::io::AsyncReadExt;
 use tokio::time::Instant;
@@ -42,7 +44,7 @@ pub(crate) struct Send {
     #[arg(long, value_name = "KEY")]
     order_key: Option<String>,
     /// A second send with this adds nothing. With --lines, each line gets KEY:NUMBER
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = crate::options::label)]
     dedup_key: Option<String>,
     /// A label by which to list, cancel, replay or erase
     #[arg(long)]
@@ -115,6 +117,7 @@ impl Send {
     async fn send_lines(&self, queue: &Queue, path: &Path, json: bool) -> Result<()> {
         let (length, mut groups) = lines::read(path, limits::BODY_BYTES, limits::ENTRIES)?;
         let (bar, mut tally) = (output::progress(length, "sending"), Tally::default());
+        let mut request = RequestNumber::new(format!("{:032x}", fastrand::u128(..)), 0);
         while let Some(group) = groups.recv().await {
             let group = group?;
             tally.blank += group.blank;
@@ -138,7 +141,13 @@ impl Send {
             }
             if let Some(first) = numbers.first() {
                 let results = self
-                    .send_patiently(queue, &messages, tally.sent + tally.duplicates > 0, &bar)
+                    .send_patiently(
+                        queue,
+                        &mut request,
+                        &messages,
+                        tally.sent + tally.duplicates > 0,
+                        &bar,
+                    )
                     .await;
                 let results = results.with_context(|| {
                     format!(
@@ -155,6 +164,11 @@ impl Send {
             bar.set_message(format!("{} sent", tally.sent));
         }
         drop(bar);
+        if request.number > 0 {
+            // The queue drops the last request's results now. If this fails, it does so later.
+            request.number += 1;
+            drop(queue.send_once(&request, &[]).await);
+        }
         output::either(json, &tally, |tally| output::say(tally.summary(&self.queue)))?;
         if tally.refused > 0 {
             bail!("{} refused", plural(tally.refused, "line"));
@@ -162,37 +176,29 @@ impl Send {
         Ok(())
     }
 
-    /// Sees a batch through a restart of a server that is known to have been there.
+    /// Sees a batch through a restart of a server that is known to have been there. Each try has the
+    /// same number, so the queue takes the batch once.
     async fn send_patiently(
         &self,
         queue: &Queue,
+        request: &mut RequestNumber,
         messages: &[Message],
         was_there: bool,
         bar: &ProgressBar,
     ) -> Result<Vec<Result<Sent, ApiError>>, Error> {
         let (deadline, mut told) = (Instant::now() + self.patience.duration(), false);
+        request.number += 1;
         loop {
-            match queue.send(messages).await {
+            match queue.send_once(request, messages).await {
                 Err(error)
                     if error.is_passing()
                         && Instant::now() < deadline
                         && (was_there || told || !matches!(error, Error::Unreachable { .. })) =>
                 {
-                    let may_double = self.dedup_key.is_none()
-                        && !matches!(error, Error::Unreachable { .. })
-                        && !error.is(Code::DiskFull);
-                    let warning = if may_double {
-                        format!(
-                            "; up to {} may be sent twice, which --dedup-key rules out",
-                            plural(messages.len() as u64, "line")
-                        )
-                    } else {
-                        String::new()
-                    };
                     if !std::mem::replace(&mut told, true) {
                         bar.suspend(|| {
                             eprintln!(
-                                "{}; trying again for up to {}{warning}",
+                                "{}; trying again for up to {}",
                                 output::line(&error.to_string()),
                                 self.patience
                             )
@@ -206,8 +212,13 @@ impl Send {
                     if first.is_empty() {
                         return Ok(vec![Err(refusal)]);
                     }
-                    let send = |half| Box::pin(self.send_patiently(queue, half, true, bar));
-                    return Ok([send(first).await?, send(second).await?].concat());
+                    let mut results = Vec::new();
+                    for half in [first, second] {
+                        results.extend(
+                            Box::pin(self.send_patiently(queue, request, half, true, bar)).await?,
+                        );
+                    }
+                    return Ok(results);
                 }
                 result => return result,
             }

@@ -1,6 +1,6 @@
 //! `serve` and `check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::BoolishValueParser;
@@ -25,9 +25,15 @@ pub(crate) struct Serve {
     /// The folder for the embedded log [default: doggedly-data]
     #[arg(long, env = "DOGGEDLY_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Refuse a data folder on the root file system, which in a container does not last
+    #[arg(long, env = "DOGGEDLY_DATA_MUST_BE_MOUNTED", value_parser = BoolishValueParser::new())]
+    data_must_be_mounted: bool,
     /// A config file; SIGHUP reloads its policies and tokens
     #[arg(long, env = "DOGGEDLY_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Run without a config file, though there is a doggedly.toml in the working folder
+    #[arg(long, env = "DOGGEDLY_NO_CONFIG", conflicts_with = "config", value_parser = BoolishValueParser::new())]
+    no_config: bool,
     /// Keep queues in this database, as postgres://…, in place of the embedded log
     #[arg(long, env = "DOGGEDLY_STORE", hide_env_values = true, value_name = "URL")]
     store: Option<String>,
@@ -69,9 +75,10 @@ enum LogFormat {
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         self.start_logging();
-        if self.config.is_none() && std::path::Path::new("doggedly.toml").exists() {
-            tracing::warn!(
-                "doggedly.toml is here, and is not read unless you pass --config doggedly.toml"
+        if self.config.is_none() && !self.no_config && Path::new("doggedly.toml").exists() {
+            bail!(
+                "doggedly.toml is here, and its tokens and cipher would not be in force; \
+                 pass --config doggedly.toml, or --no-config to do without it"
             );
         }
         let Self {
@@ -84,6 +91,7 @@ impl Serve {
             max_body,
             auto_create,
             no_auth,
+            data_must_be_mounted,
             ..
         } = self;
         let overrides = Overrides {
@@ -96,6 +104,7 @@ impl Serve {
             max_body,
             auto_create,
             no_auth,
+            data_must_be_mounted,
         };
         // Each connection takes a file, and the usual soft limit is 1,024.
         let files = getrlimit(Resource::Nofile);
@@ -147,12 +156,19 @@ pub(crate) struct Check {
     /// The config file
     #[arg(long, env = "DOGGEDLY_CONFIG", value_name = "FILE")]
     config: PathBuf,
+    /// The PostgreSQL store, if it is given to serve and is not in the file
+    #[arg(long, env = "DOGGEDLY_STORE", hide_env_values = true, value_name = "URL")]
+    store: Option<String>,
 }
 
 impl Check {
     pub(crate) async fn run(self) -> Result<()> {
-        let config =
-            Config::load(&Overrides { config: Some(self.config), ..Overrides::default() })?;
+        let config = Config::load(&Overrides {
+            config: Some(self.config),
+            store: self.store,
+            ..Overrides::default()
+        })?;
+        config.check_store().await?;
         for advice in config.check_outboxes().await? {
             output::say(format!("warning: {advice}"))?;
         }

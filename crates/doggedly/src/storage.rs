@@ -71,7 +71,10 @@ impl StorageCommand {
             Self::Verify(source) => report(&source.survey()?.0, as_json, false),
             Self::Inspect(source) => report(&source.survey()?.0, as_json, true),
             Self::Salvage { source, to } => salvage(source, to, as_json),
-            Self::Keygen => output::say(&*MasterKey::generate().to_base64()),
+            Self::Keygen => {
+                output::keep_private()?;
+                output::say(&*MasterKey::generate().to_base64())
+            }
         }
     }
 }
@@ -160,7 +163,7 @@ fn salvage(source: Source, to: Option<PathBuf>, as_json: bool) -> Result<()> {
         options,
         &mut progress("copying records"),
     )?;
-    let queues = doggedly_store::mend_salvaged(&copy).context("the copy is unfinished")?;
+    let queues = doggedly_store::mend_salvaged(&copy, &survey).context("the copy is unfinished")?;
     copy.close()?;
 
     let (lost, tombstones_lost) =
@@ -169,15 +172,8 @@ fn salvage(source: Source, to: Option<PathBuf>, as_json: bool) -> Result<()> {
         json!({ "folder": to, "lost": lost, "tombstones_lost": tombstones_lost, "queues": queues });
     output::either(as_json, &all, |_| {
         lost.iter().try_for_each(|loss| output::say(format!("lost: {loss}")))?;
-        if tombstones_lost {
-            output::say(
-                "warning: tombstones may be among what was lost, so messages that had ended or been erased may come back",
-            )?;
-        }
         if !lost.is_empty() {
-            output::say(
-                "warning: a message whose latest state was lost is delivered again, and one whose body was lost is gone",
-            )?;
+            output::say("warning: a message whose body was lost is gone")?;
         }
         for queue in &queues {
             let note = if queue.renamed {
@@ -190,6 +186,13 @@ fn salvage(source: Source, to: Option<PathBuf>, as_json: bool) -> Result<()> {
                 plural(queue.messages, "message"),
                 queue.name
             ))?;
+            if queue.in_doubt > 0 {
+                output::say(format!(
+                    "  {} of them may have been done, cancelled or erased, and so are dead, for the reason salvaged; \
+                     `doggedly replay` sends those that you still want",
+                    queue.in_doubt
+                ))?;
+            }
         }
         output::say(format!(
             "{} is unchanged. Serve the copy with --data {}",

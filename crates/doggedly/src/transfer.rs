@@ -48,6 +48,7 @@ impl<'a> Line<'a> {
 }
 
 pub(crate) async fn export(remote: &Remote) -> Result<()> {
+    output::keep_private()?;
     let client = remote.client()?;
     let (queues, bar, mut number) =
         (crate::queues::all(&client).await?, output::progress(None, "exporting"), 0);

@@ -168,6 +168,10 @@ async fn finding(
                 command("cancel")
             )),
         ),
+        (None, State::Dead) if record.dead_reason == Some(DeadReason::Salvaged) => (
+            "It was in a damaged log, and may have been done, cancelled or erased in the part that was lost.".into(),
+            Some(format!("If it is still wanted: {}. If not: {}.", command("replay"), command("erase"))),
+        ),
         (None, State::Dead) => {
             let reason =
                 record.dead_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -280,6 +284,9 @@ async fn advice(
             "Weight {} and {} bytes are in flight. Finish those, or raise limits, which is {}.",
             info.in_flight, info.in_flight_bytes, policy["limits"]
         ),
+        WaitReason::LaneBusy if lane.is_empty() => {
+            format!("To end the rest now: `doggedly retry {name} --no-lane`.")
+        }
         WaitReason::LaneBusy => {
             format!("To end the rest now: `doggedly retry {name} --lane {}`.", shell_word(lane))
         }

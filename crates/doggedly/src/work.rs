@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::num::NonZeroUsize;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use doggedly_client::{Code, Delivery, Outcome, Span, Verdict, Worker, limits};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, Command};
-use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use crate::options::Remote;
 use crate::output;
@@ -28,6 +29,8 @@ const EXIT_NOT_READY: i32 = 75;
 const ERROR_TAIL_BYTES: usize = limits::ERROR_BYTES - 100;
 /// How long standard error may stay open after the command has ended, held by something that it started.
 const LINGER: Duration = Duration::from_millis(200);
+/// A service manager signals this process and its commands one after the other, in any order.
+const SIGNALS_APART: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 #[command(
@@ -88,14 +91,17 @@ impl Work {
         worker = self.worker.iter().fold(worker, Worker::name);
         worker = self.lanes.clone().into_iter().fold(worker, Worker::lanes);
 
-        let (tally, unstartable, stop) =
-            (RefCell::new(BTreeMap::<Outcome, u64>::new()), Cell::new(None), Notify::new());
+        let (tally, unstartable, stop) = (
+            RefCell::new(BTreeMap::<Outcome, u64>::new()),
+            Cell::new(None),
+            CancellationToken::new(),
+        );
         let handler = async |delivery: Delivery| {
-            let verdict = self.handle(&delivery).await.unwrap_or_else(|error| {
+            let verdict = self.handle(&delivery, &stop).await.unwrap_or_else(|error| {
                 // That is no fault of the message, and would be the same for all others.
                 unstartable.set(Some(error));
-                stop.notify_one();
-                Verdict::new(Outcome::NotReady).retry_after(Duration::ZERO)
+                stop.cancel();
+                handed_back()
             });
             *tally.borrow_mut().entry(verdict.outcome()).or_default() += 1;
             verdict
@@ -103,11 +109,11 @@ impl Work {
         let mut signals = StopSignals::catch()?;
         let second_signal = async {
             signals.next().await;
-            stop.notify_one();
+            stop.cancel();
             signals.next().await;
         };
         tokio::select! {
-            result = worker.run(stop.notified(), &handler) => result?,
+            result = worker.run(stop.cancelled(), &handler) => result?,
             () = second_signal => bail!("stopped by a second signal; unfinished messages return when their leases end"),
         }
         if let Some(error) = unstartable.take() {
@@ -123,7 +129,7 @@ impl Work {
         Ok(())
     }
 
-    async fn handle(&self, delivery: &Delivery) -> io::Result<Verdict> {
+    async fn handle(&self, delivery: &Delivery, stop: &CancellationToken) -> io::Result<Verdict> {
         let mut command = Command::new(&self.command[0]);
         command
             .args(&self.command[1..])
@@ -163,7 +169,13 @@ impl Work {
         let (outcome, cause) = match status {
             Ok(status) => {
                 group.0 = None;
-                outcome_of(status?)
+                let status = status?;
+                if was_told_to_stop(status)
+                    && tokio::time::timeout(SIGNALS_APART, stop.cancelled()).await.is_ok()
+                {
+                    return Ok(handed_back());
+                }
+                outcome_of(status)
             }
             Err(_) => (
                 Outcome::Failed,
@@ -179,6 +191,17 @@ impl Work {
             )),
         })
     }
+}
+
+/// The message is due again at once, in its old place and with no failure.
+fn handed_back() -> Verdict {
+    Verdict::new(Outcome::NotReady).retry_after(Duration::ZERO)
+}
+
+/// A shell that is ended by a signal exits with 128 and the signal's number.
+fn was_told_to_stop(status: ExitStatus) -> bool {
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    [Signal::TERM, Signal::INT].iter().any(|stop| signal == Some(stop.as_raw()))
 }
 
 fn outcome_of(status: ExitStatus) -> (Outcome, String) {

@@ -37,4 +37,4 @@ pub use format::varint;
 pub use log::{BlockSummary, Log, Options};
 pub use read::Wait;
 pub use recover::TornTail;
-pub use survey::{Loss, Survey};
+pub use survey::{Doubt, Loss, Survey};

@@ -81,7 +81,7 @@ pub(crate) fn recover(
     };
     recovery.found.marked = names.iter().any(|name| name == MARKER) && recovery.check_marker()?;
     if recovery.found.marked && files.is_empty() {
-        recovery.lose(Error::Missing { file: disk.path("*.block") }, true);
+        recovery.lose(Error::Missing { file: disk.path("*.block") }, (0, 0), true);
     }
 
     let (total, mut doomed) = (files.len() as u64, Ranges::default());
@@ -124,8 +124,8 @@ impl Recovery<'_> {
         }
     }
 
-    fn lose(&mut self, error: Error, tombstones: bool) {
-        self.found.losses.push(Loss { error, tombstones });
+    fn lose(&mut self, error: Error, place: (u64, u64), tombstones: bool) {
+        self.found.losses.push(Loss { error, place, tombstones });
     }
 
     fn damage(&mut self, block: u64, (offset, cause): (usize, &'static str), tombstones: bool) {
@@ -135,12 +135,17 @@ impl Recovery<'_> {
                 offset: offset as u64,
                 cause,
             },
+            (block, offset as u64),
             tombstones,
         );
     }
 
     fn miss(&mut self, block: u64) {
-        self.lose(Error::Missing { file: self.disk.path(&block::file_name(block)) }, true);
+        self.lose(
+            Error::Missing { file: self.disk.path(&block::file_name(block)) },
+            (block, 0),
+            true,
+        );
     }
 
     /// Compares the earlier blocks' files with what the newest block says should exist.

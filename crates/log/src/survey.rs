@@ -14,6 +14,8 @@ use crate::{Batch, BlockSummary, Disk, Error, Key, Log, Need, Options};
 pub struct Loss {
     /// Where it is, and what is wrong.
     pub error: Error,
+    /// The block's id, and the offset in it.
+    pub(crate) place: (u64, u64),
     /// Whether tombstones may have been in it, so that deleted records may look alive.
     pub tombstones: bool,
 }
@@ -29,6 +31,17 @@ impl std::fmt::Display for Loss {
             error => error.fmt(f),
         }
     }
+}
+
+/// What a [`Loss`] may have done to a record that looks alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// Nothing.
+    None,
+    /// A later record is lost, which may have had its key.
+    MayBeReplaced,
+    /// Later tombstones may be lost.
+    MayBeDeleted,
 }
 
 /// All that can be read of a log.
@@ -66,6 +79,35 @@ impl Survey {
         self.index.read().blocks.iter().map(Into::into).collect()
     }
 
+    /// The spaces that have live records.
+    pub fn spaces(&self) -> Vec<u64> {
+        self.index.read().spaces().collect()
+    }
+
+    /// How many live records a space has.
+    pub fn count(&self, space: u64) -> usize {
+        self.index.read().range(space, 0..u64::MAX).count()
+    }
+
+    /// Visits the live records of a space, by id.
+    pub fn scan(&self, space: u64, visit: impl FnMut(u64, &[u8])) -> Result<(), Error> {
+        self.reader.scan(&self.index, space, 0..u64::MAX, visit)
+    }
+
+    /// Whether a live record may have been deleted or replaced by something that is lost. Only what was
+    /// written after it can have done that.
+    pub fn doubt(&self, key: Key) -> Doubt {
+        let index = self.index.read();
+        let Some((block, extent)) = index.number(key).map(|number| index.locate(number)) else {
+            return Doubt::None;
+        };
+        let later =
+            self.losses.iter().filter(|loss| loss.place > (block.id(), extent.offset.into()));
+        let doubt =
+            |loss: &Loss| if loss.tombstones { Doubt::MayBeDeleted } else { Doubt::MayBeReplaced };
+        later.map(doubt).max().unwrap_or(Doubt::None)
+    }
+
     /// Writes every live record into a new log on `disk`. `progress` is told how many are done, and of how many.
     pub fn salvage(
         &self,
@@ -79,9 +121,8 @@ impl Survey {
         let (batch_bytes, copy) = (options.block_size / 4, Log::open(disk, options)?);
         let total = self.blocks().iter().map(|block| block.live_records).sum();
         let (mut batch, mut done, mut written) = (Batch::new(Need::Growth), 0, Ok(()));
-        let spaces: Vec<u64> = self.index.read().spaces().collect();
-        for space in spaces {
-            self.reader.scan(&self.index, space, 0..u64::MAX, |id, value| {
+        for space in self.spaces() {
+            self.scan(space, |id, value| {
                 batch.put(Key { space, id }, |out| out.extend_from_slice(value));
                 done += 1;
                 if batch.bytes() as u64 >= batch_bytes {

@@ -1,6 +1,6 @@
 //! Why work on an outbox failed, and whether that can pass by itself.
 
-use doggedly_store::database::describe;
+use doggedly_store::database::{ConnectError, describe};
 use doggedly_wire::Span;
 
 /// Why work on an outbox failed.
@@ -17,7 +17,7 @@ pub enum Error {
         "this database's outboxes feed another store, {store}; stop that server first, \
          or give both servers one --store"
     )]
-    Taken {
+    FeedsAnotherStore {
         /// What that store says of itself.
         store: String,
         /// Changes whenever it renews its claim.
@@ -47,18 +47,31 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
+impl From<ConnectError> for Error {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Refused(cause) => Self::Wrong(cause),
+            ConnectError::Away(cause) => Self::Away(cause),
+        }
+    }
+}
+
 /// The class of an error that the database reported: the first two characters of its SQLSTATE.
 fn class(error: &tokio_postgres::Error) -> Option<&str> {
     error.code()?.code().get(..2)
 }
 
-/// Whether an error comes of what was asked, and not of the connection, the load or the moment.
-fn is_lasting(error: &tokio_postgres::Error) -> bool {
-    class(error)
-        .is_some_and(|class| !["08", "25", "40", "53", "55", "57", "58", "XX"].contains(&class))
+/// Whether an error comes of the connection, the load or the moment, whatever was asked.
+pub(crate) fn is_of_the_moment(error: &tokio_postgres::Error) -> bool {
+    class(error).is_none_or(|class| ["08", "25", "40", "53", "57", "58", "XX"].contains(&class))
 }
 
-/// Whether one row may be the cause of a statement's error. Class 42 is a column or a grant that has gone.
+/// Whether an error will come again. Class 55 is an object that is locked or not ready.
+fn is_lasting(error: &tokio_postgres::Error) -> bool {
+    !is_of_the_moment(error) && class(error) != Some("55")
+}
+
+/// Whether one row may be the cause of an error in reading. Class 42 is a column or a grant that has gone.
 pub(crate) fn may_be_of_one_row(error: &tokio_postgres::Error) -> bool {
     is_lasting(error) && class(error) != Some("42")
 }

@@ -32,7 +32,7 @@ pub trait Queues: Clone + Send + Sync + 'static {
         relay: Relay,
     ) -> impl Future<Output = Result<Relayed, QueueError>> + Send;
 
-    /// Applies a cancel, and returns once that is stored. A queue that doesn't exist has nothing to cancel.
+    /// Changes a queue's stamp, applies a cancel, and returns once that is stored. A queue that doesn't exist has nothing to cancel.
     fn cancel(self, cancel: Cancel) -> impl Future<Output = Result<(), QueueError>> + Send;
 }
 

@@ -1,6 +1,7 @@
 //! `[[outboxes]]` in the config file.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use doggedly_store::database::Database;
 use doggedly_wire::Span;
@@ -84,8 +85,12 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// The outboxes of the file, with the standard one at `url` in place of the file's.
-    pub fn all(mut sections: Vec<Section>, url: Option<&str>) -> Result<Vec<Self>, String> {
+    /// The outboxes of the file, with the standard one at `url` in place of the file's. `folder` is the file's own.
+    pub fn all(
+        mut sections: Vec<Section>,
+        url: Option<&str>,
+        folder: &Path,
+    ) -> Result<Vec<Self>, String> {
         if let Some(url) = url {
             let is_standard = |section: &&mut Section| {
                 section.table.as_deref().is_none_or(|table| table == STANDARD_TABLE)
@@ -107,14 +112,14 @@ impl Outbox {
                 given_names.push(name.clone());
             }
             let mut outbox =
-                Self::new(section).map_err(|cause| format!("outboxes[{index}].{cause}"))?;
+                Self::new(section, folder).map_err(|cause| format!("outboxes[{index}].{cause}"))?;
             if outboxes.iter().any(|other| other.has_table_of(&outbox)) {
                 return Err(format!(
                     "outboxes[{index}]: {} at {} is given twice",
                     outbox.table, outbox.database
                 ));
             }
-            let user = outbox.database.user().unwrap_or_default();
+            let user = outbox.database.user();
             let Self { name, database, .. } = &outbox;
             let names =
                 [name.clone(), format!("{name}@{database}"), format!("{name}@{user}@{database}")];
@@ -141,7 +146,7 @@ impl Outbox {
         format!("outbox {} at {}", self.name, self.database)
     }
 
-    fn new(section: Section) -> Result<Self, String> {
+    fn new(section: Section, folder: &Path) -> Result<Self, String> {
         let table = section.table.unwrap_or_else(|| STANDARD_TABLE.into());
         let batch = section.batch.unwrap_or(1000);
         if !(1..=MAX_BATCH).contains(&batch) {
@@ -183,7 +188,8 @@ impl Outbox {
 
         Ok(Self {
             name: section.name.unwrap_or_else(|| table.clone()),
-            database: Database::new(&section.url).map_err(|cause| format!("url: {cause}"))?,
+            database: Database::new(&section.url, folder)
+                .map_err(|cause| format!("url: {cause}"))?,
             table,
             batch,
             interval,

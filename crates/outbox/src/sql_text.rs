@@ -7,6 +7,8 @@ pub(crate) struct Word {
     pub(crate) name: String,
     /// Whether a parenthesis follows, as after the name of a function.
     pub(crate) is_call: bool,
+    /// Whether a dot and another name follow, as after the name of a table.
+    pub(crate) is_qualifier: bool,
 }
 
 enum Token {
@@ -47,10 +49,15 @@ fn tokens(sql: &str) -> Vec<(usize, Token)> {
 /// The names and keywords in an expression, outside its strings.
 pub(crate) fn words(sql: &str) -> Vec<Word> {
     let mut words = Vec::new();
-    let mut tokens = tokens(sql).into_iter().map(|(_, token)| token).peekable();
-    while let Some(token) = tokens.next() {
+    let tokens: Vec<Token> = tokens(sql).into_iter().map(|(_, token)| token).collect();
+    for (place, token) in tokens.iter().enumerate() {
         if let Token::Word(name) = token {
-            words.push(Word { name, is_call: matches!(tokens.peek(), Some(Token::Sign('('))) });
+            let rest = &tokens[place + 1..];
+            words.push(Word {
+                name: name.clone(),
+                is_call: matches!(rest, [Token::Sign('('), ..]),
+                is_qualifier: matches!(rest, [Token::Sign('.'), Token::Word(_), ..]),
+            });
         }
     }
     words

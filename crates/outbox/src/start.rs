@@ -58,11 +58,16 @@ pub async fn prepare(
     for advice in compare(&identities)? {
         tracing::warn!("{advice}");
     }
-    let names: Vec<String> =
+    // An outbox's own name is none of its siblings: it must take that position over if its identity changes.
+    let all: Vec<String> =
         identities.iter().map(|(_, identity)| identity.position_name()).collect();
-    let sweeper =
-        |(outbox, session)| Sweeper::new(outbox, store.clone(), max_body, names.clone(), session);
-    Ok(outboxes.into_iter().zip(sessions).map(sweeper).collect())
+    let mut sweepers = Vec::new();
+    for (outbox, session) in outboxes.into_iter().zip(sessions) {
+        let own = session.as_ref().map(|session| session.identity.position_name());
+        let siblings = all.iter().filter(|name| Some(*name) != own.as_ref()).cloned().collect();
+        sweepers.push(Sweeper::new(outbox, store.clone(), max_body, siblings, session));
+    }
+    Ok(sweepers)
 }
 
 /// Another store's claim may be what a server that died has left. It is waited out, unless it is renewed.
@@ -71,7 +76,7 @@ async fn open_at_start(outbox: &Outbox, store: &Store, max_body: usize) -> Resul
     let mut first_renewal = None;
     loop {
         let result = within(outbox.timeout, Session::open(outbox, store, max_body, true)).await;
-        let Err(Error::Taken { renewal, .. }) = &result else { return result };
+        let Err(Error::FeedsAnotherStore { renewal, .. }) = &result else { return result };
         if first_renewal.get_or_insert(renewal.clone()) != renewal || Instant::now() > deadline {
             return result;
         }

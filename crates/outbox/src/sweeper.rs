@@ -15,6 +15,7 @@ use crate::sweep::{Answer, Next, Report, Request, Setup, Sweep};
 use crate::{Outbox, Queues};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
+const MAX_CHANGES_IN_A_ROW: u32 = 5;
 
 /// One outbox that is ready to be swept.
 #[derive(Debug)]
@@ -22,13 +23,14 @@ pub struct Sweeper {
     outbox: Outbox,
     store: Store,
     max_body: usize,
-    /// The names of the positions of all this server's outboxes.
+    /// The names of the positions of this server's other outboxes.
     siblings: Vec<String>,
     /// The sweep's times count from here.
     epoch: Instant,
     connected: Option<Connected>,
     /// What has been logged of the table's findings.
     warned_of: Vec<String>,
+    changes_in_a_row: u32,
 }
 
 /// A connection, and all that is known only for as long as it lasts: the next may be to a restored database.
@@ -56,6 +58,7 @@ impl Sweeper {
             epoch: Instant::now(),
             connected: None,
             warned_of: Vec::new(),
+            changes_in_a_row: 0,
         };
         sweeper.connected = session.map(|session| sweeper.start_sweep(session));
         sweeper
@@ -126,8 +129,15 @@ impl Sweeper {
         if connected.next_pass <= Instant::now() {
             let Some(report) = within(timeout, connected.pass(queues, self.epoch)).await? else {
                 // The table or the database has changed, and is checked again on a new connection.
+                self.changes_in_a_row += 1;
+                if self.changes_in_a_row > MAX_CHANGES_IN_A_ROW {
+                    return Err(Error::Away(
+                        "its table keeps being changed or truncated before a pass can begin".into(),
+                    ));
+                }
                 return Ok(Instant::now() + self.outbox.interval.duration().min(RECONNECT_AFTER));
             };
+            self.changes_in_a_row = 0;
             self.log(&report);
             observe(Some(&report));
             connected.next_pass = self.epoch + report.next_pass;
@@ -197,7 +207,7 @@ impl Connected {
         let mut request = self.sweep.begin_pass(epoch.elapsed());
         loop {
             let answer = match request {
-                Request::Begin(dead) => match session.begin(dead).await? {
+                Request::Begin => match session.begin().await? {
                     Some(begun) => Answer::Begun(begun),
                     None => return Ok(None),
                 },
@@ -252,7 +262,9 @@ impl Connected {
             };
             match self.sweep.answer(answer, epoch.elapsed()) {
                 Next::Do(next) => request = next,
-                Next::Done(report) => return Ok(Some(report)),
+                Next::Done(report) => {
+                    return Ok(Some(Report { dead_rows: session.count_dead().await?, ..report }));
+                }
             }
         }
     }

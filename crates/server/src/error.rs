@@ -1,4 +1,5 @@
 use doggedly_core::{PolicyError, Refused};
+use doggedly_wire::lenient::in_plain_words;
 use doggedly_wire::{ApiError, Code};
 
 /// Why a request, or one entry of it, is refused.
@@ -21,7 +22,21 @@ pub(crate) enum Misplaced {
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// An error may quote what was sent, which can be of any length.
+const MESSAGE_BYTES: usize = 1000;
+
 impl Error {
+    /// With the middle of a long message left out, as it goes into a reply.
+    pub(crate) fn shortened(mut self) -> Self {
+        if self.message.len() > MESSAGE_BYTES {
+            let (head, tail) = (MESSAGE_BYTES / 2, self.message.len() - MESSAGE_BYTES / 2);
+            let middle =
+                self.message.floor_char_boundary(head)..self.message.ceil_char_boundary(tail);
+            self.message.replace_range(middle, "…");
+        }
+        self
+    }
+
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), misplaced: None }
     }
@@ -92,6 +107,7 @@ pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// One of serde's errors, without the value that it quotes for being of the wrong type. That may be a secret.
 pub(crate) fn without_value(error: &str) -> String {
+    let error = &in_plain_words(error);
     let parts =
         error.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
     let Some((found, expected)) = parts else { return error.into() };

@@ -7,6 +7,7 @@ mod clock;
 mod cluster;
 mod config;
 mod context;
+mod data_folder;
 mod error;
 mod message;
 mod metrics;

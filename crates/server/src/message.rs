@@ -101,7 +101,8 @@ pub(crate) fn http_header(name: &str, value: &str) -> Result<(HeaderName, Header
         name.parse().map_err(|_| format!("headers: {name:?} is not the name of an HTTP header"))?;
     Ok((
         parsed,
-        value.parse().map_err(|_| format!("headers.{name}: the value has a control character"))?,
+        HeaderValue::from_bytes(value.as_bytes())
+            .map_err(|_| format!("headers.{name}: the value has a control character"))?,
     ))
 }
 

@@ -133,6 +133,8 @@ impl Errand for CancelTag {
         let selection =
             Selection { tag: Some(self.tag), before: Some(self.before), ..Selection::default() };
         if let Some(queue) = find(registry, queue, false).await? {
+            // A relay that its pass has given up on may have a row that this cancel has deleted.
+            queue.run(|live| Ok(live.core.change_stamp())).await?;
             queue.act(Action::Cancel, selection).await?;
         }
         Ok(())

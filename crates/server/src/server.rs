@@ -5,20 +5,21 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doggedly_log::Folder;
 use doggedly_outbox::Sweeper;
 use doggedly_outbox::sweep::Report;
 use doggedly_store::database::Database;
-use doggedly_store::{Embedded, Postgres, Store};
+use doggedly_store::{Postgres, Store};
 use doggedly_wire::Timestamp;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::cluster::{self, Cluster};
 use crate::config::Config;
 use crate::context::Context;
+use crate::data_folder::DataFolder;
 use crate::metrics::Metrics;
 use crate::net::Guard;
 use crate::outbox::{self, AllQueues};
@@ -62,7 +63,7 @@ impl Server {
                 "an outbox moves rows out of your database, so say where they are kept from then on: give --data a folder that lasts, or --store",
             ));
         }
-        let embedded = if config.store.is_none() { Some(open_log(&config).await?) } else { None };
+        let embedded = open_log(&config).await?;
         let listener = TcpListener::bind(&*addresses).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
 
@@ -200,10 +201,16 @@ fn reachable(listening: SocketAddr, database: Option<&Database>) -> SocketAddr {
     own.map_or(listening, |own| SocketAddr::new(own.ip().to_canonical(), listening.port()))
 }
 
-async fn open_log(config: &Config) -> Result<Arc<dyn Store>, StartError> {
-    let (data, mut options) = (config.data.clone(), config.storage.clone());
-    // Or forgetting the config file once would decrypt the whole log, with a key that happens to lie here.
-    options.key.take_if(|_| !config.encryption_is_chosen);
-    let open = move || Embedded::open(Arc::new(Folder::create(&data)?), options);
-    Ok(Arc::new(tokio::task::spawn_blocking(open).await.map_err(because)?.map_err(because)?))
+/// Opens the embedded log. With a PostgreSQL store, it makes sure that no message is left in one.
+async fn open_log(config: &Config) -> Result<Option<Arc<dyn Store>>, StartError> {
+    let folder = DataFolder::new(config);
+    if config.store.is_some() {
+        spawn_blocking(|| folder.refuse_to_leave_messages())
+            .await
+            .map_err(because)?
+            .map_err(because)?;
+        return Ok(None);
+    }
+    let log = spawn_blocking(|| folder.open()).await.map_err(because)?.map_err(because)?;
+    Ok(Some(Arc::new(log)))
 }

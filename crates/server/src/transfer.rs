@@ -215,8 +215,8 @@ pub(crate) fn import(
 /// What an operator has set here stands: a policy is not replaced, and a pause is not ended.
 fn adopt_settings(live: &mut Live, policies: &Policies, settings: Settings) -> Result<()> {
     if !live.policy.from_config && live.settings().policy.is_empty() {
-        let resolved = policies.resolve(live.name(), &settings.policy)?;
-        live.set_policy(settings.policy, resolved);
+        let resolved = policies.resolve_stored(live.name(), &settings.policy)?;
+        live.set_policy(resolved.own.clone(), resolved);
     }
     live.set_paused(settings.paused || live.settings().paused);
     Ok(())

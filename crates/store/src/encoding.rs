@@ -94,7 +94,7 @@ structs! {
 enums! {
     Form { 0: Text, 1: Json, 2: Bytes }
     End { 0: Done, 1: Cancelled, 2: Dead(reason), 3: Erased }
-    DeadReason { 0: MaxFailures, 1: Rejected, 2: Expired }
+    DeadReason { 0: MaxFailures, 1: Rejected, 2: Expired, 3: Salvaged }
     Outcome {
         0: Done, 1: Accepted, 2: NotReady, 3: Busy, 4: Contended, 5: Failed, 6: Rejected, 7: LeaseExpired,
         8: Unavailable

@@ -6,6 +6,7 @@ pub mod database;
 mod embedded;
 mod encoding;
 mod postgres;
+pub mod tls;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use async_trait::async_trait;
 use doggedly_core::{Change, Loader, Message, Progress, Seq};
 pub use doggedly_log::Need;
 use doggedly_wire::Attempt;
-pub use embedded::{Embedded, QueueSummary, mend_salvaged};
+pub use embedded::{Embedded, QueueSummary, live_messages_in, mend_salvaged};
 use futures_util::future::BoxFuture;
 pub use postgres::{NodeRow, Postgres};
 

@@ -9,6 +9,7 @@ mod declare;
 mod body;
 mod cluster;
 mod error;
+pub mod lenient;
 pub mod limits;
 mod messages;
 mod queues;
@@ -24,7 +25,7 @@ pub use body::{Base64, Body};
 pub use cluster::{ExportPage, Import, Node, Nodes};
 pub use error::{ApiError, Code, Entry, Refusal, Results};
 pub use jiff::Timestamp;
-pub use messages::{Attempt, Delivery, Message, Record, RecordPage, Sent, Waiting};
+pub use messages::{Attempt, Delivery, Message, Record, RecordPage, RequestNumber, Sent, Waiting};
 pub use queues::{
     Cause, Causes, Counts, LaneInfo, LanePage, Page, QueueInfo, QueuePage, SinkHealth,
 };

@@ -186,3 +186,21 @@ shapes! {
         cursor: String,
     }
 }
+
+shapes! {
+    /// Makes a send safe to repeat. A sender has one request under way at a time, and numbers them upwards.
+    #[serde(deny_unknown_fields, expecting = "a request's number, such as {\"sender\": \"3f9a\", \"number\": 1}")]
+    RequestNumber {
+        /// A name that no other sender has, such as a UUID made at its start.
+        sender: String,
+        /// The same for a repeat, and higher for the next request.
+        number: u64,
+    }
+}
+
+impl RequestNumber {
+    /// The request of this sender with this number.
+    pub fn new(sender: impl Into<String>, number: u64) -> Self {
+        Self { sender: sender.into(), number }
+    }
+}

@@ -71,6 +71,8 @@ words! {
         Rejected = "rejected",
         /// It reached its `expires_at`, or its queue's `max_age`.
         Expired = "expired",
+        /// It was in a damaged log, and may have ended in the part that was lost.
+        Salvaged = "salvaged",
     }
 }
 

@@ -35,6 +35,7 @@ shapes! {
         outcome: Outcome,
     } + optional {
         /// What went wrong.
+        #[serde(deserialize_with = "crate::lenient::error_text")]
         error: String,
         /// The delay to use in place of the queue's.
         retry_after: Span,
@@ -80,6 +81,7 @@ shapes! {
         /// `done`, which is the default, `failed` or `rejected`.
         outcome: Outcome,
         /// What went wrong.
+        #[serde(deserialize_with = "crate::lenient::error_text")]
         error: String,
     }
 

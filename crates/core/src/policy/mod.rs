@@ -6,6 +6,7 @@ mod bound;
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
+use doggedly_wire::lenient::{any_case, in_plain_words};
 use doggedly_wire::limits::{check_label, check_lease};
 use doggedly_wire::{Rate, Size, Span};
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,7 @@ pub struct Policy {
     pub(crate) keep_done_count: usize,
     #[serde(with = "bound::forever")]
     pub(crate) keep_dead: Option<Span>,
+    #[serde(deserialize_with = "any_case")]
     pub(crate) on_dead: OnDead,
     pub(crate) retry: Retry,
     pub(crate) resend: Resend,
@@ -118,7 +120,7 @@ pub struct PolicyError(pub String);
 
 impl<E: std::fmt::Display> From<serde_path_to_error::Error<E>> for PolicyError {
     fn from(error: serde_path_to_error::Error<E>) -> Self {
-        Self(error.to_string())
+        Self(in_plain_words(&error.to_string()))
     }
 }
 
@@ -126,13 +128,32 @@ impl Policy {
     /// The defaults, with `settings` in their place key by key.
     pub fn new(settings: &Value) -> Result<Self, PolicyError> {
         let mut merged = defaults();
-        json_patch::merge(&mut merged, settings);
+        Self::overlay(&mut merged, settings);
         let mut policy: Self = serde_path_to_error::deserialize(merged)?;
         if let Some(pool) = &mut policy.pool {
             pool.members.sort();
         }
         policy.check().map_err(PolicyError)?;
         Ok(policy)
+    }
+
+    /// Lays settings over those that they inherit, key by key. A backoff's `base` raises an inherited `max`
+    /// that is in its way, and a `max` lowers such a `base`.
+    pub fn overlay(inherited: &mut Value, settings: &Value) {
+        json_patch::merge(inherited, settings);
+        for outcome in ["failed", "not_ready", "busy"] {
+            let given = &settings["retry"][outcome];
+            let Some(backoff) = inherited.pointer_mut(&format!("/retry/{outcome}")) else {
+                continue;
+            };
+            if Backoff::deserialize(&*backoff).is_ok_and(|backoff| backoff.base > backoff.max) {
+                match (&given["base"], &given["max"]) {
+                    (base, Value::Null) if !base.is_null() => backoff["max"] = base.clone(),
+                    (Value::Null, max) if !max.is_null() => backoff["base"] = max.clone(),
+                    _ => {}
+                }
+            }
+        }
     }
 
     fn check(&self) -> Result<(), String> {
@@ -171,6 +192,11 @@ impl Policy {
     /// How many views of the due messages there are: one for each pool member, or else one.
     pub(crate) fn members(&self) -> u8 {
         self.pool.as_ref().map_or(1, Pool::size)
+    }
+
+    /// How long a claim that doesn't say holds its messages.
+    pub fn lease(&self) -> Span {
+        self.lease
     }
 
     /// Whether workers take turns.

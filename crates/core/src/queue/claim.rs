@@ -186,17 +186,26 @@ impl Queue {
             self.rates.spend(Meter::Resend, &self.policy);
         }
         let (seq, now) = (turn.seq, self.now);
-        let (token, expires_at) =
-            (self.random.u64(..), now + claim.lease.unwrap_or(self.policy.lease));
+        let expires_at = now + claim.lease.unwrap_or(self.policy.lease);
+        let delivery = self
+            .slot(seq)
+            .progress
+            .as_deref()
+            .map_or(0, |progress| progress.deliveries)
+            .saturating_add(1);
+        let receipt = Receipt::new(self.ids.id(seq), delivery, self.random.u32(..));
         self.update(seq, |progress, _, _| {
-            progress.deliveries = progress.deliveries.saturating_add(1);
+            progress.deliveries = delivery;
             progress.started_at = Some(now);
-            progress.lease =
-                Some(Lease { token, granted_at: now, expires_at, worker: claim.worker.clone() });
+            progress.lease = Some(Lease {
+                token: receipt.token,
+                granted_at: now,
+                expires_at,
+                worker: claim.worker.clone(),
+            });
         });
         self.ready.served(turn);
 
-        let receipt = Receipt { id: self.ids.id(seq), token };
         let progress = self.slot_mut(seq).progress_mut();
         let (deliveries, failures) = (progress.deliveries, progress.failures);
         Granted {

@@ -29,6 +29,7 @@ pub use self::select::{Selected, Selector};
 pub use self::send::Admitted;
 pub use self::settle::Target;
 pub use self::transfer::EndedKey;
+use crate::absence::Absence;
 use crate::ages::Ages;
 use crate::breaker::Breaker;
 use crate::change::Changes;
@@ -71,8 +72,10 @@ pub struct Queue {
     rates: Rates,
     reservation: Reservation,
     breaker: Breaker,
+    absence: Absence,
     /// Each source's mark, with the number of its note.
     marks: BTreeMap<String, (u64, String)>,
+    stamp: u64,
 
     /// Each message that time alone will change, at the time when it next does.
     timers: Timeline,
@@ -94,6 +97,8 @@ pub enum Event {
     Sent,
     /// A delivery ended.
     Outcome(Outcome),
+    /// A sink found a message's body at its receiver already.
+    Merged,
     /// A message was done, so long after it was first due.
     Done(Span),
     /// A message died.
@@ -144,7 +149,9 @@ impl Queue {
             rates: Rates::default(),
             reservation: Reservation::default(),
             breaker: Breaker::default(),
+            absence: Absence::default(),
             marks: BTreeMap::new(),
+            stamp: seed,
             timers: Timeline::default(),
             ages: Ages::default(),
             accepted: Timeline::default(),

@@ -2,7 +2,8 @@
 
 use doggedly_wire::Outcome;
 
-use super::{Claim, Granted, Queue};
+use super::{Claim, Event, Granted, Queue};
+use crate::retry::Blame;
 use crate::{PushTicket, Receipt, Verdict};
 
 impl Queue {
@@ -22,7 +23,8 @@ impl Queue {
             .map(|granted| (self.breaker.begin(), granted))
     }
 
-    /// Takes the result of one request, with a verdict for each message that it carried.
+    /// Takes the result of one request, with a verdict for each message that it carried. A `done`
+    /// has words with it only if the receiver merged the message with an equal one.
     pub fn end_push(&mut self, ticket: PushTicket, verdicts: &[(Receipt, Verdict)]) {
         let outcomes = || verdicts.iter().map(|(_, verdict)| verdict.outcome);
         if verdicts.is_empty() {
@@ -34,13 +36,18 @@ impl Queue {
                 outcomes().any(|outcome| matches!(outcome, Outcome::Done | Outcome::Accepted)),
             );
         }
-        if let Some(error) = verdicts.iter().find_map(|(_, verdict)| verdict.error.as_ref()) {
-            self.breaker.last_error = Some(error.clone());
+        let blame =
+            if self.breaker.others_got_through(ticket) { Blame::Message } else { Blame::Usual };
+        for (_, verdict) in verdicts {
+            match (verdict.outcome, &verdict.error) {
+                (Outcome::Done, Some(_)) => self.events.push(Event::Merged),
+                (_, Some(error)) => self.breaker.last_error = Some(error.clone()),
+                (_, None) => {}
+            }
         }
-        let others_got_through = self.breaker.others_got_through(ticket);
         for (receipt, verdict) in verdicts {
             // A lease that ended meanwhile has had its own outcome.
-            drop(self.settle_as(*receipt, verdict, others_got_through));
+            drop(self.settle_as(*receipt, verdict, blame));
         }
     }
 

@@ -51,6 +51,17 @@ impl Queue {
         }
     }
 
+    /// A number that changes with each load and each [`Queue::change_stamp`]. A source that has seen it can
+    /// tell whether its sends come too late.
+    pub fn stamp(&self) -> u64 {
+        self.stamp
+    }
+
+    /// Outdates the sends that sources have under way.
+    pub fn change_stamp(&mut self) {
+        self.stamp = self.stamp.wrapping_add(1);
+    }
+
     /// Every source that has a mark, with that mark.
     pub fn marks(&self) -> impl Iterator<Item = (&str, &str)> {
         self.marks.iter().map(|(source, (_, value))| (source.as_str(), value.as_str()))

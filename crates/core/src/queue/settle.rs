@@ -4,7 +4,7 @@ use doggedly_wire::limits::ERROR_BYTES;
 use doggedly_wire::{Attempt, DeadReason, Outcome, Settled, Span, State};
 
 use super::{Event, Queue, Refused};
-use crate::retry::Ruling;
+use crate::retry::{Blame, Ruling};
 use crate::{Change, End, Id, KeyHash, Receipt, Seq, Time, Verdict};
 
 /// The message that a confirmation is about.
@@ -18,15 +18,16 @@ pub enum Target {
 
 impl Queue {
     /// Takes a holder's report. For a message that is done, cancelled or gone, it only gives that state.
+    /// A `done` is taken after its lease has run out too, until the message is delivered again.
     pub fn settle(&mut self, receipt: Receipt, verdict: &Verdict) -> Result<Settled, Refused> {
-        self.settle_as(receipt, verdict, false)
+        self.settle_as(receipt, verdict, Blame::Usual)
     }
 
     pub(super) fn settle_as(
         &mut self,
         receipt: Receipt,
         verdict: &Verdict,
-        others_got_through: bool,
+        blame: Blame,
     ) -> Result<Settled, Refused> {
         let Some(seq) = self.find(receipt.id) else {
             return Ok(Settled { state: State::Gone, due_at: None });
@@ -34,12 +35,26 @@ impl Queue {
         let slot = self.slot(seq);
         let state = match slot.state {
             _ if slot.lease().is_some_and(|lease| lease.token == receipt.token) => {
-                self.end_lease(seq, verdict, self.now, others_got_through)
+                self.end_lease(seq, verdict, self.now, blame)
             }
             State::Done | State::Cancelled | State::Gone => slot.state,
+            _ if verdict.outcome == Outcome::Done && self.was_last_holder(seq, receipt) => {
+                let now = self.now;
+                self.events.push(Event::Outcome(Outcome::Done));
+                self.update(seq, |progress, _, _| progress.finish(End::Done, now))
+            }
             _ => return Err(Refused::StaleReceipt),
         };
         Ok(Settled { state, due_at: state.is_live().then(|| self.slot(seq).due().timestamp()) })
+    }
+
+    /// Whether this receipt's lease ran out, and the message has not been delivered since.
+    fn was_last_holder(&self, seq: Seq, receipt: Receipt) -> bool {
+        self.slot(seq).progress.as_deref().is_some_and(|progress| {
+            progress.lease.is_none()
+                && progress.streak.is_some_and(|streak| streak.outcome == Outcome::LeaseExpired)
+                && receipt.is_of_delivery(progress.deliveries)
+        })
     }
 
     /// Makes a lease end `lease` from now. Without a length it gets the policy's, and is never cut short.
@@ -53,10 +68,14 @@ impl Queue {
         let current = held.ok_or(Refused::StaleReceipt)?.expires_at;
         let expires_at =
             lease.map_or(current.max(self.now + self.policy.lease), |lease| self.now + lease);
+        self.move_lease_end(seq, expires_at);
+        Ok(expires_at)
+    }
+
+    pub(super) fn move_lease_end(&mut self, seq: Seq, expires_at: Time) {
         self.update(seq, |progress, _, _| {
             progress.lease.iter_mut().for_each(|lease| lease.expires_at = expires_at)
         });
-        Ok(expires_at)
     }
 
     /// Takes word from outside that a message is `done`, or that an accepted one `failed` or was `rejected`.
@@ -72,7 +91,7 @@ impl Queue {
             return Err(Refused::NotAccepted);
         }
         if verdict.outcome == Outcome::Done && slot.lease().is_some() {
-            self.record_attempt(seq, verdict, now);
+            self.record_attempt(seq, verdict, now, Blame::Usual);
         } else if let Some(error) = kept_error(verdict) {
             self.changes.push(Change::Error(seq, error));
         }
@@ -108,9 +127,9 @@ impl Queue {
         seq: Seq,
         verdict: &Verdict,
         at: Time,
-        others_got_through: bool,
+        blame: Blame,
     ) -> State {
-        self.record_attempt(seq, verdict, at);
+        self.record_attempt(seq, verdict, at, blame);
         let slot = self.slot(seq);
         let (lane, worker) = (slot.lane, slot.lease().and_then(|lease| lease.worker.as_deref()));
         let member =
@@ -125,8 +144,7 @@ impl Queue {
         self.update(seq, |progress, policy, random| {
             progress.lease = None;
             match progress.end() {
-                None => Ruling { verdict, at, member, others_got_through }
-                    .apply(progress, policy, random),
+                None => Ruling { verdict, at, member, blame }.apply(progress, policy, random),
                 Some(End::Dead(_)) if verdict.outcome == Outcome::Done => {
                     progress.finish(End::Done, at)
                 }
@@ -135,7 +153,7 @@ impl Queue {
         })
     }
 
-    fn record_attempt(&mut self, seq: Seq, verdict: &Verdict, at: Time) {
+    fn record_attempt(&mut self, seq: Seq, verdict: &Verdict, at: Time, blame: Blame) {
         self.events.push(Event::Outcome(verdict.outcome));
         let Some(progress) = self.slot(seq).progress.as_deref() else { return };
         let Some(lease) = &progress.lease else { return };
@@ -147,6 +165,9 @@ impl Queue {
             return;
         }
         let error = match verdict.outcome {
+            Outcome::LeaseExpired if blame == Blame::Server => {
+                Some("the server was away during the lease, so this is no failure".into())
+            }
             Outcome::LeaseExpired => Some("the lease ended with no word from its holder".into()),
             _ => kept_error(verdict),
         };

@@ -4,7 +4,9 @@ use doggedly_wire::Outcome;
 
 use super::Queue;
 use super::index::expiry;
+use crate::absence::{Absence, Expiry};
 use crate::lanes::LaneId;
+use crate::retry::Blame;
 use crate::{KeyHash, Meter, Seq, Time};
 
 /// How many timers one call of [`Queue::advance`] fires.
@@ -33,6 +35,13 @@ impl Queue {
             }
         }
         false
+    }
+
+    /// Says that until `now`, no holder could be heard. The leases from before are given time to be extended
+    /// or settled, and cost no failure if they are not. Call it before advancing to `now`.
+    /// `holder_is_gone` is for a sink's leases, whose pushes ended with the server.
+    pub fn resume_after_absence(&mut self, now: Time, holder_is_gone: bool) {
+        self.absence = Absence::new(now, self.policy.lease, holder_is_gone);
     }
 
     /// When time next changes anything, such as what a claim would get. An idle queue has no deadline.
@@ -88,7 +97,16 @@ impl Queue {
     fn wake_message(&mut self, seq: Seq) {
         let slot = self.slot(seq);
         if let Some(lease) = slot.lease() {
-            self.end_lease(seq, &Outcome::LeaseExpired.into(), lease.expires_at, false);
+            let expires_at = lease.expires_at;
+            match self.absence.judge(lease) {
+                Expiry::Failure => {
+                    self.end_lease(seq, &Outcome::LeaseExpired.into(), expires_at, Blame::Usual);
+                }
+                Expiry::Excused => {
+                    self.end_lease(seq, &Outcome::LeaseExpired.into(), expires_at, Blame::Server);
+                }
+                Expiry::Prolonged(until) => self.move_lease_end(seq, until),
+            }
         } else if self.is_expired(seq) {
             self.expire(seq);
         } else {

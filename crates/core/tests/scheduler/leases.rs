@@ -1,4 +1,4 @@
-use doggedly_core::{Refused, Time};
+use doggedly_core::{Receipt, Refused, Time};
 use doggedly_wire::{Outcome, State};
 use serde_json::json;
 
@@ -22,19 +22,59 @@ fn an_extended_lease_is_never_doubled_while_an_abandoned_one_returns_from_behind
 }
 
 #[test]
-fn around_the_end_of_a_lease_a_done_is_either_final_or_refused_and_delivered_again() {
-    let mut f = Fixture::new(json!({ "lease": "50ms" }));
-    f.send_many(100, plain);
-    let mut refused = Vec::new();
-    for granted in f.claim(100) {
-        f.pass("1ms");
-        match f.queue.settle(granted.receipt, &Outcome::Done.into()) {
-            Ok(settled) => assert_eq!(settled.state, State::Done),
-            Err(_) => refused.push(granted.receipt.id),
-        }
+fn a_late_done_is_taken_until_the_message_is_delivered_again_and_no_other_late_outcome_is() {
+    let mut f = Fixture::new(json!({ "lease": "1s" }));
+    f.send_many(3, plain);
+    let first = f.claim(3);
+    f.pass("1s");
+    let again = f.claim(1)[0];
+    assert_eq!(again.receipt.id, first[0].receipt.id);
+    let mistyped = Receipt { token: first[2].receipt.token ^ (1 << 40), ..first[2].receipt };
+    for (receipt, outcome) in [
+        (first[0].receipt, Outcome::Done),
+        (first[1].receipt, Outcome::Failed),
+        (mistyped, Outcome::Done),
+    ] {
+        assert_eq!(f.queue.settle(receipt, &outcome.into()).unwrap_err(), Refused::StaleReceipt);
     }
-    assert_eq!(refused.len(), 51);
-    assert_eq!(ids(&f.claim(100)), refused);
+    f.pass("1s");
+    assert!(f.queue.settle(first[0].receipt, &Outcome::Done.into()).is_err());
+    for granted in [again, first[1], first[2]] {
+        assert_eq!(f.settle(&granted, Outcome::Done), State::Done);
+    }
+}
+
+#[test]
+fn a_late_done_mends_a_message_that_died_of_its_lease() {
+    let mut f = Fixture::new(json!({ "max_failures": 1 }));
+    let id = f.send(plain);
+    let granted = f.claim_only(id);
+    f.pass("1m");
+    f.restart();
+    assert_eq!(f.state(id), State::Dead);
+    assert_eq!(f.settle(&granted, Outcome::Done), State::Done);
+}
+
+#[test]
+fn a_stop_of_three_leases_costs_no_failure_and_doubles_nothing() {
+    let mut f = Fixture::new(json!({ "lease": "10s", "max_failures": 1 }));
+    f.send_many(4, plain);
+    let [finished, busy, vanished, crashes_later] = f.claim(4)[..] else { panic!() };
+    f.restart();
+    let back = f.queue.now() + span("30s");
+    f.queue.resume_after_absence(back, false);
+    f.pass_to(back);
+    assert!(f.claim(4).is_empty());
+
+    f.pass("2s");
+    assert_eq!(f.settle(&finished, Outcome::Done), State::Done);
+    f.queue.extend(busy.receipt, None).unwrap();
+    f.queue.extend(crashes_later.receipt, None).unwrap();
+    f.pass("3s");
+    assert_eq!(f.claim_only(vanished.receipt.id).failures, 0);
+    assert_eq!(f.settle(&busy, Outcome::Done), State::Done);
+    f.pass("7s");
+    assert_eq!(f.state(crashes_later.receipt.id), State::Dead);
 }
 
 #[test]

@@ -119,6 +119,6 @@ fn busy_rests_its_lane_for_longer_each_time_until_a_success() {
     f.settle_after(&granted[2], Outcome::Busy, "1h");
     assert_eq!(
         f.queue.lanes(None, 1)[0].resting_until,
-        Some((f.queue.now() + span("1m")).timestamp())
+        Some((f.queue.now() + span("1h")).timestamp())
     );
 }

@@ -46,7 +46,10 @@ async fn a_token_does_only_what_its_scopes_and_queues_allow_until_it_is_revoked(
 #[tokio::test]
 async fn without_tokens_it_serves_neither_a_network_nor_another_site() {
     let server = Server::with("").await;
-    server.cli(&["serve", "--listen", "0.0.0.0:0", "--data", "unused"]).await.fails(1, "--no-auth");
+    server
+        .cli(&["serve", "--no-config", "--listen", "0.0.0.0:0", "--data", "unused"])
+        .await
+        .fails(1, "--no-auth");
     for (name, value, status) in [
         ("origin", "http://site.test", 403),
         ("origin", "null", 403),

@@ -17,6 +17,7 @@ async fn a_wrong_setting_is_named_with_its_path_and_no_secret_is_repeated() {
         ("max_body = '17MiB'", "max_body"),
         ("[storage]\nblock_size = 100", "storage.block_size"),
         ("[storage]\ncipher = 'aes-gcm'", "storage.key_file"),
+        ("[storage]\nkey_file = 'doggedly.key'", "a key alone encrypts nothing"),
         ("[defaults.'*']\nlease = '0s'", "defaults.\"*\".lease"),
         ("[queues.q]\npool = { members = ['a'], me = 'b' }", "pool.me"),
         ("[queues.q.sink]\nurl = 'ftp://u:hunter2@localhost'", "queues.q.sink.url"),
@@ -65,7 +66,10 @@ async fn flags_win_over_variables_and_those_over_the_file() {
         ["by-flag", "by-variable", "data"].map(|folder| server.path(folder).exists()),
         [true, false, false]
     );
-    server.cli(&["serve", "--data", "by-flag", "--listen", "127.0.0.1:0"]).await.fails(1, "in use");
+    server
+        .cli(&["serve", "--no-config", "--data", "by-flag", "--listen", "127.0.0.1:0"])
+        .await
+        .fails(1, "in use");
 }
 
 #[tokio::test]
@@ -110,4 +114,7 @@ async fn a_queue_whose_sink_no_longer_fits_the_defaults_is_paused_and_inherits_t
         (&queue["paused"], text(&queue["effective_policy"]["max_age"])),
         (&json!(true), "30d")
     );
+    server.refuses("POST", "q/resume", "", 409, "sink: missing field `url`").await;
+    server.put("q", json!({})).await;
+    server.post("q/resume", json!({})).await;
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod absences;
 mod access;
 mod bad_input;
 mod chaos;
@@ -14,12 +15,16 @@ mod disk;
 mod harness;
 mod http_sink;
 mod life_cycle;
+mod like_curl;
+mod like_psql;
 mod manual;
 mod monitoring;
 mod outbox;
 mod redis_sink;
 mod released;
 mod restarts;
+mod safe_defaults;
+mod settings;
 mod sink_outcomes;
 mod storage;
 mod stores;

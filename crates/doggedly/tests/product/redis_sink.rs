@@ -106,5 +106,60 @@ async fn a_stream_entry_has_the_id_the_body_and_the_headers_and_goes_over_tls() 
     server.has("q", 1, "done").await;
     let entries: Vec<(String, Vec<String>)> =
         redis::cmd("XRANGE").arg(&["stream", "-", "+"]).query(&mut redis).unwrap();
-    assert_eq!(entries[0].1, ["id", &id, "body", "x", "kind", "paid"]);
+    assert_eq!(entries[0].1, ["id", &id, "body", "x", "header:body", "forged", "kind", "paid"]);
+}
+
+#[tokio::test]
+async fn a_connection_that_redis_has_closed_for_being_idle_costs_no_delivery() {
+    let (server, port) = (Server::with("").await, free_port());
+    let (_process, mut redis) = start_redis(&server, port, &["--timeout", "1"]).await;
+    server
+        .put("q", json!({ "sink": { "url": url(port), "command": "rpush", "key": "list" } }))
+        .await;
+    for count in 1..=2 {
+        server.send_bodies("q", ["x"]).await;
+        server.has("q", count, "done").await;
+        eventually("Redis to close the sink's connection", async || {
+            redis::cmd("CLIENT").arg("LIST").query::<String>(&mut redis).unwrap().lines().count()
+                == 1
+        })
+        .await;
+    }
+    assert_eq!(
+        column(&server.get("q/messages?state=done").await["messages"], "deliveries"),
+        json!([1, 1])
+    );
+}
+
+#[tokio::test]
+async fn a_missing_right_is_an_outage_and_a_merge_shows_in_the_history_and_a_metric() {
+    let (server, port) = (Server::with("").await, free_port());
+    let (_process, mut redis) = start_redis(&server, port, &[]).await;
+    let mut grant = |rights: &[&str]| {
+        redis::cmd("ACL").arg(&["SETUSER", "sink"]).arg(rights).exec(&mut redis).unwrap()
+    };
+    grant(&["on", ">hunter2", "~*"]);
+    let sink =
+        json!({ "url": url(port).replace("//:", "//sink:"), "command": "zadd", "key": "set" });
+    server
+        .put(
+            "q",
+            json!({ "sink": sink, "max_failures": 1, "retry": { "busy": { "max": "10ms" } } }),
+        )
+        .await;
+    server.send_bodies("q", ["same", "same"]).await;
+    eventually("an outage", async || server.get("q").await["sink"]["up"] == false).await;
+    grant(&["+zadd"]);
+    server.has("q", 2, "done").await;
+
+    assert!(text(&server.get("q").await["sink"]["last_error"]).starts_with("NOPERM"));
+    let mut merges = 0;
+    for id in list(&column(&server.get("q/messages?state=done").await["messages"], "id")) {
+        merges +=
+            server.record("q", text(id)).await["history"].to_string().matches("merged").count();
+    }
+    assert_eq!(merges, 1);
+    assert!(
+        server.raw("GET", "/metrics", "").await.1.contains("doggedly_merged_total{queue=\"q\"} 1")
+    );
 }

@@ -151,7 +151,44 @@ async fn forgetting_the_config_file_decrypts_nothing() {
     fs::write(server.path("doggedly.key"), server.cli(&["storage", "keygen"]).await.ok()).unwrap();
     server.start().await;
     server.stop().await;
-    let ran = server.cli(&["serve", "--data", "data", "--listen", "127.0.0.1:0"]).await;
-    assert!(ran.err.contains("--config doggedly.toml"));
+    let ran =
+        server.cli(&["serve", "--data", "data", "--listen", "127.0.0.1:0", "--no-config"]).await;
     ran.fails(1, "storage.cipher");
+}
+
+#[tokio::test]
+async fn what_may_have_ended_in_a_lost_block_comes_back_dead() {
+    let mut server =
+        Server::with("[queues.q]\nkeep_done_count = 0\n[storage]\nblock_size = '4KiB'").await;
+    let fill_a_block =
+        async |server: &Server| server.send_bodies("filler", ["x".repeat(4096)]).await;
+    let blocks = |server: &Server| {
+        let mut files: Vec<_> =
+            fs::read_dir(server.path("data")).unwrap().map(|file| file.unwrap().path()).collect();
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "block"));
+        files.sort();
+        files
+    };
+    server.send_bodies("q", ["finished"]).await;
+    fill_a_block(&server).await;
+    fill_a_block(&server).await;
+    let first_lost = blocks(&server).len() - 1;
+    assert_eq!(server.drain("q").await, ["finished"]);
+    let last_lost = blocks(&server).len() - 1;
+    fill_a_block(&server).await;
+    fill_a_block(&server).await;
+    server.send_bodies("q", ["sent after the loss"]).await;
+    server.stop().await;
+    blocks(&server)[first_lost..=last_lost]
+        .iter()
+        .for_each(|block| fs::remove_file(block).unwrap());
+
+    let said = server.cli(&["storage", "salvage", "--data", "data"]).await.ok();
+    assert!(said.contains("1 of them may have been done"), "{said}");
+    server.variables.push(("DOGGEDLY_DATA".into(), "data.salvaged".into()));
+    server.start().await;
+    assert_eq!(server.drain("q").await, ["sent after the loss"]);
+    assert_eq!(server.get("q/messages").await["messages"][0]["dead_reason"], "salvaged");
+    server.cli(&["replay", "q", "--all"]).await.ok();
+    assert_eq!(server.drain("q").await, ["finished"]);
 }

@@ -121,7 +121,7 @@ async fn open(store: &dyn Store, name: &str) -> (Arc<dyn QueueStore>, Settings) 
 }
 
 async fn join(url: &str) -> doggedly_store::Postgres {
-    let (database, lease) = (Database::new(url).unwrap(), Duration::from_secs(60));
+    let (database, lease) = (Database::new(url, "".as_ref()).unwrap(), Duration::from_secs(60));
     doggedly_store::Postgres::join(database, "here".into(), lease).await.unwrap()
 }
 

@@ -112,3 +112,15 @@ async fn a_worker_drains_only_its_lanes_and_a_missing_command_costs_no_failure()
     );
     assert_eq!(column(&server.get("q/messages").await["messages"], "failures"), json!([0]));
 }
+
+#[tokio::test]
+async fn a_sigterm_that_reaches_the_command_too_costs_no_failure_and_one_to_the_command_alone_does()
+{
+    let server = Server::with("[queues.q]\nretry.failed.base = '1ms'").await;
+    let id = server.send_bodies("q", ["x"]).await.remove(0);
+    let script = "[ $DOGGEDLY_MESSAGE_DELIVERIES = 1 ] || kill -TERM $PPID; kill -TERM $$";
+    server.cli(&["work", "q", "--", "sh", "-c", script]).await.ok();
+    let record = server.record("q", &id).await;
+    assert_eq!(column(&record["history"], "outcome"), json!(["failed", "not_ready"]));
+    assert_eq!((text(&record["state"]), &record["failures"]), ("ready", &json!(1)));
+}

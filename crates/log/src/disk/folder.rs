@@ -31,6 +31,12 @@ impl Folder {
         Self::open(path)
     }
 
+    /// Whether a log has been begun in it.
+    pub fn has_log(&self) -> Result<bool, Error> {
+        let names = self.list().map_err(|error| Error::io(self.path(""), &error))?;
+        Ok(names.iter().any(|name| crate::block::id_of(name).is_some()))
+    }
+
     /// Opens and locks a folder that exists.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let folder = path.display().to_string();

@@ -20,6 +20,8 @@ pub(super) struct Column {
     pub(super) type_name: String,
     pub(super) is_nullable: bool,
     pub(super) default: Option<String>,
+    /// Whether it is a table's column, or a view's that only passes one on.
+    pub(super) is_stored: bool,
     /// The function that gives its value in binary, which no setting of a session changes. Only the built-in
     /// scalar types have one here, since the binary form of others holds numbers that a restore changes.
     send: Option<String>,
@@ -71,7 +73,8 @@ impl Relation {
         };
         let columns = "SELECT attname::text, typname::text, NOT attnotnull, pg_get_expr(adbin, adrelid),
                 CASE WHEN typtype = 'b' AND typcategory <> 'A' AND typsend <> 0 AND typnamespace = 'pg_catalog'::regnamespace
-                    THEN typsend::text END
+                    THEN typsend::text END,
+                pg_column_is_updatable(attrelid, attnum, false)
             FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
                 LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
             WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
@@ -82,6 +85,7 @@ impl Relation {
             is_nullable: row.get(2),
             default: row.get(3),
             send: row.get(4),
+            is_stored: row.get(5),
         });
         Ok(Self {
             oid,
@@ -102,26 +106,40 @@ impl Relation {
     /// The columns that an expression may read.
     pub(super) fn columns_in(&self, expression: &str) -> Vec<&Column> {
         let words = sql_text::words(expression);
-        let is_named = |name: &str| words.iter().any(|word| word.name == name);
+        let is_named =
+            |name: &str| words.iter().any(|word| word.name == name && !word.is_qualifier);
         // The table's name may stand for the whole row.
         let reads_all = is_named(&self.bare_name);
         self.columns.iter().filter(|column| reads_all || is_named(&column.name)).collect()
     }
 
-    /// The sequences that fill these columns. For a view, those that fill any column that it reads.
+    /// The sequences that fill these columns. For a view, those that fill the columns behind them.
     pub(super) async fn sequences(
         &self,
         connection: &Connection,
         columns: &[&Column],
     ) -> Result<Vec<Sequence>> {
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-        let sequences = "WITH RECURSIVE source (relation, number) AS (
+        // The catalog says only which columns a whole view reads. Its plan says which are behind these.
+        let list: Vec<String> = names.iter().map(|name| quoted(name)).collect();
+        let plan =
+            format!("EXPLAIN (VERBOSE, COSTS off) SELECT {} FROM {}", list.join(", "), self.name);
+        let plan = connection.query_typed(&plan, &[]).await?;
+        let outputs = plan
+            .iter()
+            .filter_map(|line| line.get::<_, &str>(0).trim_start().strip_prefix("Output:"));
+        let behind: Vec<String> = outputs.flat_map(sql_text::words).map(|word| word.name).collect();
+
+        let sequences = "WITH RECURSIVE reached (relation, number) AS (
                 SELECT attrelid, attnum::integer FROM pg_attribute WHERE attrelid = $1 AND attname = ANY($2)
                 UNION
-                SELECT refobjid, refobjsubid FROM source
+                SELECT refobjid, refobjsubid FROM reached
                     JOIN pg_rewrite ON ev_class = relation AND ev_type = '1'
                     JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = pg_rewrite.oid
                 WHERE refclassid = 'pg_class'::regclass AND refobjsubid > 0
+            ),
+            source AS (
+                SELECT reached.* FROM reached JOIN pg_attribute ON (attrelid, attnum) = (relation, number) WHERE attname = ANY($3)
             )
             SELECT seqrelid, seqrelid::regclass::text, seqcache, seqincrement FROM pg_sequence WHERE seqrelid IN (
                 SELECT objid FROM source JOIN pg_depend ON (refobjid, refobjsubid) = (relation, number)
@@ -133,7 +151,10 @@ impl Relation {
                 WHERE refclassid = 'pg_class'::regclass
             )";
         let rows = connection
-            .query_typed(sequences, &[(&self.oid, Type::OID), (&names, Type::TEXT_ARRAY)])
+            .query_typed(
+                sequences,
+                &[(&self.oid, Type::OID), (&names, Type::TEXT_ARRAY), (&behind, Type::TEXT_ARRAY)],
+            )
             .await?;
         let sequence = |row: &tokio_postgres::Row| Sequence {
             oid: row.get(0),
@@ -142,6 +163,20 @@ impl Relation {
             increment: row.get(3),
         };
         Ok(rows.iter().map(sequence).collect())
+    }
+
+    /// The definitions of a view, and of all views behind it.
+    pub(super) async fn view_definitions(&self, connection: &Connection) -> Result<String> {
+        let definitions = "WITH RECURSIVE reached (relation) AS (
+                SELECT $1
+                UNION
+                SELECT refobjid FROM reached
+                    JOIN pg_rewrite ON ev_class = relation AND ev_type = '1'
+                    JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = pg_rewrite.oid
+                WHERE refclassid = 'pg_class'::regclass
+            )
+            SELECT coalesce(string_agg(pg_get_viewdef(relation), ' '), '') FROM reached";
+        Ok(connection.query_typed_one(definitions, &[(&self.oid, Type::OID)]).await?.get(0))
     }
 
     /// The columns of each unique index that covers the whole table and has no expression.

@@ -71,6 +71,18 @@ impl Claim {
         }
     }
 
+    /// SQL for a number that changes with each replay of a dead row of the table `source`. Without the table that
+    /// counts replays, the dead rows themselves must tell.
+    pub(super) fn replays(&self, source: &str) -> String {
+        if self.is_in_table {
+            "(SELECT coalesce(max(replays), 0) FROM doggedly.outbox_owner)".into()
+        } else {
+            format!(
+                "(SELECT coalesce(sum(xmin::text::bigint), 0)::bigint FROM doggedly.outbox_dead WHERE source = {source})"
+            )
+        }
+    }
+
     pub(super) fn store_id(&self) -> &str {
         &self.store.id
     }
@@ -108,7 +120,7 @@ impl Claim {
             return Ok(());
         }
         let text = |column| owner.get::<_, Option<String>>(column).unwrap_or_default();
-        Err(Error::Taken { store: text(1), renewal: text(2) })
+        Err(Error::FeedsAnotherStore { store: text(1), renewal: text(2) })
     }
 
     /// The lock has sweepers that start together take turns. `state_change` is null for another role's connection.
@@ -129,7 +141,7 @@ impl Claim {
             CLAIM_LASTS.as_secs()
         );
         if let Some(other) = connection.query_typed_opt(&others, &[(&own, Type::TEXT)]).await? {
-            return Err(Error::Taken { store: other.get(0), renewal: other.get(1) });
+            return Err(Error::FeedsAnotherStore { store: other.get(0), renewal: other.get(1) });
         }
         let name = format!("{own}{}", self.store.description);
         let announce = "SELECT set_config('application_name', $1, false)";

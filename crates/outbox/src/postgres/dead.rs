@@ -10,35 +10,40 @@
 //! | `doggedly_earlier` | An earlier entry with the same `original_id` |
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use serde_json::{Map, Value};
+use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::{Session, id};
 use crate::error::{Result, may_be_of_one_row};
-use crate::sweep::{DeadRow, DeadRows, OrderKey};
+use crate::sweep::{DeadRow, OrderKey};
 
-/// When an entry died, in microseconds.
-pub(super) const DEAD_AT: &str = "(date_part('epoch', dead_at) * 1000000)::bigint";
+/// Dead rows are counted at most this often, and for at most one part in so many of the time.
+const COUNT_EVERY: Duration = Duration::from_secs(1);
+const COUNT_SHARE: u32 = 100;
 
-/// Selects what [`get_summary`] reads.
-pub(super) fn summary() -> String {
-    format!("count(*), coalesce(max({DEAD_AT}), 0)")
-}
-
-pub(super) fn get_summary(row: &tokio_postgres::Row, first_column: usize) -> DeadRows {
-    DeadRows {
-        count: row.get::<_, i64>(first_column).cast_unsigned(),
-        latest: row.get(first_column + 1),
-    }
+#[derive(Debug, Default)]
+pub(super) struct DeadCount {
+    count: u64,
+    good_until: Option<Instant>,
 }
 
 impl Session {
-    pub(super) async fn count_dead(&self) -> Result<DeadRows> {
-        let count = format!("SELECT {} FROM doggedly.outbox_dead WHERE source = $1", summary());
-        let row =
-            self.connection.query_typed_one(&count, &[(&self.table.name, Type::TEXT)]).await?;
-        Ok(get_summary(&row, 0))
+    /// How many dead rows the table had a short while ago.
+    pub(crate) async fn count_dead(&mut self) -> Result<u64> {
+        let began = Instant::now();
+        if self.dead_count.good_until.is_none_or(|until| until <= began) {
+            let count = "SELECT count(*) FROM doggedly.outbox_dead WHERE source = $1";
+            let row =
+                self.connection.query_typed_one(count, &[(&self.table.name, Type::TEXT)]).await?;
+            self.dead_count = DeadCount {
+                count: row.get::<_, i64>(0).cast_unsigned(),
+                good_until: Some(began + COUNT_EVERY.max(began.elapsed() * COUNT_SHARE)),
+            };
+        }
+        Ok(self.dead_count.count)
     }
 
     pub(crate) async fn find_dead_keys(&self, keys: &[OrderKey]) -> Result<HashSet<OrderKey>> {

@@ -53,7 +53,8 @@ pub(super) async fn check_schema_grants(connection: &Connection) -> Result<()> {
         ("doggedly.outbox_dead", vec!["SELECT", "INSERT", "UPDATE"]),
     ];
     for (table, rights) in needs {
-        let lacking = "SELECT string_agg(right_to, ', ') FILTER (WHERE NOT has_table_privilege($1, right_to)),
+        let lacking = "SELECT string_agg(right_to, ', ') FILTER (WHERE NOT CASE right_to
+                WHEN 'DELETE' THEN has_table_privilege($1, right_to) ELSE has_any_column_privilege($1, right_to) END),
                 quote_ident(current_user), row_security_active($1)
             FROM unnest($2) AS right_to";
         let lacking = connection
@@ -290,10 +291,8 @@ impl Examiner<'_> {
         }
         let fault = if default.contains("gen_random_uuid") || default.contains("uuid_generate_v4") {
             "is random"
-        } else if !self.table.id.is_integer
-            && (default.contains("now()") || default.contains("current_timestamp"))
-        {
-            "is the same for all rows of a transaction"
+        } else if default.contains("now()") || default.contains("current_timestamp") {
+            "is when a row's transaction began, and not when the row was inserted"
         } else {
             return None;
         };

@@ -44,19 +44,22 @@ impl Session {
     async fn find_namesakes(&self, position: &Position) -> Result<Vec<Namesake>> {
         let table = &self.table;
         let Table { name, id, .. } = table;
+        let is_newer = if table.kind != Kind::View && table.rows_may_recur() {
+            format!("age(xmin) < age('{}'::xid)", position.transaction.rem_euclid(1 << 32))
+        } else {
+            "false".into()
+        };
         let statement = format!(
             "SELECT doggedly_place - 1, found.* FROM unnest($1) WITH ORDINALITY AS doggedly_wanted (doggedly_text, doggedly_place),
-                 LATERAL (SELECT {}, {}, {}, {} FROM {name} WHERE {} AND {} OFFSET 0) AS found",
+                 LATERAL (SELECT {}, {}, {}, {is_newer} FROM {name} WHERE {} AND {} OFFSET 0) AS found",
             id.select(),
             fingerprint(&table.sources),
             self.columns_of(&position.origin.recipe).map_or("NULL::bigint".into(), fingerprint),
-            if table.kind == Kind::View || !table.rows_may_recur() { "$2 IS NULL" } else { "age(xmin) < age(($2 & 4294967295)::text::xid)" },
             id.matches_text(),
             table.is_still_pending()
         );
         let ids = id::texts(position.rows().map(|(id, _)| id));
-        let parameters = [(&ids as _, Type::TEXT_ARRAY), (&position.transaction as _, Type::INT8)];
-        let rows = self.connection.query_typed(&statement, &parameters).await?;
+        let rows = self.connection.query_typed(&statement, &[(&ids, Type::TEXT_ARRAY)]).await?;
         let namesake = |row: &tokio_postgres::Row| Namesake {
             place: row.get::<_, i64>(0) as usize,
             id: id.get(row, 1),

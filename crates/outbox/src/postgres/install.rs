@@ -1,9 +1,11 @@
 //! Creating and upgrading the schema `doggedly` in a user's database.
 
+use std::path::Path;
+
 use doggedly_store::database::{Connection, Database, begin};
 use doggedly_wire::Span;
 
-use crate::error::{Error, Result, within};
+use crate::error::{Error, Result};
 
 /// What creates the standard outbox, or brings it up to date.
 pub const OUTBOX_SQL: &str = include_str!("schema.sql");
@@ -40,6 +42,12 @@ pub(super) async fn version(connection: &Connection) -> Result<Option<i32>> {
     Ok(Some(if tables.get(1) { 2 } else { 1 }))
 }
 
+/// Whether there is a `doggedly.outbox_owner`. This needs no grant, and sees what has just been committed.
+pub(super) async fn has_owner(connection: &Connection) -> Result<bool> {
+    let is_there = "SELECT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('doggedly', 'outbox_owner'))";
+    Ok(connection.query_typed_one(is_there, &[]).await?.get(0))
+}
+
 /// Runs [`OUTBOX_SQL`], unless another has since the caller looked. The lock has them take turns.
 pub(super) async fn create(connection: &Connection) -> Result<()> {
     let turn = format!(
@@ -47,8 +55,7 @@ pub(super) async fn create(connection: &Connection) -> Result<()> {
         begin(TIMEOUT.duration())
     );
     connection.batch_execute(&turn).await?;
-    let is_there = "SELECT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('doggedly', 'outbox_owner'))";
-    if !connection.query_typed_one(is_there, &[]).await?.get::<_, bool>(0) {
+    if !has_owner(connection).await? {
         connection.batch_execute(OUTBOX_SQL).await?;
     }
     Ok(connection.batch_execute("COMMIT").await?)
@@ -56,10 +63,9 @@ pub(super) async fn create(connection: &Connection) -> Result<()> {
 
 /// Connects for a command that needs no server.
 pub(super) async fn connect(url: &str) -> Result<Connection> {
-    let database = Database::new(url).map_err(Error::Wrong)?;
-    within(TIMEOUT, async { Ok(database.connect().await?) })
-        .await
-        .map_err(|error| error.about(&database.to_string()))
+    let database = Database::new(url, Path::new("")).map_err(Error::Wrong)?;
+    let connection = database.connect(TIMEOUT.duration()).await;
+    connection.map_err(|error| Error::from(error).about(&database.to_string()))
 }
 
 /// Creates the standard outbox, or brings it up to date.

@@ -29,12 +29,11 @@ impl Session {
             }
             None => {
                 let pending = table.is_pending();
-                let mut has_id = "true".to_string();
+                let has_id = format!("num_nulls({}) = 0", id.list());
                 if self.id_may_be_null() {
                     let is_null = id.each_part(|part| format!("{part} IS NULL"), " OR ");
                     has_null_id =
                         format!("EXISTS (SELECT FROM {name} WHERE {pending} AND ({is_null}))");
-                    has_id = format!("num_nulls({}) = 0", id.list());
                 }
                 let ids = format!(
                     "SELECT {} AS doggedly_id FROM {name} WHERE {pending} AND {has_id} ORDER BY {order} LIMIT {limit}",

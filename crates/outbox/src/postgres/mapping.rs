@@ -61,9 +61,8 @@ pub(super) async fn check(
         && outbox.order_by.is_none()
         && outbox.pending.is_none()
         && (is_drawn_in_order || !outbox.fields.contains_key("order_key"));
-    let expressions: Vec<&str> = outbox.fields.values().map(String::as_str).collect();
     Ok(Table {
-        sources: relation.columns_in(&expressions.join(" ")).into_iter().cloned().collect(),
+        sources: checker.sources().await?,
         oid: relation.oid,
         name: relation.name,
         kind: relation.kind,
@@ -301,19 +300,21 @@ impl Checker<'_> {
         )
     }
 
+    /// The columns by which a row is recognised after a crash: those that its message is made from. If a view's
+    /// computed columns may change from one reading to the next, its stored ones must do.
+    async fn sources(&self) -> Result<Vec<Column>> {
+        let definitions = self.relation.view_definitions(self.connection).await?;
+        if self.unsteady_function(&definitions, true).await?.is_some() {
+            let stored = self.relation.columns.iter().filter(|column| column.is_stored);
+            return Ok(stored.cloned().collect());
+        }
+        let expressions: Vec<&str> = self.outbox.fields.values().map(String::as_str).collect();
+        Ok(self.relation.columns_in(&expressions.join(", ")).into_iter().cloned().collect())
+    }
+
     /// After a crash, a row is looked for by its id in its queue's position. So neither may change by itself.
     async fn is_steady(&self, setting: &str, expression: &str) -> Result<()> {
-        let words = sql_text::words(expression);
-        let calls: Vec<&str> =
-            words.iter().filter(|word| word.is_call).map(|word| word.name.as_str()).collect();
-        let volatile = "SELECT min(proname::text) FROM pg_proc
-            WHERE proname = ANY($1) AND provolatile = 'v' AND pronamespace = 'pg_catalog'::regnamespace";
-        let volatile =
-            self.connection.query_typed_one(volatile, &[(&calls, Type::TEXT_ARRAY)]).await?;
-        let clock = words.iter().map(|word| word.name.as_str()).find(|name| {
-            CLOCKS.contains(name) && self.relation.columns.iter().all(|column| column.name != *name)
-        });
-        match clock.or(volatile.get(0)) {
+        match self.unsteady_function(expression, false).await? {
             Some(function) => refusal(
                 setting,
                 format!(
@@ -323,5 +324,22 @@ impl Checker<'_> {
             ),
             None => Ok(()),
         }
+    }
+
+    /// A function in `sql` whose result can change by itself. Users' own functions are marked as volatile unless
+    /// their authors thought of it, so they count only if `suspects_all` is set.
+    async fn unsteady_function(&self, sql: &str, suspects_all: bool) -> Result<Option<String>> {
+        let words = sql_text::words(sql);
+        let calls: Vec<&str> =
+            words.iter().filter(|word| word.is_call).map(|word| word.name.as_str()).collect();
+        let volatile = "SELECT min(proname::text) FROM pg_proc
+            WHERE proname = ANY($1) AND provolatile = 'v' AND ($2 OR pronamespace = 'pg_catalog'::regnamespace)";
+        let parameters = [(&calls as _, Type::TEXT_ARRAY), (&suspects_all as _, Type::BOOL)];
+        let volatile = self.connection.query_typed_one(volatile, &parameters).await?;
+        let is_column = |name: &str| self.relation.columns.iter().any(|column| column.name == name);
+        let clock = words.iter().find(|word| {
+            CLOCKS.contains(&word.name.as_str()) && (word.is_call || !is_column(&word.name))
+        });
+        Ok(clock.map(|word| word.name.clone()).or(volatile.get(0)))
     }
 }

@@ -21,6 +21,7 @@ mod replay;
 mod session;
 mod table;
 mod trigger;
+mod watch;
 
 pub(crate) use self::claim::CLAIM_LASTS;
 pub use self::claim::Store;

@@ -1,18 +1,20 @@
 //! Takes rows out of the pending ones, and checks that exactly those have gone.
 
 use doggedly_store::database::describe;
-use tokio_postgres::error::SqlState;
+use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::Session;
 use super::catalog::Kind;
 use super::id::{self, Parameters};
 use super::table::Table;
-use crate::error::{Error, Result, may_be_of_one_row};
+use crate::error::{Error, Result, is_of_the_moment};
 use crate::sweep::{Answer, DeadRow, Removal, RowId};
 
 /// The rows themselves are locked already. A trigger or a foreign key may wait for others.
 const LOCK_TIMEOUT: &str = "SET LOCAL lock_timeout = '1s'";
+/// The search for a row that waits so meets its lock many times.
+const LOCK_TIMEOUT_IN_SEARCH: &str = "SET LOCAL lock_timeout = '10ms'";
 
 /// Why an attempt to remove some rows was undone.
 enum Failure {
@@ -33,9 +35,8 @@ impl Session {
     /// Where a removal fails, its ids are halved until each row that is the cause stands alone. One that can't
     /// fail is only promised here, so that the database can make it while the queues store the rows.
     pub(crate) async fn remove(&mut self, removal: &Removal) -> Result<Answer> {
-        let undo = format!("ROLLBACK TO removal; {LOCK_TIMEOUT}");
         let opening = if self.has_removal {
-            undo.clone()
+            format!("ROLLBACK TO removal; {LOCK_TIMEOUT}")
         } else {
             // Planning a removal takes the table's lock. A wait for that is no fault of any row.
             format!("EXPLAIN {}; SAVEPOINT removal; {LOCK_TIMEOUT}", self.table.removal("false"))
@@ -58,15 +59,16 @@ impl Session {
         }
 
         if whole.is_err() {
-            self.connection.batch_execute(&undo).await?;
+            self.connection
+                .batch_execute(&format!("ROLLBACK TO removal; {LOCK_TIMEOUT_IN_SEARCH}"))
+                .await?;
             let stuck = self.remove_in_halves(removal).await?;
             if !stuck.is_empty() {
                 self.connection.batch_execute("ROLLBACK TO removal").await?;
                 return Ok(Answer::Stuck(stuck));
             }
         }
-        let dead = if removal.dead.is_empty() { None } else { Some(self.count_dead().await?) };
-        Ok(Answer::Removed { transaction, dead })
+        Ok(Answer::Removed { transaction })
     }
 
     /// If it fails after all, so does the pass, and the queues' positions keep the rows from being sent again.
@@ -85,29 +87,31 @@ impl Session {
     }
 
     /// Removes the rows that can be removed, and returns the others with their causes.
-    async fn remove_in_halves(&self, removal: &Removal) -> Result<Vec<(RowId, String)>> {
+    async fn remove_in_halves(&self, removal: &Removal) -> Result<Vec<(RowId, Option<String>)>> {
         let mut stuck = Vec::new();
         let mut parts = vec![removal.ids.clone()];
+        // A pass that timed out would meet the same rows again, and so would every later one.
+        let deadline = Instant::now() + self.timeout / 4;
         while let Some(mut part) = parts.pop() {
+            if Instant::now() > deadline && !stuck.is_empty() {
+                stuck.extend(part.into_iter().map(|id| (id, None)));
+                continue;
+            }
             let dead: Vec<DeadRow> =
                 removal.dead.iter().filter(|row| part.contains(&row.id)).cloned().collect();
             match self.attempt(self.remove_part(&part, &dead), Result::is_ok).await? {
                 Ok(()) => {}
-                Err(Failure::Error(error))
-                    if !may_be_of_one_row(&error)
-                        && error.code() != Some(&SqlState::LOCK_NOT_AVAILABLE) =>
-                {
-                    return Err(error.into());
-                }
+                Err(Failure::Error(error)) if is_of_the_moment(&error) => return Err(error.into()),
                 Err(Failure::Left(left)) if left.iter().any(|id| part.contains(id)) => {
                     let cause = self.explain(&Failure::Left(Vec::new()));
                     stuck.extend(
-                        part.extract_if(.., |id| left.contains(id)).map(|id| (id, cause.clone())),
+                        part.extract_if(.., |id| left.contains(id))
+                            .map(|id| (id, Some(cause.clone()))),
                     );
                     parts.push(part);
                 }
                 Err(failure) if part.len() == 1 => {
-                    stuck.push((part.remove(0), self.explain(&failure)))
+                    stuck.push((part.remove(0), Some(self.explain(&failure))))
                 }
                 Err(_) => {
                     let second = part.split_off(part.len() / 2);

@@ -6,7 +6,7 @@ use doggedly_store::database::{Connection, begin};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use super::install::connect;
+use super::install::{connect, has_owner};
 use crate::error::{Error, Result};
 use crate::settings::STANDARD_TABLE;
 use crate::sql_text::quoted;
@@ -50,6 +50,9 @@ pub async fn replay(url: &str, source: Option<&str>, ids: &[i64]) -> Result<u64>
             kept_by: row.get(3),
         };
         moved += group.replay().await.map_err(|error| error.about(group.source))?;
+    }
+    if moved > 0 && has_owner(&connection).await? {
+        connection.batch_execute("UPDATE doggedly.outbox_owner SET replays = replays + 1").await?;
     }
     connection.batch_execute("COMMIT").await?;
     Ok(moved)

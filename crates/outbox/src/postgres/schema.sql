@@ -56,7 +56,9 @@ CREATE TABLE IF NOT EXISTS doggedly.outbox_owner (
     database_id uuid NOT NULL DEFAULT gen_random_uuid(),
     store_id text,
     store text,
-    expires_at timestamptz
+    expires_at timestamptz,
+    -- How often dead rows were replayed. A sweep that sees this change looks for them.
+    replays bigint NOT NULL DEFAULT 0
 );
 INSERT INTO doggedly.outbox_owner DEFAULT VALUES ON CONFLICT DO NOTHING;
 GRANT SELECT, INSERT, UPDATE ON doggedly.outbox_owner TO PUBLIC;

@@ -1,26 +1,22 @@
 //! One connection to an outbox's database: what is checked when it opens, and how a pass begins and ends.
 
+use std::time::Duration;
+
 use doggedly_store::database::{Connection, begin};
 use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::claim::{Claim, PASS_LOCK, Store};
+use super::dead::DeadCount;
 use super::findings::{self, Finding};
 use super::identity::Identity;
 use super::table::{PLANNER_SETTINGS, Table};
-use super::{dead, install, mapping};
+use super::watch::Watch;
+use super::{install, mapping};
 use crate::Outbox;
 use crate::error::{Error, Result};
 use crate::settings::STANDARD_TABLE;
-use crate::sweep::{Begun, DeadRows, PositionNames, RowId, Setup};
-
-/// Selects a text that changes when something that was checked may have: the table, its grants, policies or
-/// sequences, or the schema's version. So does it when ids are restarted, and when the database has restarted
-/// behind a pooler. `$1` is the table's name, and `$2` has the oids of the sequences.
-const GENERATION: &str = "concat_ws(' ', pg_postmaster_start_time(), to_regclass('doggedly.outbox_owner')::oid,
-    (SELECT count(*) FROM doggedly.outbox_version),
-    ARRAY(SELECT (SELECT (oid, xmin, relfilenode)::text FROM pg_class WHERE oid = watched) FROM unnest($2 || $1::regclass::oid) AS watched),
-    ARRAY(SELECT xmin::text FROM pg_policy WHERE polrelid = $1::regclass))";
+use crate::sweep::{Begun, PositionNames, RowId, Setup};
 
 #[derive(Debug)]
 pub(crate) struct Session {
@@ -29,7 +25,9 @@ pub(crate) struct Session {
     pub(crate) identity: Identity,
     pub(crate) findings: Vec<Finding>,
     claim: Claim,
-    generation: String,
+    watch: Watch,
+    pub(super) timeout: Duration,
+    pub(super) dead_count: DeadCount,
     /// Begins a pass's transaction.
     opening: String,
     /// Whether the present pass has the savepoint that undoes its removal.
@@ -45,7 +43,7 @@ pub(crate) async fn check(
     outbox: &Outbox,
     max_body: usize,
 ) -> Result<(Option<Identity>, Vec<Finding>)> {
-    let connection = outbox.database.connect().await?;
+    let connection = outbox.database.connect(outbox.timeout.duration()).await?;
     findings::check_database(&connection).await?;
     let version = install::version(&connection).await?;
     if version.is_some() {
@@ -86,7 +84,7 @@ impl Session {
         max_body: usize,
         is_start: bool,
     ) -> Result<Self> {
-        let connection = outbox.database.connect().await?;
+        let connection = outbox.database.connect(outbox.timeout.duration()).await?;
         findings::check_database(&connection).await?;
         let version = install::version(&connection).await?;
         let create =
@@ -108,14 +106,8 @@ impl Session {
 
         let timeout = outbox.timeout.duration();
         let claim = Claim::take(&connection, store, timeout).await?;
-        let generation = connection
-            .query_typed_one(
-                &format!("SELECT {GENERATION}"),
-                &[(&table.name, Type::TEXT), (&table.sequences, Type::OID_ARRAY)],
-            )
-            .await?
-            .get(0);
-        // The table's lock comes before the look at its generation, so no TRUNCATE falls between that and the rows.
+        let watch = Watch::begin(&connection, &table).await?;
+        // The table's lock comes before the look for changes, so no TRUNCATE falls between that and the rows.
         // A deferred constraint would fail the commit, after the rows were sent.
         let opening = format!(
             "{} {PLANNER_SETTINGS} SET CONSTRAINTS ALL IMMEDIATE; SELECT FROM {} LIMIT 0",
@@ -128,7 +120,9 @@ impl Session {
             table,
             findings,
             claim,
-            generation,
+            watch,
+            timeout,
+            dead_count: DeadCount::default(),
             opening,
             has_removal: false,
             promised: Vec::new(),
@@ -167,7 +161,7 @@ impl Session {
     }
 
     /// Begins a pass. `None` if this session must be opened again, because the table or the claim has changed.
-    pub(crate) async fn begin(&mut self, dead: DeadRows) -> Result<Option<Begun>> {
+    pub(crate) async fn begin(&mut self) -> Result<Option<Begun>> {
         self.has_removal = false;
         self.promised.clear();
         let locks = format!(
@@ -175,36 +169,30 @@ impl Session {
         );
         // This is a statement of its own, so that its snapshot has all that the locks' last holder did.
         let facts = format!(
-            "SELECT {GENERATION}, {}, pg_snapshot_xmin(pg_current_snapshot())::text::bigint,
-                 count(*) FILTER (WHERE {} <= $4), {}
-             FROM doggedly.outbox_dead WHERE source = $1",
-            self.claim.is_ours("$3"),
-            dead::DEAD_AT,
-            dead::summary()
+            "SELECT {}, {}, pg_snapshot_xmin(pg_current_snapshot())::text::bigint,
+                 EXISTS (SELECT FROM doggedly.outbox_dead WHERE source = $1)",
+            self.claim.is_ours("$2"),
+            self.claim.replays("$1")
         );
         let store_id = self.claim.store_id();
-        let parameters = [
-            (&self.table.name as _, Type::TEXT),
-            (&self.table.sequences as _, Type::OID_ARRAY),
-            (&store_id as _, Type::TEXT),
-            (&dead.latest as _, Type::INT8),
-        ];
-        let ((), locks, facts) = tokio::try_join!(
+        let parameters = [(&self.table.name as _, Type::TEXT), (&store_id as _, Type::TEXT)];
+        let ((), locks, facts, has_changed) = tokio::try_join!(
             biased;
             self.connection.batch_execute(&self.opening),
             self.connection.query_typed_one(&locks, &parameters[..1]),
             self.connection.query_typed_one(&facts, &parameters),
+            self.watch.has_changed(&self.connection, &self.table),
         )?;
-        if facts.get::<_, &str>(0) != self.generation || !facts.get::<_, bool>(1) {
+        if has_changed || !facts.get::<_, bool>(0) {
             // Dropping the connection would do, but a pooler then closes its own too.
             self.roll_back().await?;
             return Ok(None);
         }
         Ok(Some(Begun {
             has_lock: locks.get(0),
+            replays: facts.get(1),
             oldest_running: facts.get(2),
-            dead_as_before: facts.get::<_, i64>(3).cast_unsigned(),
-            dead: dead::get_summary(&facts, 4),
+            has_dead_rows: facts.get(3),
         }))
     }
 

@@ -47,10 +47,24 @@ pub fn copying_trigger(
 
     let mut columns = Vec::new();
     let mut values = Vec::new();
+    let mut checks = String::new();
     for (field, cast) in FIELDS {
         let Some(expression) = fields.get(field) else { continue };
         let value = format!("({expression})::{cast}");
         columns.push(field);
+        let misread = match (field, cast) {
+            ("body", _) => Some(("bytea", "give it as --column body_bytes=…")),
+            (_, "timestamptz") => Some(("timestamp", "say its zone by AT TIME ZONE")),
+            _ => None,
+        };
+        if let Some((type_name, way_out)) = misread {
+            checks += &format!(
+                "    IF pg_typeof((SELECT ({expression}) FROM {table} LIMIT 0)) = '{type_name}'::regtype THEN
+        RAISE '{field} is {type_name}; {way_out}';
+    END IF;
+"
+            );
+        }
         values.push(match field {
             // The event of a deletion often has no payload.
             "body" if !fields.contains_key("body_bytes") => format!("coalesce({value}, '')"),
@@ -80,7 +94,7 @@ DO $trigger$
 BEGIN
     {copy}
     FROM {table} WHERE false;
-
+{checks}
     -- The function runs with its owner's rights, so the application needs no new grant. With pg_temp last
     -- on its path, no caller can have it use a type or a table of the caller's own.
     PERFORM set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), 'pg_temp'), true);

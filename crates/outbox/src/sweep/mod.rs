@@ -7,7 +7,8 @@
 //! 2. It applies cancels. They come before the rows, since a row may have the dedup key of a cancelled message.
 //! 3. It asks each queue for its [`Position`], and so learns which rows the queue has stored already.
 //! 4. It removes the rows from the table. This comes before the send, so a row that can't be removed is never
-//!    sent. It also shows that the transaction still has its locks, after the positions were read.
+//!    sent. It also shows that the transaction still has its locks, after the positions were read. A driver that
+//!    knows that nothing can prevent the removal may show only that here, and make it beside the send.
 //! 5. It has the queues store the messages, and undoes the removal of those that a queue didn't take.
 //! 6. It commits.
 //!
@@ -16,11 +17,11 @@
 
 mod backlog;
 mod cursor;
-mod finder;
-mod finding;
+mod lister;
 mod obstacle;
 mod plan;
 mod position;
+mod reading;
 mod recovery;
 mod report;
 mod request;
@@ -32,7 +33,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::backlog::{Backlog, Taken};
-use self::finder::{Asked, Finder};
+use self::lister::{Asked, Lister};
 use self::plan::{Entry, Facts};
 pub use self::position::{
     ExportedPosition, Origin, Position, PositionNames, QueueView, Recipe, Relay, Relayed,
@@ -40,8 +41,8 @@ pub use self::position::{
 use self::recovery::{Ancestors, Doubt};
 pub use self::report::{Complaint, Report};
 pub use self::request::{
-    Answer, Begun, Cancel, DeadRow, DeadRows, Inspection, Listed, Listing, Namesake, QueueError,
-    Removal, Request,
+    Answer, Begun, Cancel, DeadRow, Inspection, Listed, Listing, Namesake, QueueError, Removal,
+    Request,
 };
 pub use self::row::{Fingerprint, OrderKey, Row, RowId};
 
@@ -80,13 +81,16 @@ pub struct Sweep {
     setup: Setup,
     random: fastrand::Rng,
     now: Duration,
-    finder: Finder,
+    lister: Lister,
     backlog: Backlog,
     /// How many rows the next pass takes. It follows how many fit into the bytes of a pass.
     pass_size: usize,
-    dead: DeadRows,
+    /// [`Begun::replays`] in the last pass.
+    replays: i64,
     /// The queues whose cancels could not be applied.
     uncancelled: BTreeMap<Arc<str>, Uncancelled>,
+    /// Whether the last reading of cancels stopped at its limit.
+    had_more_cancels: bool,
     /// Each queue's position from the last pass that committed, without the rows that are removed by that.
     committed: BTreeMap<Arc<str>, Position>,
     ancestors: Ancestors,
@@ -106,20 +110,19 @@ struct Uncancelled {
 struct Pass {
     began: Duration,
     has_lock: bool,
+    has_dead_rows: bool,
     list: Option<Asked>,
     /// The rows that are being read.
     taken: Vec<Taken>,
     /// By ascending ticket.
     entries: Vec<Entry>,
     cancels: Vec<Cancel>,
-    has_more_cancels: bool,
     facts: Facts,
     /// The queues that the present request is for.
     asked_queues: Vec<Arc<str>>,
     doubts: Vec<(Arc<str>, Doubt)>,
     /// What has been removed, or is being removed.
     removal: Removal,
-    dead_after_removal: Option<DeadRows>,
     has_relayed: bool,
     /// What [`Sweep::committed`] gains if this pass commits.
     positions: BTreeMap<Arc<str>, Position>,
@@ -132,11 +135,12 @@ impl Sweep {
         Self {
             random: fastrand::Rng::with_seed(seed),
             now: Duration::ZERO,
-            finder: Finder::new(setup.ids_count_up, setup.batch),
+            lister: Lister::new(setup.ids_count_up, setup.batch),
             backlog: Backlog::default(),
             pass_size: setup.batch.min(FIRST_PASS_SIZE),
-            dead: DeadRows::default(),
+            replays: 0,
             uncancelled: BTreeMap::new(),
+            had_more_cancels: false,
             committed: BTreeMap::new(),
             ancestors: Ancestors::default(),
             complained_of: Vec::new(),
@@ -149,7 +153,7 @@ impl Sweep {
     pub fn begin_pass(&mut self, now: Duration) -> Request {
         self.now = now;
         self.pass = Pass { began: now, ..Pass::default() };
-        Request::Begin(self.dead)
+        Request::Begin
     }
 
     /// Takes the result of the last request.
@@ -166,7 +170,7 @@ impl Sweep {
             Answer::Looked(views) => self.on_looked(views),
             Answer::Inspected(inspections) => self.on_inspected(inspections),
             Answer::Stuck(rows) => self.on_stuck(rows),
-            Answer::Removed { transaction, dead } => self.on_removed(transaction, dead),
+            Answer::Removed { transaction } => self.on_removed(transaction),
             Answer::Relayed(results) => self.on_relayed(results),
             Answer::Committed => return Next::Done(self.on_committed()),
             Answer::RolledBack => return Next::Done(self.on_rolled_back()),
@@ -181,8 +185,10 @@ impl Sweep {
             let name = self.setup.names.own.clone();
             // The pass stays the same, so another node's pass that has seen the position is not outdated.
             let after = Some(position.pass);
-            releases
-                .push((queue, Relay { name, after, position, replaces: None, rows: Vec::new() }));
+            releases.push((
+                queue,
+                Relay { name, after, stamp: 0, position, replaces: None, rows: Vec::new() },
+            ));
         }
         releases
     }

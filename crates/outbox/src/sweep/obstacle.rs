@@ -14,6 +14,8 @@ pub(super) enum Obstacle {
     BehindDeadRow,
     /// It can't be taken out of the table, for this reason.
     Stuck(String),
+    /// The pass spent its time on finding other rows that are stuck.
+    Untried,
 }
 
 impl Obstacle {
@@ -28,7 +30,7 @@ impl Obstacle {
     pub(super) fn longest_pause(&self) -> Duration {
         match self {
             Self::QueueBusy | Self::QueueAway(_) => Duration::from_millis(250),
-            Self::Locked => Duration::from_secs(1),
+            Self::Locked | Self::Untried => Duration::from_secs(1),
             Self::BehindDeadRow | Self::Stuck(_) => Duration::from_secs(5),
         }
     }
@@ -38,7 +40,7 @@ impl Obstacle {
         match self {
             Self::QueueBusy => None,
             Self::QueueAway(_) => Some(Duration::from_secs(3)),
-            Self::Locked => Some(Duration::from_secs(30)),
+            Self::Locked | Self::Untried => Some(Duration::from_secs(30)),
             Self::BehindDeadRow | Self::Stuck(_) => Some(Duration::ZERO),
         }
     }
@@ -56,6 +58,9 @@ impl Obstacle {
                  delete it, or set on_dead = \"continue\" on queue {queue:?}"
             ),
             Self::Stuck(cause) => cause.clone(),
+            Self::Untried => {
+                "there is no time to try it, for all the other rows that are stuck".into()
+            }
         }
     }
 }

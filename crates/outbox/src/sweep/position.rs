@@ -75,9 +75,9 @@ impl Position {
         format!("{PREFIX}{identity}")
     }
 
-    /// Reads what a queue keeps under `name`.
-    pub fn parse(name: &str, text: &str) -> Result<Self, serde_json::Error> {
-        if name.starts_with(PREFIX) {
+    /// Reads a position of either version.
+    pub fn parse(text: &str) -> Result<Self, serde_json::Error> {
+        if text.contains("\"origin\"") {
             return serde_json::from_str(text);
         }
         let old: Version1 = serde_json::from_str(text)?;
@@ -125,6 +125,8 @@ pub struct PositionNames {
 pub struct QueueView {
     /// Whether the dead hold their order keys: `on_dead = "block"`.
     pub dead_rows_block: bool,
+    /// The queue's [stamp](Queue::stamp), which each cancel from an outbox changes.
+    pub stamp: u64,
     /// Names and texts: the table's own position, or if it has none here, all that may once have been its own.
     pub positions: Vec<(String, String)>,
 }
@@ -140,7 +142,7 @@ impl QueueView {
                 .map(|(name, text)| (name.to_string(), text.to_string()))
                 .collect(),
         };
-        Self { dead_rows_block: queue.dead_messages_block(), positions }
+        Self { dead_rows_block: queue.dead_messages_block(), stamp: queue.stamp(), positions }
     }
 }
 
@@ -151,6 +153,8 @@ pub struct Relay<M = Message> {
     pub name: String,
     /// The pass of the position that the sweep has seen, if it has seen one.
     pub after: Option<u64>,
+    /// The stamp that the sweep has seen. If it has changed, one of the rows may have been cancelled since.
+    pub stamp: u64,
     /// The new position, to which each row that the queue takes is added.
     pub position: Position,
     /// The name of a position of version 1 that the new one replaces.
@@ -169,16 +173,16 @@ pub enum Relayed {
         /// How many of those had a dedup key that was in use.
         duplicates: usize,
     },
-    /// It did nothing, because its position has changed since the sweep saw it.
+    /// It did nothing, because its position or its stamp has changed since the sweep saw it.
     Outdated,
 }
 
 impl<M> Relay<M> {
     /// Puts each message into another form.
     pub fn map<N>(self, convert: impl Fn(M) -> N) -> Relay<N> {
-        let Self { name, after, position, replaces, rows } = self;
+        let Self { name, after, stamp, position, replaces, rows } = self;
         let rows = rows.into_iter().map(|(id, hash, message)| (id, hash, convert(message)));
-        Relay { name, after, position, replaces, rows: rows.collect() }
+        Relay { name, after, stamp, position, replaces, rows: rows.collect() }
     }
 }
 
@@ -189,7 +193,7 @@ impl Relay {
             Some(text) => self.after.is_some() && Position::pass_in(text) == self.after,
             None => self.after.is_none(),
         };
-        if !is_expected {
+        if !is_expected || (self.stamp != queue.stamp() && !self.rows.is_empty()) {
             return Relayed::Outdated;
         }
         let mut taken = 0;
@@ -227,10 +231,9 @@ impl ExportedPosition {
 
     /// Takes it into a queue, which keeps the rows that its own position for that table names.
     pub fn import(self, queue: &mut Queue) {
-        let present =
-            queue.mark(&self.name).and_then(|text| Position::parse(&self.name, text).ok());
+        let present = queue.mark(&self.name).and_then(|text| Position::parse(text).ok());
         match present {
-            Some(mut present) if !present.is_settled() && self.name.starts_with(PREFIX) => {
+            Some(mut present) if !present.is_settled() && present.origin.recipe != Recipe::Body => {
                 present.lingering.extend(self.position.rows().cloned());
                 // A pass that has seen the position without these rows must not replace it.
                 present.pass = present.pass.wrapping_add(1);
@@ -245,7 +248,7 @@ impl TryFrom<(String, String)> for ExportedPosition {
     type Error = String;
 
     fn try_from((name, text): (String, String)) -> Result<Self, String> {
-        match Position::parse(&name, &text) {
+        match Position::parse(&text) {
             Ok(position) => Ok(Self { name, text, position: Box::new(position) }),
             Err(error) => Err(format!("the position {name:?} can't be read: {error}")),
         }

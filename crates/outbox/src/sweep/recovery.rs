@@ -16,6 +16,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(2);
 #[derive(Debug, Default)]
 pub(super) struct Target {
     pub(super) dead_rows_block: bool,
+    pub(super) stamp: u64,
     /// The pass of the table's own position.
     pub(super) after: Option<u64>,
     /// The pending rows that the queue has stored.
@@ -58,7 +59,8 @@ pub(super) fn read_view(
     setup: &Setup,
     committed: Option<&Position>,
 ) -> Result<(Target, Vec<Doubt>), String> {
-    let mut target = Target { dead_rows_block: view.dead_rows_block, ..Target::default() };
+    let mut target =
+        Target { dead_rows_block: view.dead_rows_block, stamp: view.stamp, ..Target::default() };
     let mut doubts = Vec::new();
     for (name, text) in &view.positions {
         let owner = match name {
@@ -67,7 +69,7 @@ pub(super) fn read_view(
             _ => Owner::Ancestor,
         };
         let known = committed.filter(|committed| Position::pass_in(text) == Some(committed.pass));
-        let position = match known.cloned().map_or_else(|| Position::parse(name, text), Ok) {
+        let position = match known.cloned().map_or_else(|| Position::parse(text), Ok) {
             Ok(position) => position,
             Err(_) if owner == Owner::Ancestor => continue,
             Err(error) => {
@@ -108,6 +110,16 @@ pub(super) struct Ancestors(HashMap<u64, Duration>);
 
 impl Doubt {
     /// Adds the rows that the queue has stored to `target`. An error says why the queue's rows must wait.
+    ///
+    /// A pending row with an id that the position names is stored if it has that fingerprint too, unless it is
+    /// a new row just like one that was removed:
+    ///
+    /// | The position has the row as | Its transaction | So the pending row is |
+    /// |---|---|---|
+    /// | lingering | doesn't matter | the stored one |
+    /// | being removed | has not committed | the stored one |
+    /// | being removed | has committed | a new one |
+    /// | being removed | has a number that has committed | a new one only if it is newer than that number |
     pub(super) fn resolve(
         self,
         inspection: Inspection,
@@ -118,11 +130,11 @@ impl Doubt {
     ) -> Result<(), String> {
         let position = &self.position;
         let fate = self.fate(&inspection, &setup.origin);
-        let is_gone = fate == Fate::Committed && position.lingering.is_empty();
+        let is_gone = fate != Fate::NotCommitted && position.lingering.is_empty();
         if !is_gone && !setup.origin.has_ids_of(&position.origin) {
             return Err(format!(
                 "it may have stored some of them under another columns.id ({}); \
-                 run with that mapping until the table is empty, and then change it",
+                 sweep them with that mapping, by the release that took it, and then change it",
                 if position.origin.id.is_empty() { "an integer" } else { &position.origin.id }
             ));
         }
@@ -131,7 +143,6 @@ impl Doubt {
         let is_stored = |row: &Namesake| {
             let (_, fingerprint) = named[row.place];
             let is_alike = row.fingerprint_as_then.is_none_or(|then| then == *fingerprint);
-            // Where ids are used again, a new row can be just like one that was removed.
             let was_removed = row.place < position.removing.len()
                 && match fate {
                     Fate::Committed => true,

@@ -20,7 +20,7 @@ pub struct Report {
     /// What a person should know. Each is reported once.
     pub complaints: Vec<Complaint>,
 
-    /// How many of the table's rows are in the dead table.
+    /// How many of the table's rows are in the dead table. The driver fills this in.
     pub dead_rows: u64,
     /// How many rows wait for something that has been complained of.
     pub stuck_rows: usize,

@@ -14,8 +14,8 @@ use super::row::{Fingerprint, OrderKey, Row, RowId};
 /// Something that the driver must do. If the database fails, the driver drops the whole sweep.
 #[derive(Debug)]
 pub enum Request {
-    /// Begin a transaction, and try to take the table's lock. The dead rows are those that were last seen.
-    Begin(DeadRows),
+    /// Begin a transaction, and try to take the table's lock.
+    Begin,
     /// List the ids of pending rows in the order of sending, all from one snapshot.
     List(Listing),
     /// Lock and read these rows, without waiting for any lock.
@@ -73,15 +73,14 @@ pub enum Answer {
     Looked(Vec<Result<Option<QueueView>, QueueError>>),
     /// To [`Request::Inspect`].
     Inspected(Vec<Inspection>),
-    /// To [`Request::Remove`], if every row is pending no longer.
+    /// To [`Request::Remove`], if every row is pending no longer once the pass commits.
     Removed {
         /// This pass's transaction.
         transaction: i64,
-        /// The table's dead rows now, if the removal added any.
-        dead: Option<DeadRows>,
     },
-    /// To [`Request::Remove`], if nothing was removed because these rows can't be, each with the cause.
-    Stuck(Vec<(RowId, String)>),
+    /// To [`Request::Remove`], if nothing was removed because of these rows. Each has the cause, or `None` if
+    /// there was no time left to try it.
+    Stuck(Vec<(RowId, Option<String>)>),
     /// To [`Request::Relay`].
     Relayed(Vec<Result<Relayed, QueueError>>),
     /// To [`Request::Commit`].
@@ -101,15 +100,6 @@ pub enum QueueError {
     Unknown(String),
 }
 
-/// A table's rows in the dead table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct DeadRows {
-    /// How many there are.
-    pub count: u64,
-    /// When the last one died, in microseconds on the database's clock.
-    pub latest: i64,
-}
-
 /// How a pass has begun.
 #[derive(Clone, Copy, Debug)]
 pub struct Begun {
@@ -117,10 +107,10 @@ pub struct Begun {
     pub has_lock: bool,
     /// Every transaction below this has ended.
     pub oldest_running: i64,
-    /// The table's dead rows.
-    pub dead: DeadRows,
-    /// How many of them died no later than the latest of those in the request.
-    pub dead_as_before: u64,
+    /// Whether the dead table has any row of this table.
+    pub has_dead_rows: bool,
+    /// Changes whenever a dead row has been replayed.
+    pub replays: i64,
 }
 
 /// Which ids to list.

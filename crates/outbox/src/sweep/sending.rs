@@ -7,13 +7,13 @@ use super::backlog::LineId;
 use super::obstacle::Obstacle;
 use super::plan::{self, Entry, QueueState, Verdict};
 use super::{
-    Complaint, DeadRows, Inspection, OrderKey, Position, QueueError, QueueView, Relay, Relayed,
-    Report, Request, RowId, Sweep, recovery,
+    Complaint, Inspection, OrderKey, Position, QueueError, QueueView, Relay, Relayed, Report,
+    Request, RowId, Sweep, recovery,
 };
 
 impl Sweep {
     pub(super) fn find_dead_keys(&mut self) -> Request {
-        if self.dead.count == 0 {
+        if !self.pass.has_dead_rows {
             return self.look_at_queues();
         }
         let keys: BTreeSet<&OrderKey> =
@@ -87,7 +87,11 @@ impl Sweep {
         self.remove_rows()
     }
 
-    /// Decides by all that is known now. Commits if the table is as it should be, and changes it otherwise.
+    /// Decides by all that is known now, and commits if the removal that stands is the right one.
+    ///
+    /// A pass comes back here each time that it learns of an obstacle: after a removal that was stuck, and after
+    /// the relays. An obstacle holds up only its own row and later ones. So after the relays the removal can only
+    /// shrink, and it keeps every row that a queue has taken.
     fn remove_rows(&mut self) -> Request {
         let removal = plan::decide(&mut self.pass.entries, &self.pass.facts, &self.backlog);
         if removal == self.pass.removal {
@@ -97,23 +101,26 @@ impl Sweep {
         Request::Remove(removal)
     }
 
-    pub(super) fn on_stuck(&mut self, rows: Vec<(RowId, String)>) -> Request {
+    pub(super) fn on_stuck(&mut self, rows: Vec<(RowId, Option<String>)>) -> Request {
+        let mut causes: HashMap<RowId, Option<String>> = rows.into_iter().collect();
+        for entry in &mut self.pass.entries {
+            let Some(cause) = causes.remove(&entry.row.id) else { continue };
+            let obstacle = cause.map_or(Obstacle::Untried, Obstacle::Stuck);
+            if let Some(queue) = entry.row.queue.clone().filter(|_| self.pass.has_relayed) {
+                // Or the next pass would take the same rows together, and fail in the same way.
+                self.pass.facts.queues.insert(queue, QueueState::Closed(Obstacle::QueueBusy));
+            }
+            entry.obstacle = Some(obstacle);
+        }
         // The queues' positions say that this transaction removes the rows, so it must not commit without.
         if self.pass.has_relayed {
             return Request::Rollback;
-        }
-        let mut causes: HashMap<RowId, String> = rows.into_iter().collect();
-        for entry in &mut self.pass.entries {
-            if let Some(cause) = causes.remove(&entry.row.id) {
-                entry.obstacle = Some(Obstacle::Stuck(cause));
-            }
         }
         self.pass.removal = Default::default();
         self.remove_rows()
     }
 
-    pub(super) fn on_removed(&mut self, transaction: i64, dead: Option<DeadRows>) -> Request {
-        self.pass.dead_after_removal = dead;
+    pub(super) fn on_removed(&mut self, transaction: i64) -> Request {
         if self.pass.has_relayed {
             return Request::Commit;
         }
@@ -144,6 +151,7 @@ impl Sweep {
             let relay = relays.entry(queue.clone()).or_insert_with(|| Relay {
                 name: self.setup.names.own.clone(),
                 after: target.after,
+                stamp: target.stamp,
                 position: Position {
                     pass,
                     origin: self.setup.origin.clone(),
@@ -209,7 +217,6 @@ impl Sweep {
 
     pub(super) fn on_committed(&mut self) -> Report {
         self.committed.append(&mut self.pass.positions);
-        self.dead = self.pass.dead_after_removal.unwrap_or(self.dead);
         let oldest = self.pass.entries.iter().map(|entry| entry.row.created_at).min();
         for entry in std::mem::take(&mut self.pass.entries) {
             match entry.verdict.clone() {
@@ -266,9 +273,9 @@ impl Sweep {
 
     fn end_pass(&mut self) -> Report {
         self.backlog.end_pass(self.now);
-        let has_work = self.pass.has_more_cancels
+        let has_work = self.had_more_cancels
             || self.backlog.has_new_rows()
-            || self.finder.has_more(&self.backlog);
+            || self.lister.has_more(&self.backlog);
         let when_idle = self.pass.began + self.setup.interval;
         let next_pass = match self.backlog.next_due() {
             _ if !self.pass.has_lock => when_idle,
@@ -278,7 +285,6 @@ impl Sweep {
         };
         let report = std::mem::take(&mut self.pass.report);
         Report {
-            dead_rows: self.dead.count,
             stuck_rows: self.backlog.stuck_rows(),
             oldest: report.oldest.into_iter().chain(self.backlog.oldest()).min(),
             next_pass,

@@ -30,7 +30,6 @@ pub(crate) struct TableRow {
 pub(crate) struct DeadEntry {
     pub(crate) row: TableRow,
     pub(crate) order_key: Option<String>,
-    pub(crate) dead_at: i64,
 }
 
 #[derive(Debug, Default)]
@@ -44,8 +43,7 @@ pub(crate) struct Transaction {
     pub(crate) locked: BTreeSet<Serial>,
     pub(crate) deleted: BTreeSet<Serial>,
     pub(crate) buried: Vec<(Serial, Option<String>)>,
-    pub(crate) buried_at: i64,
-    new_cancels: Vec<&'static str>,
+    new_cancels: Vec<(&'static str, Serial)>,
     pub(crate) deleted_cancels: Vec<i64>,
 }
 
@@ -56,11 +54,12 @@ pub(crate) struct Database {
     pub(crate) cancels: BTreeMap<i64, &'static str>,
     pub(crate) open: BTreeMap<u64, Transaction>,
     pub(crate) committed: BTreeSet<i64>,
+    pub(crate) replays: i64,
     pub(crate) last_number: i64,
     last_id: i64,
     /// The last transaction number and id that a crash would leave.
     flushed: (i64, i64),
-    /// Counts serials, handles, cancels and deaths, none of which is ever used again.
+    /// Counts serials, handles and cancels, none of which is ever used again.
     counter: u64,
     /// Changes with each restore to another cluster.
     pub(crate) cluster: i64,
@@ -138,7 +137,7 @@ impl Database {
             transaction.locked.insert(serial);
             if cancels {
                 transaction.deleted.insert(serial);
-                transaction.new_cancels.push(queue);
+                transaction.new_cancels.push((queue, serial));
             }
         }
     }
@@ -166,11 +165,7 @@ impl Database {
             ledger.committed(*serial);
         }
         for (serial, order_key) in transaction.buried {
-            let entry = DeadEntry {
-                row: self.rows[&serial].clone(),
-                order_key,
-                dead_at: transaction.buried_at,
-            };
+            let entry = DeadEntry { row: self.rows[&serial].clone(), order_key };
             self.dead.insert(serial, entry);
             ledger.buried(serial)?;
         }
@@ -180,10 +175,10 @@ impl Database {
                 ledger.withdrawn(*serial);
             }
         }
-        for queue in transaction.new_cancels {
+        for (queue, serial) in transaction.new_cancels {
             let id = self.count() as i64;
             self.cancels.insert(id, queue);
-            ledger.cancel_committed(id, queue);
+            ledger.cancel_committed(id, serial);
         }
         self.cancels.retain(|id, _| !transaction.deleted_cancels.contains(id));
         if !transaction.locked.is_empty() || (waits && !transaction.inserted.is_empty()) {
@@ -255,7 +250,7 @@ impl Database {
         if self.is_table_locked() {
             return false;
         }
-        let DeadEntry { mut row, order_key, .. } = self.dead.remove(&serial).unwrap();
+        let DeadEntry { mut row, order_key } = self.dead.remove(&serial).unwrap();
         if order_key.is_none() {
             row.values.id = self.draw_id();
         }
@@ -263,6 +258,7 @@ impl Database {
         self.committed.insert(self.last_number);
         row.xmin = self.last_number;
         row.is_poison = false;
+        self.replays += 1;
         ledger.replayed(serial, row.values.id);
         for (&twin, _) in self.rows.iter().filter(|(_, other)| other.values.id == row.values.id) {
             ledger.unordered(twin);

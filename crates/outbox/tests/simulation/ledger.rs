@@ -32,8 +32,10 @@ struct Entry {
 pub(crate) struct Ledger {
     clock: u64,
     rows: BTreeMap<Serial, Entry>,
-    /// The cancels that have yet to reach their queues, with those and the times of their commits.
-    cancels: BTreeMap<i64, (&'static str, u64)>,
+    /// The cancels that have yet to reach their queues, each with its row and the time of its commit.
+    cancels: BTreeMap<i64, (Serial, u64)>,
+    /// The rows whose cancels have.
+    cancelled: BTreeSet<Serial>,
     complained_of: BTreeSet<i64>,
 }
 
@@ -81,13 +83,13 @@ impl Ledger {
         entry.values.id = id;
     }
 
-    pub(crate) fn cancel_committed(&mut self, id: i64, queue: &'static str) {
+    pub(crate) fn cancel_committed(&mut self, id: i64, row: Serial) {
         let now = self.tick();
-        self.cancels.insert(id, (queue, now));
+        self.cancels.insert(id, (row, now));
     }
 
     pub(crate) fn cancel_applied(&mut self, id: i64) {
-        self.cancels.remove(&id);
+        self.cancelled.extend(self.cancels.remove(&id).map(|(row, _)| row));
     }
 
     pub(crate) fn complained_of(&mut self, id: i64) {
@@ -113,8 +115,11 @@ impl Ledger {
         if row.committed_at.is_none() {
             return Err(format!("row {serial} was sent, and never committed"));
         }
-        for (id, (queue, at)) in &self.cancels {
-            if *queue == row.values.queue && *at < row.inserted_at {
+        if self.cancelled.contains(&serial) {
+            return Err(format!("row {serial} has come back after its cancel"));
+        }
+        for (id, (cancelled, at)) in &self.cancels {
+            if self.rows[cancelled].values.queue == row.values.queue && *at < row.inserted_at {
                 return Err(format!("row {serial} has passed cancel {id}"));
             }
         }

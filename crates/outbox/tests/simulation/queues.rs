@@ -79,6 +79,13 @@ impl Queues {
         Ok(relayed)
     }
 
+    /// The ledger needs no more of a cancel than that nothing it was for comes afterwards.
+    pub(crate) fn cancel(&mut self, name: &str) {
+        if let Some(queue) = self.queues.get_mut(name) {
+            queue.change_stamp();
+        }
+    }
+
     /// Ends up to `count` messages of the small queue.
     pub(crate) fn make_room(&mut self, count: usize) {
         let queue = self.queues.get_mut(SMALL).unwrap();

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use doggedly_core::Message;
 use doggedly_outbox::sweep::{
-    Answer, Begun, Cancel, DeadRows, Inspection, Listed, Listing, Namesake, OrderKey, Position,
-    Removal, Row, RowId,
+    Answer, Begun, Cancel, Inspection, Listed, Listing, Namesake, OrderKey, Position, Removal, Row,
+    RowId,
 };
 use doggedly_wire::Timestamp;
 
@@ -70,21 +70,15 @@ impl Session<'_> {
         found.map(|(serial, row)| (*serial, row.clone())).collect()
     }
 
-    fn dead_rows(&self) -> DeadRows {
-        let latest = self.database.dead.values().map(|entry| entry.dead_at).max();
-        DeadRows { count: self.database.dead.len() as u64, latest: latest.unwrap_or(0) }
-    }
-
-    pub(crate) fn begin(&mut self, before: DeadRows) -> Begun {
+    pub(crate) fn begin(&mut self) -> Begun {
         let has_lock = !self.database.is_table_locked();
         self.database.transaction(self.handle).has_table_lock = has_lock;
         let running = self.database.open.values().filter_map(|transaction| transaction.number);
-        let as_before = self.database.dead.values().filter(|entry| entry.dead_at <= before.latest);
         Begun {
             has_lock,
             oldest_running: running.min().unwrap_or(self.database.last_number + 1),
-            dead: self.dead_rows(),
-            dead_as_before: as_before.count() as u64,
+            has_dead_rows: !self.database.dead.is_empty(),
+            replays: self.database.replays,
         }
     }
 
@@ -199,11 +193,14 @@ impl Session<'_> {
             let (serial, row) = &found[0];
             match row.obstruction {
                 _ if found.len() > 1 && self.fault != Some(Fault::TrustsThatIdsAreUnique) => {
-                    stuck.push((id.clone(), "twins".into()));
+                    stuck.push((id.clone(), Some("twins".into())));
                 }
                 Some(Obstruction::Silent) if self.fault == Some(Fault::TrustsThatDeletesDelete) => {
                 }
-                Some(obstruction) => stuck.push((id.clone(), format!("{obstruction:?}"))),
+                Some(obstruction) => stuck.push((id.clone(), Some(format!("{obstruction:?}")))),
+                None if !stuck.is_empty() && self.random.u8(..20) == 0 => {
+                    stuck.push((id.clone(), None))
+                }
                 None => {
                     let free = found
                         .iter()
@@ -220,17 +217,13 @@ impl Session<'_> {
             deleted.clear();
             buried.clear();
         }
-        let now = self.database.count() as i64;
-        let count = self.dead_rows().count + buried.len() as u64;
-        let dead = (!buried.is_empty()).then_some(DeadRows { count, latest: now });
         let number = self.database.number(self.handle);
         let transaction = self.database.transaction(self.handle);
         transaction.locked.extend(&deleted);
         transaction.deleted = deleted;
         transaction.buried = buried;
-        transaction.buried_at = now;
         if stuck.is_empty() {
-            Answer::Removed { transaction: number, dead }
+            Answer::Removed { transaction: number }
         } else {
             Answer::Stuck(stuck)
         }

@@ -405,7 +405,7 @@ impl World {
 
     /// `None` if the connection to the database has failed.
     fn perform(&mut self, node: &mut Node, request: Request) -> Result<Option<Answer>, String> {
-        if matches!(request, Request::Begin(_)) && node.generation == self.database.generation {
+        if matches!(request, Request::Begin) && node.generation == self.database.generation {
             node.transaction = self.database.begin(true);
         }
         let is_connected = self.database.open.contains_key(&node.transaction);
@@ -429,12 +429,13 @@ impl World {
                     cancels.iter().map(|cancel| self.queues.reach(&cancel.queue)).collect();
                 for (cancel, _) in cancels.iter().zip(&results).filter(|(_, result)| result.is_ok())
                 {
+                    self.queues.cancel(&cancel.queue);
                     self.ledger.cancel_applied(cancel.id);
                 }
                 Answer::Cancelled(results)
             }
             _ if !is_connected => return Ok(None),
-            Request::Begin(dead) => Answer::Begun(session.begin(dead)),
+            Request::Begin => Answer::Begun(session.begin()),
             Request::List(listing) => Answer::Listed(session.list(&listing)),
             Request::Read(ids) => session.read(&ids),
             Request::ReadCancels { except, limit } => {

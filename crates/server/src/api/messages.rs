@@ -3,9 +3,10 @@
 use axum::extract::Path;
 use doggedly_core::{Action, Selector};
 use doggedly_store::Need;
-use doggedly_wire::limits::{REQUEST_BYTES, entries};
+use doggedly_wire::limits::{REQUEST_BYTES, check_label, entries};
 use doggedly_wire::{
-    Affected, Code, Message, Record, RecordPage, Results, Selection, Sent, State, Timestamp,
+    Affected, Code, Message, Record, RecordPage, RequestNumber, Results, Selection, Sent, State,
+    Timestamp,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -15,6 +16,7 @@ use super::reply::{Json, results};
 use super::request::{Payload, Query, bad_cursor, entry, page_length};
 use crate::error::{Error, Result};
 use crate::message;
+use crate::queue::senders;
 
 const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
@@ -25,6 +27,8 @@ struct Batch<'a> {
     #[schema(value_type = Vec<Message>, max_items = 1000)]
     #[serde(borrow, deserialize_with = "entries")]
     messages: Vec<&'a RawValue>,
+    /// Makes the request safe to repeat, without dedup keys.
+    request: Option<RequestNumber>,
 }
 
 /// Sends messages. Each succeeds or fails by itself.
@@ -41,26 +45,23 @@ pub(super) async fn send(
     context.admit(Need::Growth)?;
     let now = context.clock.timestamp();
     let accept = |json| message::accept(traced(entry(json)?, &headers), now, context.max_body);
-    let messages: Vec<_> = payload.json::<Batch<'_>>()?.messages.into_iter().map(accept).collect();
-    if context.auto_create && messages.iter().all(Result::is_err) {
-        return Ok(results(messages.into_iter().filter_map(Result::err).map(Err)));
+    let Batch { messages, request } = payload.json()?;
+    if let Some(request) = &request {
+        check_label("request.sender", &request.sender).map_err(Error::invalid)?;
     }
-    let queue = call.registry.get(&call.name, context.auto_create).await?;
-    let admitted = queue
-        .run(|live| {
-            Ok(messages
-                .into_iter()
-                .map(|message| Ok(live.core.send(message?)?))
-                .collect::<Vec<Result<_>>>())
-        })
-        .await?;
-    Ok(results(admitted.into_iter().map(|result| {
-        result.map(|sent| Sent {
-            id: sent.id.to_string(),
-            state: sent.state,
-            duplicate: sent.duplicate,
-        })
-    })))
+    let messages: Vec<_> = messages.into_iter().map(accept).collect();
+    let creates = context.auto_create && messages.iter().any(Result::is_ok);
+    let queue = match call.registry.get(&call.name, creates).await {
+        Err(error) if error.code == Code::NotFound && context.auto_create => {
+            return Ok(results(messages.into_iter().filter_map(Result::err).map(Err)));
+        }
+        queue => queue?,
+    };
+    let sent = queue.run(|live| match request {
+        Some(request) => senders::send_once(&mut live.core, &request, messages),
+        None => Ok(senders::send(&mut live.core, messages)),
+    });
+    Ok(Json(Results { results: sent.await? }))
 }
 
 /// Gives a message that has no trace of its own the one that its request belongs to.

@@ -196,7 +196,9 @@ pub(super) async fn delete(call: Administering) -> Result<Json<Empty>> {
     responses((status = OK, body = Empty)),
 )]
 pub(super) async fn pause(call: Administering, payload: Payload) -> Result<Json<Empty>> {
-    set_paused(call, payload, true).await
+    // Someone who names a lane here must not find the whole queue paused.
+    let Empty {} = payload.json()?;
+    call.queue().await?.run(|live| Ok(live.set_paused(true))).await.map(|()| Json(Empty {}))
 }
 
 /// Ends a pause.
@@ -205,13 +207,8 @@ pub(super) async fn pause(call: Administering, payload: Payload) -> Result<Json<
     responses((status = OK, body = Empty)),
 )]
 pub(super) async fn resume(call: Administering, payload: Payload) -> Result<Json<Empty>> {
-    set_paused(call, payload, false).await
-}
-
-async fn set_paused(call: Administering, payload: Payload, paused: bool) -> Result<Json<Empty>> {
-    // Someone who names a lane here must not find the whole queue paused.
     let Empty {} = payload.json()?;
-    call.queue().await?.run(move |live| Ok(live.set_paused(paused))).await.map(|()| Json(Empty {}))
+    call.queue().await?.run(|live| live.resume()).await.map(|()| Json(Empty {}))
 }
 
 /// Lists a queue's lanes, largest backlog first.

@@ -8,9 +8,6 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 
-/// An error may quote what was sent, which can be of any length.
-const MESSAGE_BYTES: usize = 1000;
-
 pub(super) struct Json<T>(pub(super) T);
 
 /// An object with no fields.
@@ -31,20 +28,9 @@ pub(super) fn results<T>(results: impl IntoIterator<Item = Result<T>>) -> Json<R
     Json(Results {
         results: results
             .into_iter()
-            .map(|result| result.map_err(|error| shortened(error).into()).into())
+            .map(|result| result.map_err(|error| error.shortened().into()).into())
             .collect(),
     })
-}
-
-fn shortened(mut error: Error) -> Error {
-    if error.message.len() > MESSAGE_BYTES {
-        let (head, tail) = (MESSAGE_BYTES / 2, error.message.len() - MESSAGE_BYTES / 2);
-        error.message.replace_range(
-            error.message.floor_char_boundary(head)..error.message.ceil_char_boundary(tail),
-            "…",
-        );
-    }
-    error
 }
 
 impl IntoResponse for Error {
@@ -71,7 +57,7 @@ impl IntoResponse for Error {
             status,
             header.map(|header| [header]),
             misplaced,
-            Json(Refusal { error: shortened(self).into() }),
+            Json(Refusal { error: self.shortened().into() }),
         )
             .into_response()
     }

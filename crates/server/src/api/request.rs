@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
+use doggedly_wire::lenient::in_plain_words;
 use doggedly_wire::limits::{ENTRIES, REQUEST_BYTES};
 use doggedly_wire::{Code, Size};
 use http_body_util::{BodyExt, Limited};
@@ -122,7 +123,7 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str, whole_request: bool) -> Result<T
             .err()
             .map(|error| error.path().to_string());
     let cause = error.to_string();
-    let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+    let cause = in_plain_words(cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause));
     let code = if whole_request && cause.contains(&format!("the limit of {ENTRIES}")) {
         Code::TooLarge
     } else {
@@ -130,7 +131,7 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str, whole_request: bool) -> Result<T
     };
     Err(Error::new(
         code,
-        path.filter(|path| path != ".").map_or(cause.into(), |path| format!("{path}: {cause}")),
+        path.filter(|path| path != ".").map_or(cause.clone(), |path| format!("{path}: {cause}")),
     ))
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use doggedly_log::{Cipher, Compression, MasterKey};
+use doggedly_wire::lenient::AnyCase;
 use doggedly_wire::{Size, Span};
 use ipnet::IpNet;
 use rustls::pki_types::pem::PemObject;
@@ -41,8 +42,8 @@ pub(super) struct File {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct StorageSection {
     pub(super) block_size: Option<Size>,
-    pub(super) compression: Compression,
-    pub(super) cipher: Option<Cipher>,
+    pub(super) compression: Option<AnyCase<Compression>>,
+    pub(super) cipher: Option<AnyCase<Cipher>>,
     pub(super) key_file: Option<PathBuf>,
     pub(super) old_key_files: Vec<PathBuf>,
 }
@@ -130,6 +131,21 @@ fn ranges<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Vec<IpNet>
 }
 
 impl StorageSection {
+    /// The name of one of the settings that are given.
+    pub(super) fn any_given(&self) -> Option<&'static str> {
+        let settings = [
+            ("cipher", self.cipher.is_some_and(|cipher| cipher.0 != Cipher::None)),
+            ("key_file", self.key_file.is_some()),
+            ("old_key_files", !self.old_key_files.is_empty()),
+            (
+                "compression",
+                self.compression.is_some_and(|compression| compression.0 != Compression::None),
+            ),
+            ("block_size", self.block_size.is_some()),
+        ];
+        settings.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
+    }
+
     pub(super) fn options(self, folder: &Path) -> Result<doggedly_log::Options, String> {
         let block_size =
             self.block_size.map_or(doggedly_log::Options::default().block_size, |size| size.0);
@@ -144,11 +160,11 @@ impl StorageSection {
         };
         // Without a cipher, a key is still needed for as long as blocks that were written with one remain.
         let key_file = self.key_file.unwrap_or_else(|| "doggedly.key".into());
-        let cipher = self.cipher.unwrap_or_default();
+        let cipher = self.cipher.unwrap_or_default().0;
         let key_wanted = cipher != Cipher::None || folder.join(&key_file).exists();
         Ok(doggedly_log::Options {
             block_size,
-            compression: self.compression,
+            compression: self.compression.unwrap_or_default().0,
             cipher,
             key: key_wanted.then(|| read_key("key_file", &key_file)).transpose()?,
             old_keys: self
@@ -167,10 +183,9 @@ impl TlsSection {
             .map_err(|error| format!("tls.cert_file: {}: {error}", cert_file.display()))?;
         let key = PrivateKeyDer::from_pem_file(&key_file)
             .map_err(|error| format!("tls.key_file: {}: {error}", key_file.display()))?;
-        let config =
-            doggedly_store::database::tls::builder(rustls::ServerConfig::builder_with_provider)
-                .with_no_client_auth()
-                .with_single_cert(chain, key);
+        let config = doggedly_store::tls::builder(rustls::ServerConfig::builder_with_provider)
+            .with_no_client_auth()
+            .with_single_cert(chain, key);
         config.map(Arc::new).map_err(|error| format!("tls: {error}"))
     }
 }

@@ -17,6 +17,63 @@ fn url_of(value: &Value) -> Option<Url> {
     value.as_str()?.parse().ok()
 }
 
+/// Words in the name of a query's parameter that say that it is a secret.
+const SECRET_NAMES: [&str; 7] = ["auth", "code", "key", "pass", "secret", "sig", "token"];
+/// A value of this length is taken for one, whatever its name.
+const SECRET_LENGTH: usize = 16;
+
+/// The parameters of a query as they are written, so that a signature over them stays valid.
+fn parameters(url: &Url) -> impl Iterator<Item = &str> {
+    url.query().into_iter().flat_map(|query| query.split('&'))
+}
+
+fn masked_parameter(parameter: &str) -> String {
+    let Some((name, value)) = parameter.split_once('=') else { return parameter.into() };
+    let is_named_so = SECRET_NAMES.iter().any(|word| name.to_ascii_lowercase().contains(word));
+    if is_named_so || value.len() >= SECRET_LENGTH {
+        format!("{name}={MASK}")
+    } else {
+        parameter.into()
+    }
+}
+
+/// A user with no password is an API key.
+fn masked_url(url: &Url) -> Url {
+    let mut masked = url.clone();
+    if url.password().is_some() {
+        let _ = masked.set_password(Some(MASK));
+    } else if !url.username().is_empty() {
+        let _ = masked.set_username(MASK);
+    }
+    let query: Vec<String> = parameters(url).map(masked_parameter).collect();
+    masked.set_query(url.query().map(|_| query.join("&")).as_deref());
+    masked
+}
+
+/// `sent` with the secrets of `old` in place of its masks. They are kept only for the host that they were meant for.
+fn restored_url(sent: &Url, old: Option<Url>) -> Option<Url> {
+    let old = old.filter(|old| (old.host(), old.port()) == (sent.host(), sent.port()));
+    let mut url = sent.clone();
+    if sent.password() == Some(MASK) {
+        url.set_password(Some(old.as_ref()?.password()?)).ok()?;
+    }
+    if sent.username() == MASK {
+        url.set_username(old.as_ref()?.username()).ok()?;
+    }
+    let mut known: Vec<&str> = old.iter().flat_map(parameters).collect();
+    let mut query = Vec::new();
+    for parameter in parameters(sent) {
+        query.push(match parameter.split_once('=') {
+            Some((_, MASK)) => {
+                known.remove(known.iter().position(|old| masked_parameter(old) == parameter)?)
+            }
+            _ => parameter,
+        });
+    }
+    url.set_query(sent.query().map(|_| query.join("&")).as_deref());
+    Some(url)
+}
+
 pub(super) fn masked(mut policy: Value) -> Value {
     let Some(sink) = policy.get_mut("sink").and_then(Value::as_object_mut) else { return policy };
     for (key, value) in sink {
@@ -29,8 +86,10 @@ pub(super) fn masked(mut policy: Value) -> Value {
                 .filter(|value| !value.is_null())
                 .for_each(|value| *value = MASK.into()),
             (key, value) if URL_KEYS.contains(&key) => {
-                if let Some(mut url) = url_of(value).filter(|url| url.password().is_some()) {
-                    let _ = url.set_password(Some(MASK));
+                if let Some(url) = url_of(value)
+                    .map(|url| masked_url(&url))
+                    .filter(|url| url.as_str().contains(MASK))
+                {
                     *value = url.as_str().into();
                 }
             }
@@ -86,12 +145,8 @@ fn restore(policy: &mut Object, before: &Object) -> Result<(), PolicyError> {
                 }
             }
             (key, value) if URL_KEYS.contains(&key) => {
-                if let Some(mut url) = url_of(value).filter(|url| url.password() == Some(MASK)) {
-                    // A password is kept only for the host that it was meant for.
-                    let old = url_of(old)
-                        .filter(|old| (old.host(), old.port()) == (url.host(), url.port()));
-                    let restored = old.and_then(|old| url.set_password(Some(old.password()?)).ok());
-                    *value = kept(restored.map(|()| url.as_str().into()))?;
+                if let Some(url) = url_of(value).filter(|url| url.as_str().contains(MASK)) {
+                    *value = kept(restored_url(&url, url_of(old)).map(|url| url.as_str().into()))?;
                 }
             }
             _ => {}

@@ -1,6 +1,7 @@
 //! The server's settings: from flags, variables and the config file, in that order.
 
 mod file;
+mod ineffective;
 mod masks;
 mod policies;
 mod tokens;
@@ -8,7 +9,6 @@ mod tokens;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use doggedly_log::{Cipher, Compression};
 use doggedly_outbox::Outbox;
 use doggedly_store::database::Database;
 use doggedly_wire::{Size, Span, limits};
@@ -38,6 +38,7 @@ pub struct Overrides {
     pub max_body: Option<Size>,
     pub auto_create: Option<bool>,
     pub no_auth: bool,
+    pub data_must_be_mounted: bool,
 }
 
 /// All settings, checked.
@@ -49,6 +50,7 @@ pub struct Config {
     pub storage: doggedly_log::Options,
     /// Whether `data` was given, and is not just the default.
     pub(crate) data_is_chosen: bool,
+    pub(crate) data_must_be_mounted: bool,
     /// Whether a cipher or a key was named, if only to decrypt.
     pub(crate) encryption_is_chosen: bool,
     /// The database that takes the embedded log's place.
@@ -77,6 +79,14 @@ impl Config {
             .and_then(|text| File::parse(&text))
             .and_then(|file| Self::new(file, path.parent().unwrap_or(Path::new("")), overrides));
         config.map_err(|cause| ConfigError(format!("{}: {cause}", path.display())))
+    }
+
+    /// Checks that the PostgreSQL store, if there is one, can be reached and used. It changes nothing there.
+    pub async fn check_store(&self) -> Result<(), doggedly_store::Error> {
+        match &self.store {
+            Some(database) => doggedly_store::Postgres::check(database.clone()).await,
+            None => Ok(()),
+        }
     }
 
     /// Checks each outbox against its database, and changes nothing there. Returns what should be mended.
@@ -113,14 +123,24 @@ impl Config {
             .store
             .as_ref()
             .or(file.store.as_ref())
-            .map(|url| Database::new(url))
+            .map(|url| Database::new(url, folder))
             .transpose()
             .map_err(|cause| format!("store: {cause}"))?;
-        if store.is_some()
-            && (file.storage.cipher.is_some_and(|cipher| cipher != Cipher::None)
-                || file.storage.compression != Compression::None)
+        if let Some(setting) = file.storage.any_given().filter(|_| store.is_some()) {
+            return Err(format!(
+                "storage.{setting}: it is for the embedded log, and would do nothing with a PostgreSQL store; remove it"
+            ));
+        }
+        let cluster_settings = [
+            ("advertise", overrides.advertise.is_some() || file.cluster.advertise.is_some()),
+            ("lease", file.cluster.lease.is_some()),
+        ];
+        if let Some((setting, _)) =
+            cluster_settings.iter().find(|(_, is_given)| *is_given && store.is_none())
         {
-            return Err("storage: cipher and compression are for the embedded log, and would do nothing with a PostgreSQL store".into());
+            return Err(format!(
+                "cluster.{setting}: only nodes that share a PostgreSQL store are a cluster; give store, or remove this"
+            ));
         }
         let cluster_lease = file.cluster.lease.unwrap_or(Span::from_secs(10));
         if !(Span::from_millis(500)..=Span::from_secs(3600)).contains(&cluster_lease) {
@@ -137,14 +157,25 @@ impl Config {
         }) {
             return Err("cluster.advertise: not a URL such as \"http://node-1:7733\"".into());
         }
+        let folder_of_log = data.clone().unwrap_or_else(|| "doggedly-data".into());
+        // For a log that is there, a key alone is the way to decrypt it.
+        if file.storage.key_file.is_some()
+            && file.storage.cipher.is_none()
+            && !folder_of_log.exists()
+        {
+            return Err(
+                "storage.key_file: a key alone encrypts nothing; add cipher = \"aes-gcm\"".into()
+            );
+        }
         Ok(Self {
             store,
             cluster_lease,
             advertise,
             data_is_chosen: data.is_some(),
+            data_must_be_mounted: overrides.data_must_be_mounted,
             encryption_is_chosen: file.storage.cipher.is_some() || file.storage.key_file.is_some(),
-            outboxes: Outbox::all(file.outboxes, overrides.outbox.as_deref())?,
-            data: data.unwrap_or_else(|| "doggedly-data".into()),
+            outboxes: Outbox::all(file.outboxes, overrides.outbox.as_deref(), folder)?,
+            data: folder_of_log,
             storage: file.storage.options(folder)?,
             listen,
             no_auth: overrides.no_auth,

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use doggedly_core::{Policy, PolicyError};
 use doggedly_wire::limits::check_queue_name;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
+use super::ineffective;
 use super::masks::masked;
-use crate::sink::{SinkSettings, URL_KEYS};
+use crate::sink::{SinkSettings, URL_KEYS, is_redis, keys_of_other_type};
 
 pub(crate) type Object = serde_json::Map<String, Value>;
 
@@ -29,6 +31,8 @@ pub(crate) struct Resolved {
     pub(crate) scheduling: Policy,
     pub(crate) sink: Option<SinkSettings>,
     pub(crate) from_config: bool,
+    /// Why its sink and pool are left out, if they are.
+    pub(crate) misfit: Option<PolicyError>,
 }
 
 impl Policies {
@@ -70,19 +74,46 @@ impl Policies {
     /// A queue's own settings over those that it inherits.
     fn merge(&self, queue: &str, own: &Object) -> Object {
         let mut merged = json!({});
-        let inherited = self
-            .defaults
-            .iter()
-            .filter(|(pattern, _)| pattern.matches(queue))
-            .map(|(_, settings)| settings);
-        inherited
-            .chain([own])
-            .for_each(|layer| json_patch::merge(&mut merged, &layer.clone().into()));
+        for (_, inherited) in self.defaults.iter().filter(|(pattern, _)| pattern.matches(queue)) {
+            Policy::overlay(&mut merged, &inherited.clone().into());
+        }
+        Policy::overlay(&mut merged, &own.clone().into());
+        // Defaults may be for sinks of both types.
+        if let Some(Value::Object(sink)) = merged.get_mut("sink") {
+            let is_own = |key: &str| own.get("sink").is_some_and(|own| own.get(key).is_some());
+            for key in keys_of_other_type(sink).iter().filter(|key| !is_own(key)) {
+                sink.remove(*key);
+            }
+        }
         serde_json::from_value(merged).expect("objects merge into an object")
     }
 
-    /// The policy of a queue that was given `stored` over the API.
+    /// The policy of a queue that is given `stored` over the API. Each of its own settings must have an effect.
     pub(crate) fn resolve(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
+        let resolved = self.combine(queue, stored)?;
+        match ineffective::find(&resolved.own, &resolved.merged).first() {
+            Some(setting) => Err(PolicyError(setting.to_string())),
+            None => Ok(resolved),
+        }
+    }
+
+    /// The policy of a queue that was given `stored` earlier, by another release or under other defaults.
+    /// What has no effect is left out, and logged.
+    pub(crate) fn resolve_stored(
+        &self,
+        queue: &str,
+        stored: &Object,
+    ) -> Result<Resolved, PolicyError> {
+        let resolved = self.combine(queue, stored)?;
+        let mut mended = resolved.own.clone();
+        for setting in ineffective::find(&resolved.own, &resolved.merged) {
+            tracing::warn!(queue, "a stored setting has no effect, and is dropped: {setting}");
+            setting.mend(&mut mended);
+        }
+        if mended == resolved.own { Ok(resolved) } else { self.combine(queue, &mended) }
+    }
+
+    fn combine(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
         let (own, from_config) = (self.queues.get(queue).unwrap_or(stored), self.sets(queue));
         let mut merged = self.merge(queue, own);
         // Defaults may hold half of a sink or a pool, for the queues that give the other half.
@@ -100,7 +131,14 @@ impl Policies {
             (true, true, None) => Err(PolicyError(
                 "pool.me: this queue has a sink, so say which member that is".into(),
             )),
-            _ => Ok(Resolved { own: own.clone(), merged, scheduling, sink, from_config }),
+            _ => Ok(Resolved {
+                own: own.clone(),
+                merged,
+                scheduling,
+                sink,
+                from_config,
+                misfit: None,
+            }),
         }
     }
 
@@ -109,12 +147,20 @@ impl Policies {
         &self,
         queue: &str,
         stored: &Object,
+        misfit: PolicyError,
     ) -> Result<Resolved, PolicyError> {
         let merged = self.merge(queue, stored);
         let mut rest = merged.clone();
         rest.retain(|key, _| key != "sink" && key != "pool");
         let scheduling = Policy::new(&rest.into())?;
-        Ok(Resolved { own: stored.clone(), merged, scheduling, sink: None, from_config: false })
+        Ok(Resolved {
+            own: stored.clone(),
+            merged,
+            scheduling,
+            sink: None,
+            from_config: false,
+            misfit: Some(misfit),
+        })
     }
 }
 
@@ -130,23 +176,25 @@ fn parse(
 }
 
 /// Checks defaults as they would be with the least that a queue could add.
-fn check_inherited(settings: &Object) -> Result<(), PolicyError> {
-    let mut settings = settings.clone();
+fn check_inherited(as_written: &Object) -> Result<(), PolicyError> {
+    let mut settings = as_written.clone();
     if let Some(Value::Object(sink)) = settings.get_mut("sink") {
-        let stand_ins = if ["command", "key"].iter().any(|key| sink.contains_key(*key))
-            || sink.get("type") == Some(&json!("redis"))
-        {
-            vec![("url", "redis://localhost"), ("command", "rpush"), ("key", "key")]
-        } else {
-            vec![("url", "http://localhost")]
-        };
+        let stand_ins =
+            if ["command", "key"].iter().any(|key| sink.contains_key(*key)) || is_redis(sink) {
+                vec![("url", "redis://localhost"), ("command", "rpush"), ("key", "key")]
+            } else {
+                vec![("url", "http://localhost")]
+            };
         stand_ins.into_iter().for_each(|(key, value)| _ = sink.entry(key).or_insert(value.into()));
     }
     if let Some(Value::Object(pool)) = settings.get_mut("pool") {
         let members = json!([pool.get("me").cloned().unwrap_or("me".into())]);
         pool.entry("members").or_insert(members);
     }
-    parse(settings, false).map(drop)
+    parse(settings, false)?;
+    ineffective::find_in_defaults(as_written)
+        .first()
+        .map_or(Ok(()), |setting| Err(PolicyError(setting.to_string())))
 }
 
 impl Resolved {
@@ -157,10 +205,12 @@ impl Resolved {
 
     /// Every setting that is in force, fit to show.
     pub(crate) fn shown_in_full(&self) -> Value {
-        let mut all = json!(self.scheduling);
-        if let Some(sink) = &self.sink {
-            all["sink"] = json!(sink);
+        let mut all = Object::deserialize(json!(self.scheduling)).expect("a policy is an object");
+        all.extend(self.sink.iter().map(|sink| ("sink".into(), json!(sink))));
+        // So it can be sent back as a policy.
+        for setting in ineffective::find(&all, &all) {
+            setting.mend(&mut all);
         }
-        masked(all)
+        masked(all.into())
     }
 }

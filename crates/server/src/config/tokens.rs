@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{Digest, SHA256, digest};
+use doggedly_wire::lenient::AnyCase;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -22,7 +23,7 @@ pub(crate) enum Scope {
 pub(super) struct Section {
     token: Option<String>,
     token_file: Option<PathBuf>,
-    scopes: Vec<Scope>,
+    scopes: Vec<AnyCase<Scope>>,
     queues: Option<Vec<String>>,
 }
 
@@ -93,7 +94,10 @@ impl Tokens {
             .map(|patterns| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect());
         self.known.push((
             digest(&SHA256, token.as_bytes()),
-            Arc::new(Grant { scopes: section.scopes, queues }),
+            Arc::new(Grant {
+                scopes: section.scopes.iter().map(|scope| scope.0).collect(),
+                queues,
+            }),
         ));
         Ok(())
     }

@@ -23,6 +23,7 @@ type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
 pub(crate) struct Metrics {
     per_queue: bool,
     enqueued: Family<Labels, Counter>,
+    merged: Family<Labels, Counter>,
     outcomes: Family<Labels, Counter>,
     dead: Family<Labels, Counter>,
     commit_seconds: Histogram,
@@ -34,6 +35,7 @@ pub(crate) struct Metrics {
 #[derive(Debug)]
 pub(crate) struct QueueCounters {
     enqueued: Counter,
+    merged: Counter,
     outcomes: Vec<Counter>,
     dead: Vec<Counter>,
     due_to_done_seconds: Histogram,
@@ -44,6 +46,7 @@ impl QueueCounters {
         for event in events {
             match *event {
                 Event::Sent => drop(self.enqueued.inc()),
+                Event::Merged => drop(self.merged.inc()),
                 Event::Outcome(outcome) => drop(self.outcomes[outcome as usize].inc()),
                 Event::Died(reason) => drop(self.dead[reason as usize].inc()),
                 Event::Done(after) => {
@@ -59,6 +62,7 @@ impl Metrics {
         Self {
             per_queue,
             enqueued: Family::default(),
+            merged: Family::default(),
             outcomes: Family::default(),
             dead: Family::default(),
             outboxes: Outboxes::default(),
@@ -87,6 +91,7 @@ impl Metrics {
     pub(crate) fn counters(&self, queue: &str) -> QueueCounters {
         QueueCounters {
             enqueued: self.enqueued.get_or_create_owned(&self.labels(queue, None)),
+            merged: self.merged.get_or_create_owned(&self.labels(queue, None)),
             outcomes: self
                 .outcome_labels(queue)
                 .map(|labels| self.outcomes.get_or_create_owned(&labels))
@@ -103,6 +108,7 @@ impl Metrics {
     pub(crate) fn forget(&self, queue: &str) {
         if self.per_queue {
             self.enqueued.remove(&self.labels(queue, None));
+            self.merged.remove(&self.labels(queue, None));
             self.outcome_labels(queue).for_each(|labels| _ = self.outcomes.remove(&labels));
             self.reason_labels(queue).for_each(|labels| _ = self.dead.remove(&labels));
         }
@@ -116,6 +122,11 @@ impl Metrics {
     pub(crate) fn render(&self, queues: &[QueueInfo], store: &[(&str, &str, f64)]) -> String {
         let mut registry = Registry::with_prefix("doggedly");
         registry.register("enqueued", "Messages that were added", self.enqueued.clone());
+        registry.register(
+            "merged",
+            "Messages whose body a zadd sink found in its set already",
+            self.merged.clone(),
+        );
         registry.register("outcomes", "Deliveries that ended", self.outcomes.clone());
         registry.register("dead", "Messages that died", self.dead.clone());
         registry.register(

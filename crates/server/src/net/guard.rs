@@ -13,10 +13,11 @@ fn nets(list: &str) -> Vec<IpNet> {
 static LOOPBACK: LazyLock<Vec<IpNet>> = LazyLock::new(|| nets("127.0.0.0/8 ::1/128"));
 
 /// What IANA sets aside for special purposes. Of IPv6 that is all but 2000::/3, and within it the ranges
-/// for documentation and for tunnels, which can hide an IPv4 address.
+/// for documentation and for tunnels, which can hide an IPv4 address. And 168.63.129.16, which is registered
+/// as public, but in Azure leads to the platform's own agent.
 static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     nets(
-        "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24
+        "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16/32 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24
          192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3
          ::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 2002::/16 3fff::/20",
     )
@@ -75,12 +76,12 @@ mod tests {
 
     #[test]
     fn only_public_addresses_pass_by_default() {
-        let not_public = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.2 169.254.1.1 172.31.0.1 192.168.1.1 224.0.0.1 255.255.255.255
+        let not_public = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.2 168.63.129.16 169.254.1.1 172.31.0.1 192.168.1.1 224.0.0.1 255.255.255.255
             [::] [::1] [::ffff:10.0.0.1] [::ffff:127.0.0.1] [64:ff9b::a00:1] [2002:a00:1::] [fd00::1] [fe80::1] [ff02::1]";
         for host in not_public.split_whitespace() {
             assert!(!passes("127.0.0.1:7733", None, true, &format!("{host}:80")), "{host}");
         }
-        for host in ["11.0.0.1", "172.32.0.1", "[::ffff:11.0.0.1]", "[2600::1]"] {
+        for host in ["11.0.0.1", "168.63.129.17", "172.32.0.1", "[::ffff:11.0.0.1]", "[2600::1]"] {
             assert!(passes("127.0.0.1:7733", None, true, &format!("{host}:80")), "{host}");
         }
     }

@@ -1,62 +1,82 @@
 //! Connections to other servers.
 
+mod dial;
 mod guard;
+mod listening;
 
 use std::io;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use doggedly_store::database::tls;
 use futures_util::future::BoxFuture;
 use http::Uri;
 use http_body_util::Full;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 
 pub(crate) use self::guard::Guard;
+use self::listening::Listening;
+pub(crate) use self::listening::status_before;
 
 /// Shorter than most servers keep an idle connection, so that few are closed just as they are used.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// In one reply. Of a reply with more, only the status is read.
+const MAX_HEADERS: usize = 1000;
+
+pub(crate) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+/// Connects to a host, if the guard allows it.
+pub(crate) async fn connect(
+    host: &str,
+    port: u16,
+    uses_tls: bool,
+    guard: Option<&Guard>,
+) -> io::Result<Stream> {
+    static TLS: LazyLock<TlsConnector> =
+        LazyLock::new(|| Arc::new(doggedly_store::tls::client_config()).into());
+    let stream = dial::dial(host, port, guard).await?;
+    if !uses_tls {
+        return Ok(Either::Left(stream));
+    }
+    let name = ServerName::try_from(host.trim_matches(['[', ']']).to_string())
+        .map_err(io::Error::other)?;
+    let stream = TLS.connect(name, stream).await.map_err(with_way_out)?;
+    Ok(Either::Right(Box::new(stream)))
+}
+
+fn with_way_out(error: io::Error) -> io::Error {
+    let way_out = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidMessage(_)) => {
+            "the receiver doesn't speak TLS; is its URL's scheme the plain one?"
+        }
+        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
+            "to trust it, give this server SSL_CERT_FILE, with that certificate or its authority's"
+        }
+        _ => return error,
+    };
+    io::Error::other(format!("{error}; {way_out}"))
+}
 
 /// It follows no redirect, reads no proxy variable and repeats no request that it has begun to send.
-pub(crate) type HttpClient = Client<HttpsConnector<Connector>, Full<Bytes>>;
+pub(crate) type HttpClient = Client<Connector, Full<Bytes>>;
 
 pub(crate) fn http_client(guard: Option<Arc<Guard>>) -> HttpClient {
-    let tls = tls::builder(rustls::ClientConfig::builder_with_provider)
-        .with_root_certificates(tls::system_roots())
-        .with_no_client_auth();
-    let connector = HttpsConnectorBuilder::new()
-        .with_tls_config(tls)
-        .https_or_http()
-        .enable_http1()
-        .wrap_connector(Connector { guard });
     Client::builder(TokioExecutor::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
         .pool_timer(TokioTimer::new())
-        .build(connector)
-}
-
-/// The addresses of a host that may be connected to. Whoever connects uses these very addresses, so a
-/// name can't pass the guard as one address and then be reached as another.
-pub(crate) async fn resolve(
-    host: &str,
-    port: u16,
-    guard: Option<&Guard>,
-) -> io::Result<Vec<SocketAddr>> {
-    let addresses: Vec<_> =
-        tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await?.collect();
-    let verdicts = addresses
-        .into_iter()
-        .map(|address| guard.map_or(Ok(()), |guard| guard.check(address)).map(|()| address));
-    let (allowed, refused): (Vec<_>, Vec<_>) = verdicts.partition(Result::is_ok);
-    let chosen: Result<_, String> =
-        if allowed.is_empty() { refused } else { allowed }.into_iter().collect();
-    chosen.map_err(io::Error::other)
+        .http1_allow_obsolete_multiline_headers_in_responses(true)
+        .http1_allow_spaces_after_header_name_in_responses(true)
+        .http1_ignore_invalid_headers_in_responses(true)
+        .http1_max_headers(MAX_HEADERS)
+        .build(Connector { guard })
 }
 
 #[derive(Clone, Debug)]
@@ -64,8 +84,14 @@ pub(crate) struct Connector {
     guard: Option<Arc<Guard>>,
 }
 
+impl Connection for Listening<Stream> {
+    fn connected(&self) -> Connected {
+        Connected::new().extra(self.reply_start.clone())
+    }
+}
+
 impl tower_service::Service<Uri> for Connector {
-    type Response = TokioIo<TcpStream>;
+    type Response = TokioIo<Listening<Stream>>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Response>>;
 
@@ -76,12 +102,11 @@ impl tower_service::Service<Uri> for Connector {
     fn call(&mut self, uri: Uri) -> Self::Future {
         let guard = self.guard.clone();
         Box::pin(async move {
-            let port =
-                uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
-            let addresses = resolve(uri.host().unwrap_or_default(), port, guard.as_deref()).await?;
-            let stream = TcpStream::connect(&*addresses).await?;
-            stream.set_nodelay(true)?;
-            Ok(TokioIo::new(stream))
+            let uses_tls = uri.scheme_str() == Some("https");
+            let port = uri.port_u16().unwrap_or(if uses_tls { 443 } else { 80 });
+            let stream =
+                connect(uri.host().unwrap_or_default(), port, uses_tls, guard.as_deref()).await?;
+            Ok(TokioIo::new(Listening::new(stream)))
         })
     }
 }

@@ -36,10 +36,11 @@ impl Live {
         policy: Resolved,
     ) -> Self {
         core.set_paused(settings.paused);
+        core.resume_after_absence(handle.context.clock.now(), policy.sink.is_some());
         let mut pushes = Pushes::new(&handle.context);
         pushes.configure(&handle, &policy);
         let (waiters, after_commit) = Default::default();
-        Self {
+        let mut live = Self {
             core,
             policy,
             handle,
@@ -50,6 +51,15 @@ impl Live {
             outcomes: Default::default(),
             settings,
             settings_changed: false,
+        };
+        live.store_policy_as_mended();
+        live
+    }
+
+    fn store_policy_as_mended(&mut self) {
+        if !self.policy.from_config && self.policy.own != self.settings.policy {
+            self.settings.policy = self.policy.own.clone();
+            self.settings_changed = true;
         }
     }
 
@@ -119,6 +129,17 @@ impl Live {
         self.settings_changed = true;
     }
 
+    /// Ends a pause, unless the queue would run without the sink or pool that it is meant to have.
+    pub(crate) fn resume(&mut self) -> Result<()> {
+        if let Some(misfit) = &self.policy.misfit {
+            let message =
+                format!("the queue's policy doesn't fit the defaults; mend one first: {misfit}");
+            return Err(Error::new(Code::Conflict, message));
+        }
+        self.set_paused(false);
+        Ok(())
+    }
+
     /// Replaces the policy that the queue was given over the API.
     pub(crate) fn set_policy(&mut self, stored: Object, resolved: Resolved) {
         self.apply(resolved);
@@ -128,9 +149,13 @@ impl Live {
 
     /// Takes up what the config file says now.
     pub(super) fn reload_policy(&mut self) -> Result<()> {
-        let resolved =
-            self.handle.context.policies().resolve(&self.handle.name, &self.settings.policy)?;
+        let resolved = self
+            .handle
+            .context
+            .policies()
+            .resolve_stored(&self.handle.name, &self.settings.policy)?;
         self.apply(resolved);
+        self.store_policy_as_mended();
         Ok(())
     }
 

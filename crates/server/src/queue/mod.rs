@@ -5,6 +5,7 @@ mod causes;
 mod live;
 mod pushes;
 mod registry;
+pub(crate) mod senders;
 mod task;
 mod waiters;
 

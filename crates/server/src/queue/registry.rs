@@ -92,10 +92,10 @@ impl Registry {
                 return Err(Error::elsewhere(owner));
             }
         };
-        let policy = self.context.policies().resolve(&name, &settings.policy).or_else(|error| {
+        let policy = self.context.policies().resolve_stored(&name, &settings.policy).or_else(|error| {
             tracing::error!(queue = &*name, "the queue is paused, since its policy doesn't fit the defaults; mend one and resume it: {error}");
             settings.paused = true;
-            self.context.policies().without_sink_and_pool(&name, &settings.policy)
+            self.context.policies().without_sink_and_pool(&name, &settings.policy, error)
         })?;
 
         let (jobs, receiver) = mpsc::unbounded_channel();

@@ -8,8 +8,9 @@
 use std::collections::VecDeque;
 use std::pin::pin;
 
-use doggedly_core::{Event, Loader};
-use doggedly_store::Settings;
+use doggedly_core::{Event, Loader, Time};
+use doggedly_store::{Need, Settings};
+use doggedly_wire::Span;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -26,8 +27,13 @@ const JOBS_PER_ROUND: usize = 256;
 /// Fewer changes than this wait for the commit under way to end, and gather company meanwhile.
 const WORTH_A_COMMIT: usize = 64;
 
+/// A task that wakes so much later than it meant to was frozen, and holders got no answer meanwhile.
+const AWAY_AFTER: Span = Span::from_millis(500);
+
 struct Task {
     live: Live,
+    /// When the scheduler was next to be advanced.
+    deadline: Option<Time>,
     counters: QueueCounters,
     /// Oldest first.
     committing: VecDeque<Committing>,
@@ -57,6 +63,7 @@ pub(super) async fn serve(
         let counters = context.metrics.counters(&handle.name);
         let mut task = Task {
             live: Live::new(handle, core, settings, policy),
+            deadline: None,
             counters,
             committing: VecDeque::new(),
         };
@@ -104,8 +111,9 @@ impl Task {
             self.pass_on()?;
 
             let live = &mut self.live;
+            self.deadline = live.core.deadline();
             let deadline =
-                [live.core.deadline(), live.waiters.deadline(), live.pushes.retry_at, live.stop_by]
+                [self.deadline, live.waiters.deadline(), live.pushes.retry_at, live.stop_by]
                     .into_iter()
                     .flatten()
                     .min();
@@ -128,11 +136,33 @@ impl Task {
 
     /// Does all that is due by now, in bounded steps, each with a commit of its own.
     async fn catch_up(&mut self) -> Result<()> {
+        let now = self.live.handle.context.clock.now();
+        if self
+            .deadline
+            .take_if(|deadline| *deadline <= now)
+            .is_some_and(|deadline| self.was_away(deadline, now))
+        {
+            self.live.core.resume_after_absence(now, false);
+        }
         while !self.live.core.advance(self.live.handle.context.clock.now()) {
             self.commit_everything().await?;
             tokio::task::yield_now().await;
         }
         Ok(())
+    }
+
+    /// Whether holders have had no way to be heard, when something that was due at `deadline` is done at `now`.
+    fn was_away(&self, deadline: Time, now: Time) -> bool {
+        now.since(deadline) > AWAY_AFTER
+            || self.committing.front().is_some_and(|oldest| self.has_hung(oldest))
+            || self.live.handle.context.admit(Need::Release).is_err()
+    }
+
+    /// A commit that is only slow costs no holder its lease. If that counted as an absence, a slow store would keep
+    /// the leases of dead workers from ever ending.
+    fn has_hung(&self, commit: &Committing) -> bool {
+        let lease = self.live.policy.scheduling.lease().duration();
+        commit.began.elapsed() > AWAY_AFTER.duration().max(lease / 4)
     }
 
     /// Begins a commit if one is needed and the store can take it, and moves replies as near to their
@@ -172,6 +202,9 @@ impl Task {
     fn finish_commit(&mut self, result: Result<()>) -> Result<()> {
         let result = result.and_then(|()| self.check_held());
         let Some(finished) = self.committing.pop_front() else { return result };
+        if self.has_hung(&finished) {
+            self.live.core.resume_after_absence(self.live.handle.context.clock.now(), false);
+        }
         if result.is_ok() {
             self.live.handle.context.metrics.committed(finished.began.elapsed());
             self.counters.count(&finished.events);

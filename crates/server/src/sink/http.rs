@@ -9,14 +9,15 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::uri::InvalidUri;
 use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 use http_body_util::{BodyExt, Full};
+use tokio::time::{Instant, timeout_at};
 use url::Url;
 
-use super::reply::Reply;
+use super::reply::{Missing, Reply};
 use super::settings::{Http, SinkSettings};
 use super::{Parcel, signature, verdict};
 use crate::error::with_causes;
 use crate::message::{self, http_header};
-use crate::net::HttpClient;
+use crate::net::{self, HttpClient};
 
 /// Headers that are about the connection or that the sink vouches for, and so not a message's to set.
 const RESERVED_HEADERS: [&str; 13] = [
@@ -174,47 +175,53 @@ impl HttpSink {
         request
     }
 
-    /// The whole exchange, from connecting to the reply's last byte, has one timeout.
+    /// The whole exchange, from connecting to the reply's last byte, has one timeout. Once a status has come it
+    /// is the answer, whatever becomes of the rest.
     async fn post(&self, endpoint: &Endpoint, letter: &Letter) -> Result<Reply, Verdict> {
-        let exchange = async {
-            let response = self.client.request(self.request(endpoint, letter)).await;
-            let (head, mut body) = response
-                .map_err(|error| with_causes(std::error::Error::source(&error).unwrap_or(&error)))
-                .map_err(|cause| {
-                    cause.replace(
-                        "received corrupt message of type InvalidContentType",
-                        "the receiver doesn't speak TLS; is its URL http://?",
-                    )
-                })?
-                .into_parts();
-            let mut reply = Reply {
-                status: head.status,
-                headers: head.headers,
-                body: Vec::new(),
-                cut_short: false,
-            };
-            while !reply.cut_short
-                && let Some(frame) = body.frame().await
-            {
-                reply.body.extend(
-                    frame.map_err(|error| with_causes(&error))?.into_data().unwrap_or_default(),
-                );
-                reply.cut_short = reply.body.len() > REPLY_BYTES_PER_MESSAGE * letter.ids.len();
+        let deadline = Instant::now() + self.timeout.duration();
+        let too_late = || format!("no whole reply within the timeout of {}", self.timeout);
+        let request = self.client.request(self.request(endpoint, letter));
+        let (head, mut body) = match timeout_at(deadline, request).await {
+            Ok(Ok(response)) => response.into_parts(),
+            Ok(Err(error)) => {
+                let cause = with_causes(std::error::Error::source(&error).unwrap_or(&error));
+                return match net::status_before(&error) {
+                    Some(status) => Ok(Reply::of_status_alone(status, cause)),
+                    None => Err(verdict(Outcome::Unavailable, cause)),
+                };
             }
-            Ok(reply)
+            Err(_) => return Err(verdict(Outcome::Unavailable, too_late())),
         };
-        let result = tokio::time::timeout(self.timeout.duration(), exchange).await;
-        let result = result.unwrap_or_else(|_| {
-            Err(format!("no whole reply within the timeout of {}", self.timeout))
-        });
-        result.map_err(|cause: String| verdict(Outcome::Unavailable, cause))
+        let mut reply = Reply {
+            status: head.status,
+            headers: head.headers,
+            body: Vec::new(),
+            missing: Missing::Nothing,
+        };
+        let cause = loop {
+            match timeout_at(deadline, body.frame()).await {
+                Ok(None) => return Ok(reply),
+                Ok(Some(Ok(frame))) => reply.body.extend(frame.into_data().unwrap_or_default()),
+                Ok(Some(Err(error))) => break with_causes(&error),
+                Err(_) => break too_late(),
+            }
+            if reply.body.len() > REPLY_BYTES_PER_MESSAGE * letter.ids.len() {
+                return Ok(Reply { missing: Missing::Excess, ..reply });
+            }
+        };
+        Ok(Reply { missing: Missing::Body(cause), ..reply })
     }
+}
+
+/// Whether the sink would pass over a header of this name.
+pub(crate) fn is_reserved_header(name: &str) -> bool {
+    RESERVED_HEADERS.iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
 }
 
 fn add<'a>(headers: &mut HeaderMap, more: impl IntoIterator<Item = (&'a str, &'a str)>) {
     for (name, value) in more.into_iter().filter_map(|(name, value)| http_header(name, value).ok())
     {
-        if !RESERVED_HEADERS.contains(&name.as_str()) {
+        if !is_reserved_header(name.as_str()) {
             headers.insert(name, value);
         }
     }

@@ -4,6 +4,7 @@ mod budget;
 mod http;
 mod redis;
 mod reply;
+mod retry_after;
 mod settings;
 mod signature;
 
@@ -14,8 +15,9 @@ use doggedly_wire::Outcome;
 
 pub(crate) use self::budget::{Budget, Permit, Share};
 use self::http::HttpSink;
+pub(crate) use self::http::is_reserved_header;
 use self::redis::RedisSink;
-pub(crate) use self::settings::{SinkSettings, URL_KEYS};
+pub(crate) use self::settings::{SinkSettings, URL_KEYS, is_redis, keys_of_other_type};
 use crate::net::{self, Guard, HttpClient};
 
 /// What all sinks of a server share.

@@ -1,35 +1,49 @@
 //! The Redis sink: one pipeline for each push, and a verdict from each command's own reply.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use doggedly_core::{Message, Time, Verdict};
 use doggedly_wire::{Outcome, Span};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
-use redis::io::AsyncDNSResolver;
-use redis::{AsyncConnectionConfig, RedisResult, Value};
+use redis::{AsyncConnectionConfig, ConnectionInfo, RedisResult, Value};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
+use tokio::time::Instant;
+use url::Url;
 
 use super::settings::{Command, Redis, SinkSettings};
 use super::{Parcel, verdict};
 use crate::net::{self, Guard};
 
+pub(super) const DEFAULT_PORT: u16 = 6379;
 const PLACEHOLDERS: [&str; 3] = ["{queue}", "{lane}", "{tag}"];
 /// Errors that are about the server, and not about the command that got them.
-const OUTAGE_CODES: [&str; 10] = [
+const OUTAGE_CODES: [&str; 15] = [
+    "ASK",
     "BUSY",
     "CLUSTERDOWN",
+    "DENIED",
     "LOADING",
     "MASTERDOWN",
     "MISCONF",
+    "MOVED",
     "NOAUTH",
+    "NOPERM",
     "NOREPLICAS",
     "OOM",
     "READONLY",
     "TRYAGAIN",
+    "WRONGPASS",
 ];
+/// The same, where the code is only `ERR`.
+const OUTAGE_TEXTS: [&str; 2] = ["unknown command", "max number of clients"];
+/// A connection that has been idle for so long is tried with a `PING` before it is given messages. Redis's
+/// `timeout` is in whole seconds.
+const MAY_BE_CLOSED_AFTER: Duration = Duration::from_millis(500);
+/// A firewall that has forgotten a connection gives no answer at all.
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A key with placeholders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,7 +96,8 @@ pub(crate) struct RedisSink {
     settings: Redis,
     timeout: Span,
     guard: Option<Arc<Guard>>,
-    connection: Mutex<Option<MultiplexedConnection>>,
+    /// With when it was last used.
+    connection: Mutex<Option<(MultiplexedConnection, Instant)>>,
     /// Set by any sign of an outage: the name may lead to another server now, as after a failover.
     reconnect: AtomicBool,
 }
@@ -111,7 +126,7 @@ impl RedisSink {
         let exchange =
             async { self.connect().await?.req_packed_commands(&pipeline, 0, parcels.len()).await };
         let verdicts = match tokio::time::timeout(self.timeout.duration(), exchange).await {
-            Ok(Ok(replies)) => replies.iter().map(judge).collect(),
+            Ok(Ok(replies)) => replies.iter().map(|reply| self.judge(reply)).collect(),
             Ok(Err(error)) => vec![verdict(Outcome::Unavailable, error.to_string()); parcels.len()],
             Err(_) => vec![
                 verdict(
@@ -151,48 +166,70 @@ impl RedisSink {
                     .arg("body")
                     .arg(&content.body);
                 // Most clients read the fields into a map, where a header could take the body's place.
-                let headers =
-                    content.headers.iter().filter(|(name, _)| name != "id" && name != "body");
-                headers.fold(&mut command, |command, (name, value)| command.arg(name).arg(value))
+                for (name, value) in &content.headers {
+                    let prefix = if name == "id" || name == "body" { "header:" } else { "" };
+                    command.arg(format!("{prefix}{name}")).arg(value);
+                }
+                &mut command
             }
         };
         command
     }
 
     async fn connect(&self) -> RedisResult<MultiplexedConnection> {
-        let mut connection = self.connection.lock().await;
-        connection.take_if(|_| self.reconnect.swap(false, Ordering::Relaxed));
-        if let Some(connection) = &*connection {
+        let mut kept = self.connection.lock().await;
+        kept.take_if(|_| self.reconnect.swap(false, Ordering::Relaxed));
+        if let Some((connection, used_at)) = &mut *kept
+            && (used_at.elapsed() < MAY_BE_CLOSED_AFTER || answers(connection).await)
+        {
+            *used_at = Instant::now();
             return Ok(connection.clone());
         }
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(None)
-            .set_response_timeout(None)
-            .set_dns_resolver(Resolver(self.guard.clone()));
-        let client = redis::Client::open(self.settings.url.0.as_str())?;
-        let new = client.get_multiplexed_async_connection_with_config(&config).await?;
+        let url = &self.settings.url.0;
+        let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(DEFAULT_PORT));
+        let stream =
+            net::connect(host, port, url.scheme() == "rediss", self.guard.as_deref()).await?;
+        let config =
+            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let (connection, driver) =
+            MultiplexedConnection::new_with_config(login(url)?.redis_settings(), stream, config)
+                .await?;
+        // It ends when the last clone of the connection is dropped.
+        tokio::spawn(driver);
         self.reconnect.store(false, Ordering::Relaxed);
-        Ok(connection.insert(new).clone())
+        *kept = Some((connection.clone(), Instant::now()));
+        Ok(connection)
+    }
+
+    fn judge(&self, reply: &Value) -> Verdict {
+        match reply {
+            Value::ServerError(error) => {
+                let (code, text) = (error.code(), error.details().unwrap_or_default());
+                let is_outage = OUTAGE_CODES.contains(&code)
+                    || OUTAGE_TEXTS.iter().any(|start| text.starts_with(start));
+                let outcome = if is_outage { Outcome::Unavailable } else { Outcome::Failed };
+                // An unknown command is quoted with its arguments, of which the body is one.
+                let text = text.split(", with args beginning").next().unwrap_or_default();
+                verdict(outcome, format!("{code} {text}"))
+            }
+            Value::Int(0) if self.settings.command == Command::Zadd => {
+                verdict(Outcome::Done, "merged: the sorted set had a member with this body already")
+            }
+            _ => Outcome::Done.into(),
+        }
     }
 }
 
-fn judge(reply: &Value) -> Verdict {
-    let Value::ServerError(error) = reply else { return Outcome::Done.into() };
-    let outcome =
-        if OUTAGE_CODES.contains(&error.code()) { Outcome::Unavailable } else { Outcome::Failed };
-    verdict(outcome, format!("{} {}", error.code(), error.details().unwrap_or_default()))
+/// Any reply will do, since the user may not be allowed to `PING`.
+async fn answers(connection: &mut MultiplexedConnection) -> bool {
+    let ping = redis::cmd("PING");
+    matches!(
+        tokio::time::timeout(PING_TIMEOUT, connection.req_packed_command(&ping)).await,
+        Ok(Ok(_))
+    )
 }
 
-struct Resolver(Option<Arc<Guard>>);
-
-impl AsyncDNSResolver for Resolver {
-    fn resolve<'a, 'b: 'a>(
-        &'a self,
-        host: &'b str,
-        port: u16,
-    ) -> redis::RedisFuture<'a, Box<dyn Iterator<Item = SocketAddr> + Send + 'a>> {
-        Box::pin(async move {
-            Ok(Box::new(net::resolve(host, port, self.0.as_deref()).await?.into_iter()) as Box<_>)
-        })
-    }
+/// The user, password and database of a URL. The sink makes the connection itself, as it does for HTTP.
+pub(super) fn login(url: &Url) -> RedisResult<ConnectionInfo> {
+    format!("redis{}", &url[url::Position::AfterScheme..url::Position::AfterQuery]).parse()
 }

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use doggedly_core::{Id, Verdict};
+use doggedly_wire::lenient::error_text;
 use doggedly_wire::{Outcome, Span};
-use http::header::RETRY_AFTER;
+use http::header::LOCATION;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::settings::Http;
-use super::verdict;
+use super::{retry_after, verdict};
 
 const OUTCOME_HEADER: &str = "doggedly-outcome";
 /// How much of a reply's body is quoted in an error.
@@ -22,19 +23,69 @@ pub(super) struct Reply {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     pub(super) body: Vec<u8>,
-    /// Whether there was more of the body than is read.
-    pub(super) cut_short: bool,
+    pub(super) missing: Missing,
+}
+
+/// What was not read of a reply.
+#[derive(Debug)]
+pub(super) enum Missing {
+    Nothing,
+    /// The part of a long body that is past the limit.
+    Excess,
+    /// The end of the body, for this reason.
+    Body(String),
+    /// All but the status, for this reason.
+    Headers(String),
+}
+
+/// A reply to a batch. Each result is read by itself, so that a bad one spoils no other.
+#[derive(Deserialize)]
+struct BatchReply<'a> {
+    #[serde(borrow)]
+    results: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    id: String,
 }
 
 /// What a reply to a batch says of one message.
 #[derive(Deserialize)]
 struct BatchResult {
     outcome: Outcome,
+    #[serde(default, deserialize_with = "error_text")]
     error: Option<String>,
     retry_after: Option<Span>,
 }
 
+impl BatchResult {
+    fn verdict(json: &RawValue) -> Verdict {
+        let mut json = serde_json::Deserializer::from_str(json.get());
+        match serde_path_to_error::deserialize(&mut json) {
+            Ok(Self { outcome: Outcome::LeaseExpired, .. }) => verdict(
+                Outcome::Failed,
+                "the reply's result says lease_expired, which only the server says",
+            ),
+            Ok(Self { outcome: Outcome::Done, .. }) => Outcome::Done.into(),
+            Ok(Self { outcome, error, retry_after }) => Verdict { outcome, error, retry_after },
+            Err(error) => {
+                verdict(Outcome::Failed, format!("the reply's result can't be read: {error}"))
+            }
+        }
+    }
+}
+
 impl Reply {
+    pub(super) fn of_status_alone(status: StatusCode, cause: String) -> Self {
+        Self {
+            status,
+            headers: HeaderMap::new(),
+            body: Vec::new(),
+            missing: Missing::Headers(cause),
+        }
+    }
+
     pub(super) fn verdict(&self, settings: &Http) -> Verdict {
         self.stated_verdict().filter(|_| settings.outcome_header).unwrap_or_else(|| {
             let by_table = match self.status.as_u16() {
@@ -43,7 +94,7 @@ impl Reply {
                 410 => Outcome::Rejected,
                 425 => Outcome::NotReady,
                 429 | 503 => Outcome::Busy,
-                502 | 504 => Outcome::Unavailable,
+                408 | 502 | 504 | 520..=530 => Outcome::Unavailable,
                 _ => Outcome::Failed,
             };
             self.with(settings.statuses.get(self.status.as_str()).copied().unwrap_or(by_table))
@@ -68,41 +119,32 @@ impl Reply {
     }
 
     fn results(&self) -> Result<HashMap<Id, Verdict>, String> {
-        let mentions_results = self.body.windows(9).any(|window| window == b"\"results\"");
-        if !(self.status.is_success() && mentions_results) {
+        if !self.status.is_success() {
             return Ok(HashMap::new());
         }
-        if self.cut_short {
-            return Err("they are too long".into());
+        let mentions_results = self.body.windows(9).any(|window| window == b"\"results\"");
+        match &self.missing {
+            Missing::Body(cause) | Missing::Headers(cause) => return Err(cause.clone()),
+            _ if !mentions_results => return Ok(HashMap::new()),
+            Missing::Excess => return Err("they are too long".into()),
+            Missing::Nothing => {}
         }
-        let reply: Value = serde_json::from_slice(&self.body).map_err(|error| error.to_string())?;
-        let entries = Option::<Vec<Value>>::deserialize(&reply["results"])
+        let text = String::from_utf8_lossy(&self.body);
+        let reply: BatchReply<'_> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| error.to_string())?;
-        let named = entries.into_iter().flatten().filter_map(|entry| {
-            let id = entry["id"].as_str()?.parse().ok()?;
-            Some((
-                id,
-                match serde_path_to_error::deserialize(entry) {
-                    Ok(BatchResult { outcome, error, retry_after })
-                        if outcome != Outcome::LeaseExpired =>
-                    {
-                        Verdict { outcome, error, retry_after }
-                    }
-                    Ok(_) => verdict(
-                        Outcome::Failed,
-                        "the reply's result says lease_expired, which only the server says",
-                    ),
-                    Err(error) => verdict(
-                        Outcome::Failed,
-                        format!("the reply's result can't be read: {error}"),
-                    ),
-                },
-            ))
+        let named = reply.results.into_iter().flatten().filter_map(|entry| {
+            let id = serde_json::from_str::<Named>(entry.get()).ok()?.id.parse().ok()?;
+            Some((id, BatchResult::verdict(entry)))
         });
         Ok(named.collect())
     }
 
     fn stated_verdict(&self) -> Option<Verdict> {
+        if let Missing::Headers(cause) = &self.missing {
+            let cause =
+                format!("the reply's headers, which may state an outcome, can't be read: {cause}");
+            return Some(verdict(Outcome::Failed, cause));
+        }
         let word = String::from_utf8_lossy(self.headers.get(OUTCOME_HEADER)?.as_bytes());
         Some(match word.parse() {
             Ok(outcome) if outcome != Outcome::LeaseExpired => self.with(outcome),
@@ -114,27 +156,27 @@ impl Reply {
     }
 
     fn with(&self, outcome: Outcome) -> Verdict {
-        let error = (!matches!(outcome, Outcome::Done | Outcome::Accepted)).then(|| {
-            match String::from_utf8_lossy(&self.body[..self.body.len().min(QUOTED_BYTES)]).trim() {
-                "" => format!("HTTP {}", self.status.as_u16()),
-                quoted => format!("HTTP {}: {quoted}", self.status.as_u16()),
-            }
-        });
-        let retry_after = self
-            .headers
-            .get(RETRY_AFTER)
-            .and_then(|value| retry_after(value.to_str().ok()?, SystemTime::now()));
+        let error =
+            (!matches!(outcome, Outcome::Done | Outcome::Accepted)).then(|| self.in_words());
+        let is_limited = self.status == StatusCode::TOO_MANY_REQUESTS;
+        let retry_after = retry_after::asked(&self.headers, is_limited, SystemTime::now());
         Verdict { outcome, error, retry_after }
     }
-}
 
-/// Seconds or a date. One that asks for no wait at all leaves the backoff in force, since a receiver
-/// that always says so would be flooded.
-fn retry_after(value: &str, now: SystemTime) -> Option<Span> {
-    let wait = if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit()) {
-        Span::from_secs(value.parse().unwrap_or(u64::MAX))
-    } else {
-        httpdate::parse_http_date(value).ok()?.duration_since(now).ok()?.into()
-    };
-    Some(wait).filter(|wait| !wait.is_zero())
+    fn in_words(&self) -> String {
+        let status = self.status.as_u16();
+        if let Some(location) = self.headers.get(LOCATION).filter(|_| self.status.is_redirection())
+        {
+            // The query is often the sink's own, and may hold a secret.
+            let location = String::from_utf8_lossy(location.as_bytes());
+            let place = location.split('?').next().unwrap_or_default();
+            return format!(
+                "HTTP {status} to {place}; a sink follows no redirect, so set its url to that"
+            );
+        }
+        match String::from_utf8_lossy(&self.body[..self.body.len().min(QUOTED_BYTES)]).trim() {
+            "" => format!("HTTP {status}"),
+            quoted => format!("HTTP {status}: {quoted}"),
+        }
+    }
 }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use doggedly_core::PolicyError;
+use doggedly_wire::lenient::any_case;
 use doggedly_wire::{Outcome, Span, limits};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::redis::KeyTemplate;
+use super::redis::{DEFAULT_PORT, KeyTemplate};
 use super::signature::Secret;
 use crate::config::Object;
 use crate::error::without_value;
@@ -71,6 +72,7 @@ fn json() -> String {
 #[serde(deny_unknown_fields)]
 pub(super) struct Redis {
     pub(super) url: Address,
+    #[serde(deserialize_with = "any_case")]
     pub(super) command: Command,
     pub(super) key: KeyTemplate,
 }
@@ -119,6 +121,29 @@ fn read<T: DeserializeOwned>(value: Value) -> Result<T, String> {
     })
 }
 
+/// Whether a sink's table is that of a Redis sink, by its type or else by its URL.
+pub(crate) fn is_redis(table: &Object) -> bool {
+    let said = table.get("type").or(table.get("url")).and_then(Value::as_str);
+    said.is_some_and(|said| said.trim_start().to_ascii_lowercase().starts_with("redis"))
+}
+
+/// The settings that only the other type of sink has.
+pub(crate) fn keys_of_other_type(table: &Object) -> &'static [&'static str] {
+    if is_redis(table) {
+        &[
+            "preflight_url",
+            "headers",
+            "secrets",
+            "confirm",
+            "statuses",
+            "outcome_header",
+            "content_type",
+        ]
+    } else {
+        &["command", "key"]
+    }
+}
+
 /// Takes out a setting that sinks of every type have.
 fn take<T: DeserializeOwned>(table: &mut Object, key: &str) -> Result<Option<T>, String> {
     table.remove(key).map(read).transpose().map_err(|cause| format!(".{key}{cause}"))
@@ -131,10 +156,9 @@ impl SinkSettings {
 
     fn read(table: Value, guarded: bool) -> Result<Self, String> {
         let mut table: Object = read(table)?;
-        let redis_url =
-            table.get("url").and_then(Value::as_str).is_some_and(|url| url.starts_with("redis"));
-        let kind = take(&mut table, "type")?
-            .unwrap_or_else(|| String::from(if redis_url { "redis" } else { "http" }));
+        let is_redis = is_redis(&table);
+        let kind = take::<String>(&mut table, "type")?.map(|kind| kind.to_ascii_lowercase());
+        let kind = kind.unwrap_or_else(|| String::from(if is_redis { "redis" } else { "http" }));
         let concurrency = take(&mut table, "concurrency")?.unwrap_or(32);
         let timeout = take(&mut table, "timeout")?.unwrap_or(Span::from_secs(15));
         let batch = take(&mut table, "batch")?.unwrap_or(if kind == "redis" { 500 } else { 1 });
@@ -172,7 +196,7 @@ impl SinkSettings {
             let Ok(ip) = url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse() else {
                 return Ok(());
             };
-            let address = SocketAddr::new(ip, url.port_or_known_default().unwrap_or(6379));
+            let address = SocketAddr::new(ip, url.port_or_known_default().unwrap_or(DEFAULT_PORT));
             guard.check(address).map_err(|cause| PolicyError(format!("sink.{key}: {cause}")))
         })
     }
@@ -194,9 +218,9 @@ impl Target {
             return Err(format!("{key}: must begin with {}:// or {}://", schemes[0], schemes[1]));
         }
         match self {
-            Self::Redis(redis) => redis::Client::open(redis.url.0.as_str())
-                .map(drop)
-                .map_err(|error| format!("url: {error}")),
+            Self::Redis(redis) => {
+                super::redis::login(&redis.url.0).map(drop).map_err(|error| format!("url: {error}"))
+            }
             Self::Http(http) => {
                 for (key, url) in self.urls() {
                     super::http::endpoint(url).map_err(|error| format!("{key}: {error}"))?;

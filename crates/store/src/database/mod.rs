@@ -1,26 +1,45 @@
-//! Connections to PostgreSQL, by URLs as hosted providers hand them out.
+//! Connections to PostgreSQL. Where `psql` connects with a string and an environment, so does this.
 
-pub mod tls;
+mod encryption;
+mod hosts;
+mod parameters;
+mod password_file;
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use tokio::task::AbortHandle;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{ChannelBinding, SslNegotiation};
 use tokio_postgres::{Client, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use self::tls::Verification;
-
-/// Parameters that providers add for the sake of some other client.
-const FOREIGN_PARAMETERS: [&str; 6] =
-    ["connection_limit", "gssencmode", "pgbouncer", "pool_timeout", "schema", "supa"];
+use self::encryption::Encryption;
+use self::hosts::Host;
+use self::parameters::{Parameters, in_home};
 
 /// A database. Neither its text nor any of its errors has its password.
 #[derive(Clone)]
 pub struct Database {
+    /// All that is the same for every host.
     config: Config,
-    tls: MakeRustlsConnect,
+    hosts: Vec<Host>,
+    /// Whether the hosts are tried in a random order.
+    shuffles: bool,
+    /// `target_session_attrs`.
+    kind: &'static str,
+    connect_timeout: Option<Duration>,
+    encryption: Encryption,
+    password_file: Option<PathBuf>,
+}
+
+/// Why there is no connection.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    /// The server has refused the login, and will again.
+    #[error("{0}")]
+    Refused(String),
+    /// It may pass by itself.
+    #[error("{0}")]
+    Away(String),
 }
 
 /// One connection. Dropping it closes the socket at once, which ends its transaction and frees its locks.
@@ -31,91 +50,122 @@ pub struct Connection {
 }
 
 impl Database {
-    /// Reads a URL, and the certificate files that it names.
-    pub fn new(url: &str) -> Result<Self, String> {
-        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
-            return Err("not a URL such as postgres://user:password@host/database".into());
-        }
-        // A password may have a bare `?`, so the parameters are looked for after it.
-        let host = url
-            .find('@')
-            .filter(|&at| !url[..at].contains("?") || !url[..at].contains('='))
-            .unwrap_or(0);
-        let (base, query) = url[host..]
-            .find('?')
-            .map_or((url, ""), |mark| (&url[..host + mark], &url[host + mark + 1..]));
-        let (mut mode, mut files, mut passed_on) =
-            ("prefer".to_string(), tls::Files::default(), Vec::new());
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
-            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
-            match name {
-                "sslmode" => mode = value,
-                "sslrootcert" => files.roots = Some(value),
-                "sslcert" => files.certificate = Some(value),
-                "sslkey" => files.key = Some(value),
-                _ if FOREIGN_PARAMETERS.contains(&name) => {}
-                _ => passed_on.push(parameter),
-            }
-        }
-        let (mode, verification) = match (mode.as_str(), files.roots.as_deref()) {
-            ("disable", _) => (SslMode::Disable, Verification::None),
-            ("verify-full", _) | (_, Some("system")) => {
-                (SslMode::Require, Verification::ChainAndName)
-            }
-            ("verify-ca", _) | ("require", Some(_)) => (SslMode::Require, Verification::Chain),
-            ("require", None) => (SslMode::Require, Verification::None),
-            ("prefer" | "allow", _) => (SslMode::Prefer, Verification::None),
-            _ => {
-                return Err(
-                    "sslmode is none of disable, prefer, require, verify-ca and verify-full".into(),
-                );
-            }
-        };
-        let mut config: Config =
-            format!("{base}?{}", passed_on.join("&")).parse().map_err(|error| describe(&error))?;
-        // What follows a bare `@` in a password would be taken for the host, and so show in errors.
-        if base.matches('@').count() > 1 {
-            return Err("the URL has more than one @; write one in a password as %40".into());
-        }
-        config.ssl_mode(mode).keepalives_idle(Duration::from_secs(30));
-        if config.get_application_name().is_none() {
-            config.application_name("doggedly");
-        }
-        Ok(Self { config, tls: MakeRustlsConnect::new(tls::for_postgres(verification, &files)?) })
+    /// Reads a connection string, the `PG*` variables, and the certificate files that they name. A relative path
+    /// is looked for in `folder` first.
+    pub fn new(text: &str, folder: &Path) -> Result<Self, String> {
+        let parameters = Parameters::gather(text)?;
+        refuse_what_is_not_supported(&parameters)?;
+        let kinds = ["any", "read-write", "read-only", "primary", "standby", "prefer-standby"];
+        Ok(Self {
+            config: config(&parameters)?,
+            hosts: Host::all(&parameters)?,
+            shuffles: parameters.word("load_balance_hosts", &["disable", "random"])? == "random",
+            kind: parameters.word("target_session_attrs", &kinds)?,
+            connect_timeout: parameters.positive("connect_timeout")?.map(seconds),
+            encryption: Encryption::new(&parameters, folder)?,
+            password_file: parameters
+                .get("passfile")
+                .map(PathBuf::from)
+                .or_else(|| in_home(".pgpass")),
+        })
     }
 
-    /// Its host and port, unless it is reached through a Unix socket.
-    pub fn address(&self) -> Option<(&str, u16)> {
-        let Host::Tcp(host) = self.config.get_hosts().first()? else { return None };
-        Some((host, self.config.get_ports().first().copied().unwrap_or(5432)))
+    /// Its first host and port, unless that is reached through a Unix socket.
+    pub fn address(&self) -> Option<(String, u16)> {
+        let host = self.hosts.first().filter(|host| !host.is_socket())?;
+        Some((host.address.map_or(host.name.clone(), |address| address.to_string()), host.port))
     }
 
     /// The role that it connects as.
-    pub fn user(&self) -> Option<&str> {
-        self.config.get_user()
+    pub fn user(&self) -> &str {
+        self.config.get_user().unwrap_or_default()
     }
 
-    /// Connects. The caller bounds the time.
-    pub async fn connect(&self) -> Result<Connection, tokio_postgres::Error> {
-        let (client, connection) = self.config.connect(self.tls.clone()).await?;
-        Ok(Connection { client, task: tokio::spawn(connection).abort_handle() })
+    fn name(&self) -> &str {
+        self.config.get_dbname().unwrap_or(self.user())
     }
 }
 
+fn seconds(count: u32) -> Duration {
+    Duration::from_secs(count.into())
+}
+
+/// These make a connection safer, so to pass them over would be less safe than `psql` is.
+fn refuse_what_is_not_supported(parameters: &Parameters) -> Result<(), String> {
+    for name in ["require_auth", "requirepeer"] {
+        if parameters.get(name).is_some() {
+            return Err(format!(
+                "{name} is not supported; leave it out, and use sslmode=verify-full or channel_binding=require"
+            ));
+        }
+    }
+    parameters.word("gssencmode", &["prefer", "disable"])?;
+    parameters.word("replication", &["false", "off", "no", "0"]).map(drop)
+}
+
+fn config(parameters: &Parameters) -> Result<Config, String> {
+    let mut config = Config::new();
+    match parameters.get("user") {
+        Some(user) => config.user(user),
+        None => config.user(
+            whoami::username().map_err(|_| "it names no user, and this process has no name")?,
+        ),
+    };
+    if let Some(password) = parameters.get("password") {
+        config.password(password);
+    }
+    if let Some(name) = parameters.get("dbname") {
+        config.dbname(name);
+    }
+    if let Some(options) = parameters.get("options") {
+        config.options(options);
+    }
+    let name = parameters.get("application_name").or(parameters.get("fallback_application_name"));
+    config.application_name(name.unwrap_or("doggedly"));
+    config.channel_binding(
+        match parameters.word("channel_binding", &["prefer", "require", "disable"])? {
+            "require" => ChannelBinding::Require,
+            "disable" => ChannelBinding::Disable,
+            _ => ChannelBinding::Prefer,
+        },
+    );
+    if parameters.word("sslnegotiation", &["postgres", "direct"])? == "direct" {
+        if parameters
+            .word("sslmode", &["", "require", "verify-ca", "verify-full"])
+            .unwrap_or_default()
+            .is_empty()
+        {
+            return Err(
+                "sslnegotiation=direct needs sslmode to be require, verify-ca or verify-full"
+                    .into(),
+            );
+        }
+        config.ssl_negotiation(SslNegotiation::Direct);
+    }
+
+    config.keepalives(parameters.get("keepalives") != Some("0"));
+    config.keepalives_idle(seconds(parameters.positive("keepalives_idle")?.unwrap_or(30)));
+    if let Some(interval) = parameters.positive("keepalives_interval")? {
+        config.keepalives_interval(seconds(interval));
+    }
+    if let Some(count) = parameters.positive("keepalives_count")? {
+        config.keepalives_retries(count);
+    }
+    if let Some(millis) = parameters.positive("tcp_user_timeout")? {
+        config.tcp_user_timeout(Duration::from_millis(millis.into()));
+    }
+    Ok(config)
+}
+
+/// The first host, and the database's name if one is given.
 impl std::fmt::Display for Database {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.config.get_hosts().first() {
-            Some(Host::Tcp(name)) => f.write_str(name)?,
-            Some(Host::Unix(folder)) => folder.display().fmt(f)?,
-            None => {}
+        let Host { name, port, .. } = &self.hosts[0];
+        // In `user:12/34@host`, what looks like a port and a database is a password.
+        match self.config.get_dbname().unwrap_or_default() {
+            database if database.contains('@') => write!(f, "{name}"),
+            database => write!(f, "{name}:{port}/{database}"),
         }
-        write!(
-            f,
-            ":{}/{}",
-            self.config.get_ports().first().unwrap_or(&5432),
-            self.config.get_dbname().unwrap_or_default()
-        )
     }
 }
 

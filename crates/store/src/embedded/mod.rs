@@ -1,6 +1,7 @@
 //! The store on the embedded log.
 
 mod layout;
+mod leftover;
 mod mend;
 mod queue;
 mod threads;
@@ -13,6 +14,7 @@ use doggedly_log::{Batch, Disk, Log, Need, Options};
 use parking_lot::Mutex;
 
 use self::layout::{CATALOG, Entry, QueueId};
+pub use self::leftover::live_messages_in;
 pub use self::mend::{QueueSummary, mend_salvaged};
 use self::queue::EmbeddedQueue;
 use self::threads::{Chain, Threads};

@@ -24,7 +24,7 @@ pub(super) struct EmbeddedQueue {
 }
 
 /// Visits the values of a space, or as much of the front of each as makes a `T`.
-fn scan<T: Encoded>(
+pub(super) fn scan<T: Encoded>(
     log: &Log,
     space: u64,
     ids: Range<u64>,

@@ -22,7 +22,7 @@ use self::lease::Lease;
 use self::pool::{Pool, Statement};
 use self::queue::PostgresQueue;
 use self::recent::Recent;
-use crate::database::{Database, describe};
+use crate::database::Database;
 use crate::{Error, Need, Opened, Settings, Store};
 
 const IDENTITY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -79,6 +79,11 @@ impl Postgres {
         })
     }
 
+    /// Checks that a node could start on `database`, and changes nothing there.
+    pub async fn check(database: Database) -> Result<(), Error> {
+        schema::check(&Pool::new(database, IDENTITY_TIMEOUT)).await
+    }
+
     /// A secret text that is the same for all nodes of the store in `database`, and differs for a restored dump.
     /// This migrates the schema if need be, but doesn't join.
     pub async fn identity(database: Database) -> Result<String, Error> {
@@ -86,12 +91,9 @@ impl Postgres {
         schema::migrate(&pool).await?;
         let select = "SELECT secret || ' ' || oid FROM doggedly.cluster, pg_database WHERE datname = current_database()";
         let in_cluster: String = pool.one(Statement::new(select)).await?.get(0);
-        let cluster = async { pool.database.connect().await?.system_identifier().await };
-        match tokio::time::timeout(IDENTITY_TIMEOUT, cluster).await {
-            Ok(Ok(cluster)) => Ok(format!("{in_cluster} {}", cluster.unwrap_or_default())),
-            Ok(Err(error)) => Err(pool.failure(describe(&error))),
-            Err(_) => Err(pool.failure(format_args!("no answer within {IDENTITY_TIMEOUT:?}"))),
-        }
+        let cluster =
+            pool.alone(IDENTITY_TIMEOUT, async |connection| connection.system_identifier().await);
+        Ok(format!("{in_cluster} {}", cluster.await?.unwrap_or_default()))
     }
 
     /// How many nodes held a lease at the last call of [`Postgres::assignments`].

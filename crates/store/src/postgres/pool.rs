@@ -52,6 +52,23 @@ impl Pool {
         Error::Failed(format!("the database at {}: {cause}", self.database))
     }
 
+    async fn connect(&self, patience: Duration) -> Result<Connection, Error> {
+        self.database.connect(patience).await.map_err(|error| self.failure(error))
+    }
+
+    /// Does `work` on a connection of its own.
+    pub(super) async fn alone<T>(
+        &self,
+        timeout: Duration,
+        work: impl AsyncFnOnce(Connection) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T, Error> {
+        let connection = self.connect(timeout).await?;
+        match tokio::time::timeout(timeout, work(connection)).await {
+            Ok(result) => result.map_err(|error| self.failure(describe(&error))),
+            Err(_) => Err(self.failure(format_args!("no answer within {timeout:?}"))),
+        }
+    }
+
     /// Runs statements as one transaction, and returns each one's rows.
     pub(super) async fn transaction(
         &self,
@@ -93,7 +110,7 @@ impl Pool {
                 .find(|connection| !connection.is_closed());
             let connection = match idle {
                 Some(connection) => connection,
-                None => self.database.connect().await?,
+                None => self.connect(timeout).await?,
             };
             // Statements find their rows by key, whatever the statistics say of tables that churn.
             let longest = timeout.as_millis();
@@ -106,14 +123,13 @@ impl Pool {
             let (begun, results, committed) = tokio::join!(biased; connection.batch_execute(&opening), join_all(queries), connection.batch_execute("COMMIT"));
             let rows = begun
                 .and(results.into_iter().collect::<Result<Vec<_>, _>>())
-                .and_then(|rows| committed.map(|()| rows))?;
+                .and_then(|rows| committed.map(|()| rows))
+                .map_err(|error| self.failure(describe(&error)))?;
             self.idle.lock().push(connection);
             Ok(rows)
         };
         match tokio::time::timeout(timeout, work).await {
-            Ok(result) => {
-                result.map_err(|error: tokio_postgres::Error| self.failure(describe(&error)))
-            }
+            Ok(result) => result,
             Err(_) => {
                 self.idle.lock().clear(); // Whatever swallowed this one has the others too.
                 Err(self.failure(format_args!("no answer within {timeout:?}")))

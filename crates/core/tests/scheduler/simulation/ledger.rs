@@ -5,6 +5,9 @@ use sha2::{Digest, Sha256};
 
 use super::rules::{DELAYS, Limit, RESEND_INTERVAL, Rules, TURN};
 
+/// How long holders have to be heard from, once the server is back.
+const GRACE: u64 = 5000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Life {
     #[default]
@@ -16,6 +19,7 @@ pub(super) enum Life {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Held {
     pub(super) token: u64,
+    pub(super) since: u64,
     pub(super) until: u64,
     pub(super) worker: usize,
 }
@@ -35,6 +39,9 @@ pub(super) struct Entry {
     pub(super) first_member: Option<usize>,
     pub(super) life: Life,
     pub(super) held: Option<Held>,
+    pub(super) last_token: u64,
+    /// Whether its latest outcome is that a lease ran out.
+    pub(super) lapsed: bool,
     pub(super) begun: bool,
     pub(super) accepted: bool,
     pub(super) deliveries: u32,
@@ -44,6 +51,8 @@ pub(super) struct Entry {
 pub(super) struct Ledger {
     pub(super) rules: Rules,
     pub(super) now: u64,
+    /// When the server last came back.
+    pub(super) back_at: u64,
     /// In the order sent. One that is over and not held is dropped, so any later sign of it is a fault.
     pub(super) entries: Vec<Entry>,
     /// Time, lane and whether it was a re-send, for each delivery under the present rules.
@@ -65,6 +74,7 @@ impl Entry {
         retry_after: Option<u64>,
         at: u64,
         rules: &Rules,
+        is_excused: bool,
     ) {
         let held = self.held.take().unwrap();
         if outcome == Outcome::Done {
@@ -73,8 +83,10 @@ impl Entry {
         if self.life != Life::Live || (outcome, retry_after) == (Outcome::NotReady, Some(0)) {
             return;
         }
+        self.lapsed = outcome == Outcome::LeaseExpired;
         self.accepted |= outcome == Outcome::Accepted;
         let counts = !self.accepted
+            && !is_excused
             && matches!(outcome, Outcome::Failed | Outcome::Contended | Outcome::LeaseExpired);
         self.failures += u32::from(counts);
         if outcome == Outcome::Rejected || (counts && self.failures >= rules.max_failures) {
@@ -103,8 +115,16 @@ impl Ledger {
     /// Ends the leases and the lives whose time has come.
     pub(super) fn catch_up(&mut self) {
         for entry in &mut self.entries {
+            let grace_ends = self.back_at + GRACE;
+            if let Some(held) = &mut entry.held
+                && held.since < self.back_at
+                && held.until <= self.now
+            {
+                held.until = held.until.max(grace_ends);
+            }
             if let Some(held) = entry.held.filter(|held| held.until <= self.now) {
-                entry.end_lease(Outcome::LeaseExpired, None, held.until, &self.rules);
+                let is_excused = held.since < self.back_at && held.until == grace_ends;
+                entry.end_lease(Outcome::LeaseExpired, None, held.until, &self.rules, is_excused);
             }
             let by_age =
                 self.rules.max_age.filter(|_| !entry.accepted).map(|age| entry.first_due + age);
@@ -155,6 +175,7 @@ impl Ledger {
         self.deliveries.push((self.now, entry.lane, entry.accepted));
         let entry = &mut self.entries[position];
         (entry.held, entry.begun, entry.deliveries) = (Some(held), true, deliveries);
+        entry.last_token = held.token;
     }
 
     fn check_order(&self, position: usize) {

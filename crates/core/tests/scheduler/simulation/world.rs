@@ -28,7 +28,8 @@ impl World {
         let mut random = Rng::with_seed(seed);
         let rules = Rules::random(&mut random);
         let fixture = Fixture::seeded(rules.json(), seed << 32);
-        let ledger = Ledger { rules, now: START, entries: Vec::new(), deliveries: Vec::new() };
+        let ledger =
+            Ledger { rules, now: START, back_at: 0, entries: Vec::new(), deliveries: Vec::new() };
         Self { random, fixture, ledger, receipts: Vec::new(), delivered: 0 }
     }
 
@@ -120,8 +121,12 @@ impl World {
             .claim(&Claim { worker: Some(WORKERS[worker].into()), ..claim })
             .unwrap();
         for granted in &granted {
-            let held =
-                Held { token: granted.receipt.token, until: granted.expires_at.millis(), worker };
+            let held = Held {
+                token: granted.receipt.token,
+                since: self.ledger.now,
+                until: granted.expires_at.millis(),
+                worker,
+            };
             self.ledger.deliver(&granted.receipt.id.to_string(), granted.deliveries, held);
         }
         self.delivered += granted.len() as u64;
@@ -185,7 +190,19 @@ impl World {
         match self.ledger.find(&receipt.id.to_string()) {
             Some(entry) if entry.held.is_some_and(|held| held.token == receipt.token) => {
                 assert!(result.is_ok(), "a good receipt was refused");
-                entry.end_lease(outcome, retry_after, now, &rules);
+                entry.end_lease(outcome, retry_after, now, &rules, false);
+            }
+            Some(entry)
+                if outcome == Outcome::Done
+                    && entry.life != Life::Over
+                    && (entry.lapsed, entry.held.is_none(), entry.last_token)
+                        == (true, true, receipt.token) =>
+            {
+                assert!(
+                    result.is_ok(),
+                    "a late done was refused, though nobody has had the message since"
+                );
+                entry.end(Life::Over);
             }
             Some(entry) if entry.life != Life::Over => {
                 assert!(result.is_err(), "a stale receipt was taken")
@@ -246,6 +263,7 @@ impl World {
                 (entry.not_before, entry.first_due, entry.turns_from, entry.first_member) =
                     (now, now, now, None);
                 entry.expires_at.take_if(|at| *at <= now);
+                entry.lapsed = false;
             }
             Action::Retry | Action::Replay => assert!(!applied),
         }
@@ -263,6 +281,10 @@ impl World {
         let before = listing(&self.fixture);
         self.fixture.restart();
         assert_eq!(listing(&self.fixture), before);
+        // The server may have been away for three times the longest lease, while its workers went on.
+        self.ledger.now += [0, 100, 3 * HORIZON][self.random.usize(..3)];
+        self.ledger.back_at = self.ledger.now;
+        self.fixture.queue.resume_after_absence(Time::from_millis(self.ledger.now), false);
     }
 
     /// The faults stop: one worker finishes all that it gets, and time moves only to the queue's own

@@ -147,6 +147,15 @@ pub(crate) async fn make_certificates(folder: &std::path::Path) {
     run(command).await.ok();
 }
 
+/// Writes `self.crt` and `self.key` for `localhost` into a folder, as most guides do.
+pub(crate) async fn make_self_signed(folder: &std::path::Path) {
+    let arguments =
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout self.key -out self.crt";
+    let mut command = Command::new("openssl");
+    command.args(arguments.split(' ')).current_dir(folder);
+    run(command).await.ok();
+}
+
 pub(crate) fn in_repository(path: &str) -> std::path::PathBuf {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }

@@ -12,8 +12,9 @@ use super::{Postgres, Process, Ran, column, eventually, free_port, list, run, te
 fn doggedly(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_doggedly"));
     std::env::vars()
-        .filter(|(name, _)| name.starts_with("DOGGEDLY_"))
+        .filter(|(name, _)| name.starts_with("DOGGEDLY_") || name.starts_with("PG"))
         .for_each(|(name, _)| _ = command.env_remove(name));
+    command.env("HOME", folder);
     command.args(arguments).current_dir(folder).stdin(std::process::Stdio::null());
     command
 }
@@ -64,8 +65,12 @@ impl Server {
 
     /// Small blocks keep the tests quick, and have them cross many.
     pub(crate) fn configure(&self, config: &str) {
-        let storage =
-            if config.contains("[storage]") { "" } else { "[storage]\nblock_size = '64KiB'" };
+        let is_on_postgres = config.contains("store =") || std::env::var("TEST_STORE").is_ok();
+        let storage = if is_on_postgres || config.contains("[storage]") {
+            ""
+        } else {
+            "[storage]\nblock_size = '64KiB'"
+        };
         fs::write(self.path("doggedly.toml"), format!("data = 'data'\n{config}\n{storage}\n"))
             .unwrap();
     }

@@ -243,3 +243,33 @@ async fn urls_are_taken_as_providers_hand_them_out_and_no_error_has_the_password
     install(url.replace("hunter2", "hunter3")).await.fails(1, "password authentication failed");
     install(url.replace("hunter2", "a@hunter2")).await.fails(1, "%40");
 }
+
+#[tokio::test]
+async fn a_view_whose_body_changes_between_readings_doubles_nothing() {
+    let view = "CREATE VIEW stamped AS SELECT id, body || clock_timestamp() AS body FROM plain;
+        CREATE VIEW outer_view AS SELECT * FROM stamped";
+    let (postgres, database) = database_with(&format!("{PLAIN_TABLE} {view}")).await;
+    let proxy = Proxy::to(postgres.port).await;
+    let settings = format!("timeout = '1s'\n{}", PLAIN.replace("plain", "outer_view"));
+    let mut server = sweeping(&Postgres::url_at(proxy.port), &settings).await;
+    cut_pass_short(&mut server, &proxy, &database, "INSERT INTO plain (body) VALUES ('once')")
+        .await;
+    server.start().await;
+    rows(&database, "plain", 0).await;
+    assert_eq!(server.drain("q").await.len(), 1);
+}
+
+/// The upgrade gives the database an id, and so the table's position another name.
+#[tokio::test]
+async fn an_upgrade_of_the_schema_between_a_send_and_its_removal_doubles_nothing() {
+    let (postgres, database) = database_with(include_str!("../../fixtures/outbox-1.sql")).await;
+    let proxy = Proxy::to(postgres.port).await;
+    let server = sweeping(&Postgres::url_at(proxy.port), "timeout = '1s'").await;
+    proxy.swallow_from(COMMIT, Lands::Never);
+    sql(&database, &insert("q", "once")).await;
+    proxy.springs().await;
+    server.cli(&["outbox", "install", "--url", &postgres.url()]).await.ok();
+    proxy.heal();
+    rows(&database, "doggedly.outbox", 0).await;
+    assert_eq!(server.drain("q").await, ["once"]);
+}

@@ -110,7 +110,7 @@ async fn what_a_role_lacks_is_named_with_the_statement_that_gives_it() {
     let (postgres, database) = database_with(PLAIN_TABLE).await;
     sql(&connect(&postgres.admin_url("app")).await, "CREATE ROLE relay LOGIN PASSWORD 'hunter2'")
         .await;
-    let server = Server::new(&outbox(&postgres.url().replace("app:", "relay:"), PLAIN));
+    let mut server = Server::new(&outbox(&postgres.url().replace("app:", "relay:"), PLAIN));
     sql(&database, "GRANT SELECT, UPDATE, DELETE ON plain TO relay").await;
     is_refused(&server, &["doggedly outbox install"]).await;
     server.cli(&["outbox", "install", "--url", &postgres.url()]).await.ok();
@@ -132,6 +132,10 @@ async fn what_a_role_lacks_is_named_with_the_statement_that_gives_it() {
         ran.fails(1, &format!("can't {verb} rows of public.plain"));
     }
     assert!(check(&server).await.ok().starts_with("ok"));
+    server.start().await;
+    sql(&database, "INSERT INTO plain (body) VALUES ('x')").await;
+    server.has("q", 1, "ready").await;
+    server.stop().await;
     sql(&database, "REVOKE DELETE ON plain FROM relay").await;
     is_refused(&server, &["SELECT, UPDATE and DELETE on public.plain"]).await;
 }
@@ -209,4 +213,21 @@ async fn one_row_on_which_an_expression_fails_does_not_stop_the_rest() {
         "moved 1 dead row back\n"
     );
     rows(&database, "doggedly.outbox_dead WHERE original_id = 101", 1).await;
+}
+
+#[tokio::test]
+async fn a_cached_sequence_that_the_order_doesnt_depend_on_is_no_cause_to_refuse() {
+    let (postgres, _) = database_with(
+        "CREATE TABLE events (id serial PRIMARY KEY, body text, other int GENERATED ALWAYS AS IDENTITY (CACHE 20));
+         CREATE VIEW events_view AS SELECT * FROM events",
+    )
+    .await;
+    for table in ["events", "events_view"] {
+        let mapping = format!(
+            "table = '{table}'\ncolumns = {{ {BODY}, id = '{table}.id', order_key = 'other' }}"
+        );
+        assert!(
+            check(&Server::new(&outbox(&postgres.url(), &mapping))).await.ok().starts_with("ok")
+        );
+    }
 }

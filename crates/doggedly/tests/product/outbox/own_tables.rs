@@ -113,7 +113,7 @@ async fn rows_whose_order_by_is_equal_go_in_the_order_of_their_inserts_and_check
     sql(&database, &(0..50).map(|number| message(&number.to_string())).collect::<String>()).await;
     rows(&database, PENDING, 0).await;
     assert_eq!(server.drain("q").await, Vec::from_iter((0..50).map(|number| number.to_string())));
-    assert!(check(&server).await.ok().contains("is the same for all rows of a transaction"));
+    assert!(check(&server).await.ok().contains("is when a row's transaction began"));
 }
 
 #[tokio::test]
@@ -127,6 +127,11 @@ async fn the_copying_trigger_takes_any_mapping_and_needs_no_grant_and_a_wrong_on
     let from = ["outbox", "sql", "--from", r#"shop."Big Events""#];
     let for_debezium = server.cli(&from).await.ok();
     assert!(database.batch_execute(&for_debezium).await.is_err());
+    let as_text = server
+        .cli(&[&from[..], &["--column", "queue=kind", "--column", "body=found"]].concat())
+        .await
+        .ok();
+    assert!(format!("{:?}", database.batch_execute(&as_text).await).contains("body is bytea"));
     rows(&database, "pg_trigger WHERE tgname = 'doggedly_copy'", 0).await;
 
     let columns = ["--column", "queue=kind", "--column", "body_bytes=found"];

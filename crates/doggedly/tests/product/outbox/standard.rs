@@ -9,7 +9,7 @@ async fn a_row_becomes_a_message_with_all_its_columns_and_is_deleted() {
     let postgres = Postgres::start().await;
     let (mut server, database) = (Server::new(""), connect(&postgres.url()).await);
     server
-        .cli(&["serve", "--listen", "127.0.0.1:0", "--outbox", &postgres.url()])
+        .cli(&["serve", "--no-config", "--listen", "127.0.0.1:0", "--outbox", &postgres.url()])
         .await
         .fails(1, "--data");
     sql(&database, &server.cli(&["outbox", "sql"]).await.ok()).await;

@@ -82,3 +82,37 @@ async fn a_set_that_leaves_a_row_pending_is_undone_and_sends_nothing() {
     rows(&database, "plain WHERE (id, tries) IN ((1, 0), (2, 3))", 2).await;
     assert_eq!(server.drain("q").await, ["good"]);
 }
+
+#[tokio::test]
+async fn rows_whose_removal_waits_for_a_lock_or_is_forbidden_hold_up_no_others() {
+    let tables = "CREATE TABLE notes (id int REFERENCES plain ON DELETE CASCADE);
+        CREATE FUNCTION forbid() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE insufficient_privilege; END';
+        CREATE TRIGGER forbid BEFORE DELETE ON plain FOR EACH ROW WHEN (OLD.id = 5) EXECUTE FUNCTION forbid();
+        INSERT INTO plain (body) SELECT generate_series(1, 100); INSERT INTO notes SELECT generate_series(10, 100, 10)";
+    let (postgres, database) = database_with(&format!("{PLAIN_TABLE} {tables}")).await;
+    let holder = connect(&postgres.url()).await;
+    sql(&holder, "BEGIN; SELECT FROM notes FOR UPDATE").await;
+    let server = sweeping(&postgres.url(), PLAIN).await;
+    rows(&database, "plain", 11).await;
+    server.logs("lock timeout").await;
+    sql(&holder, "COMMIT").await;
+    rows(&database, "plain", 1).await;
+    assert_eq!(server.drain("q").await.len(), 99);
+}
+
+/// A parent can be deleted together with its child, and not without it.
+#[tokio::test]
+async fn rows_that_refer_to_each_other_and_a_full_queue_hold_up_no_other_queue() {
+    let table = "CREATE TABLE plain (id serial PRIMARY KEY, parent int REFERENCES plain, queue text, body text);
+        INSERT INTO plain (parent, queue, body) VALUES (NULL, 'full', 'parent'), (1, 'full', 'child')";
+    let (postgres, database) = database_with(table).await;
+    let settings = "table = 'plain'\ncolumns = { queue = 'queue', body = 'body' }\n[queues.full.limits]\nmessages = 1";
+    let server = sweeping(&postgres.url(), settings).await;
+    server.has("full", 1, "ready").await;
+    sql(&database, "INSERT INTO plain (queue, body) VALUES ('other', 'x')").await;
+    server.has("other", 1, "ready").await;
+    let mut bodies = server.drain("full").await;
+    rows(&database, "plain", 0).await;
+    bodies.extend(server.drain("full").await);
+    assert_eq!(bodies, ["parent", "child"]);
+}

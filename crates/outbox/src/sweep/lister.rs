@@ -23,7 +23,7 @@ const PAUSE_WHILE_BUSY: Duration = Duration::from_secs(2);
 const SHARE_WITHOUT_CURSOR: u32 = 4;
 
 #[derive(Debug)]
-pub(super) struct Finder {
+pub(super) struct Lister {
     /// Only a table whose ids count up has one.
     cursor: Option<Cursor>,
     new_rows_per_list: usize,
@@ -42,7 +42,7 @@ pub(super) struct Asked {
     pub(super) oldest_running: i64,
 }
 
-impl Finder {
+impl Lister {
     pub(super) fn new(ids_count_up: bool, batch: usize) -> Self {
         Self {
             cursor: ids_count_up.then(Cursor::at_start),
@@ -63,8 +63,10 @@ impl Finder {
         if backlog.has_new_rows() || backlog.len() >= MAX_ROWS {
             return None;
         }
-        // The rows that wait are listed again, and must not crowd out the new ones.
-        let limit = backlog.len() + self.repeats + self.new_rows_per_list;
+        // The rows that wait are listed again, and must not crowd out the new ones. Taking as many new ones as
+        // there are waiting keeps the cost of that in proportion.
+        let new_rows = self.new_rows_per_list.max(backlog.len()).min(MAX_ROWS - backlog.len());
+        let limit = backlog.len() + self.repeats + new_rows;
         match &self.cursor {
             _ if now >= self.next_scan_from_start => Some(Listing { ranges: None, limit }),
             Some(cursor) => Some(Listing { ranges: Some(cursor.ranges()), limit }),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::backlog::{Backlog, MAX_ROWS};
-use super::finder::{Asked, Finder};
+use super::lister::{Asked, Lister};
 use super::obstacle::Obstacle;
 use super::plan::{Entry, Verdict};
 use super::{
@@ -19,12 +19,12 @@ const PASS_GROWTH: usize = 4;
 
 impl Sweep {
     pub(super) fn on_begun(&mut self, begun: Begun) -> Request {
-        // A dead row that has left may have been replayed, into its old place before rows that are known.
-        if begun.dead_as_before < self.dead.count {
+        // A replayed row goes back to its old place, before rows that are known.
+        if std::mem::replace(&mut self.replays, begun.replays) != begun.replays {
             self.backlog = Backlog::default();
-            self.finder = Finder::new(self.setup.ids_count_up, self.setup.batch);
+            self.lister = Lister::new(self.setup.ids_count_up, self.setup.batch);
         }
-        self.dead = begun.dead;
+        self.pass.has_dead_rows = begun.has_dead_rows;
         self.pass.has_lock = begun.has_lock;
         if !begun.has_lock {
             return Request::Rollback;
@@ -35,7 +35,7 @@ impl Sweep {
                  drain the queues that are full"
             ));
         }
-        match self.finder.listing(&self.backlog, self.now) {
+        match self.lister.listing(&self.backlog, self.now) {
             Some(listing) => {
                 self.pass.list = Some(Asked {
                     listing: listing.clone(),
@@ -56,7 +56,7 @@ impl Sweep {
             ));
         }
         let asked = self.pass.list.take().expect("a list was asked for");
-        self.finder.take_in(&asked, listed, &mut self.backlog, self.now);
+        self.lister.take_in(&asked, listed, &mut self.backlog, self.now);
         self.read_rows()
     }
 
@@ -114,7 +114,10 @@ impl Sweep {
 
     /// Cancels are read after the rows, so a row's pass sees every cancel that committed before the row.
     fn read_cancels(&mut self) -> Request {
-        self.uncancelled.retain(|_, failure| self.now < failure.retry_at);
+        // After a pass that only cancels, the queues that failed stay left out, so that this one can move rows.
+        if !std::mem::take(&mut self.had_more_cancels) {
+            self.uncancelled.retain(|_, failure| self.now < failure.retry_at);
+        }
         let except = self.uncancelled.keys().cloned().collect();
         Request::ReadCancels { except, limit: CANCELS_PER_PASS }
     }
@@ -125,7 +128,7 @@ impl Sweep {
         }
         if cancels.len() == CANCELS_PER_PASS {
             // There may be more, and any of them may have to come before any of the rows.
-            self.pass.has_more_cancels = true;
+            self.had_more_cancels = true;
             let rows = self.pass.entries.drain(..).map(|entry| entry.taken);
             self.backlog.put_back(rows.collect());
         }

@@ -1,0 +1,47 @@
+//! A time in which no holder could extend or settle a lease, because the server or its store was away.
+
+use doggedly_wire::Span;
+
+use crate::{Lease, Time};
+
+/// How long holders get to be heard from afterwards: the queue's `lease`, within these bounds. A worker repeats
+/// a request that has failed every second or so.
+const GRACE: (Span, Span) = (Span::from_secs(2), Span::from_secs(5));
+
+/// The latest absence.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Absence {
+    ended_at: Time,
+    grace_ends_at: Time,
+    /// Whether the holder was the queue's sink, whose pushes ended with the server.
+    holder_is_gone: bool,
+}
+
+/// What becomes of a lease whose time is up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Expiry {
+    /// Its holder has had its chance.
+    Failure,
+    /// It ends, through no fault of its message.
+    Excused,
+    /// It lasts until this time, so that its holder can be heard from.
+    Prolonged(Time),
+}
+
+impl Absence {
+    pub(crate) fn new(ended_at: Time, lease: Span, holder_is_gone: bool) -> Self {
+        Self { ended_at, grace_ends_at: ended_at + lease.clamp(GRACE.0, GRACE.1), holder_is_gone }
+    }
+
+    pub(crate) fn judge(&self, lease: &Lease) -> Expiry {
+        if lease.granted_at >= self.ended_at {
+            Expiry::Failure
+        } else if self.holder_is_gone || lease.expires_at == self.grace_ends_at {
+            Expiry::Excused
+        } else if lease.expires_at < self.grace_ends_at {
+            Expiry::Prolonged(self.grace_ends_at)
+        } else {
+            Expiry::Failure
+        }
+    }
+}
