@@ -11,7 +11,7 @@ const GRACE: (Span, Span) = (Span::from_secs(2), Span::from_secs(5));
 /// The latest absence.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Absence {
-    ended_at: Time,
+    pub(crate) ended_at: Time,
     grace_ends_at: Time,
     /// Whether the holder was the queue's sink, whose pushes ended with the server.
     holder_is_gone: bool,

@@ -70,7 +70,7 @@ pub(crate) struct Confirm {
     )]
     ids: Vec<String>,
     /// A message's dedup key, in place of ids; may be repeated
-    #[arg(long = "dedup-key", value_name = "KEY")]
+    #[arg(long = "dedup-key", value_name = "KEY", value_parser = crate::options::label)]
     dedup_keys: Vec<String>,
     /// done; or for accepted messages also failed or rejected
     #[arg(long, default_value = "done")]

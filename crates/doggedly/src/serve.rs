@@ -17,8 +17,9 @@ use tracing_subscriber::util::SubscriberInitExt;
 use crate::output;
 use crate::signals::StopSignals;
 
+/// What `serve` runs with, and so what `check` checks.
 #[derive(Args)]
-pub(crate) struct Serve {
+struct Settings {
     /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:7733]
     #[arg(long, env = "DOGGEDLY_LISTEN", value_name = "ADDRESS")]
     listen: Option<String>,
@@ -32,7 +33,7 @@ pub(crate) struct Serve {
     #[arg(long, env = "DOGGEDLY_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Run without a config file, though there is a doggedly.toml in the working folder
-    #[arg(long, env = "DOGGEDLY_NO_CONFIG", conflicts_with = "config", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "DOGGEDLY_NO_CONFIG", value_parser = BoolishValueParser::new())]
     no_config: bool,
     /// Keep queues in this database, as postgres://…, in place of the embedded log
     #[arg(long, env = "DOGGEDLY_STORE", hide_env_values = true, value_name = "URL")]
@@ -52,6 +53,35 @@ pub(crate) struct Serve {
     /// Serve an address other than loopback with no tokens
     #[arg(long, env = "DOGGEDLY_NO_AUTH", value_parser = BoolishValueParser::new())]
     no_auth: bool,
+}
+
+impl Settings {
+    fn overrides(self) -> Result<Overrides> {
+        if self.config.is_none() && !self.no_config && Path::new("doggedly.toml").exists() {
+            bail!(
+                "doggedly.toml is here, and its tokens and cipher would not be in force; \
+                 pass --config doggedly.toml, or --no-config to do without it"
+            );
+        }
+        Ok(Overrides {
+            config: self.config,
+            listen: self.listen,
+            data: self.data,
+            store: self.store,
+            advertise: self.advertise,
+            outbox: self.outbox,
+            max_body: self.max_body,
+            auto_create: self.auto_create,
+            no_auth: self.no_auth,
+            data_must_be_mounted: self.data_must_be_mounted,
+        })
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    #[command(flatten)]
+    settings: Settings,
     /// How logs are written to standard error
     #[arg(
         long,
@@ -75,37 +105,7 @@ enum LogFormat {
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         self.start_logging();
-        if self.config.is_none() && !self.no_config && Path::new("doggedly.toml").exists() {
-            bail!(
-                "doggedly.toml is here, and its tokens and cipher would not be in force; \
-                 pass --config doggedly.toml, or --no-config to do without it"
-            );
-        }
-        let Self {
-            listen,
-            data,
-            config,
-            store,
-            advertise,
-            outbox,
-            max_body,
-            auto_create,
-            no_auth,
-            data_must_be_mounted,
-            ..
-        } = self;
-        let overrides = Overrides {
-            config,
-            listen,
-            data,
-            store,
-            advertise,
-            outbox,
-            max_body,
-            auto_create,
-            no_auth,
-            data_must_be_mounted,
-        };
+        let overrides = self.settings.overrides()?;
         // Each connection takes a file, and the usual soft limit is 1,024.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -153,21 +153,13 @@ async fn reload(server: &Server, overrides: &Overrides) -> Result<()> {
 
 #[derive(Args)]
 pub(crate) struct Check {
-    /// The config file
-    #[arg(long, env = "DOGGEDLY_CONFIG", value_name = "FILE")]
-    config: PathBuf,
-    /// The PostgreSQL store, if it is given to serve and is not in the file
-    #[arg(long, env = "DOGGEDLY_STORE", hide_env_values = true, value_name = "URL")]
-    store: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 impl Check {
     pub(crate) async fn run(self) -> Result<()> {
-        let config = Config::load(&Overrides {
-            config: Some(self.config),
-            store: self.store,
-            ..Overrides::default()
-        })?;
+        let config = Config::load(&self.settings.overrides()?)?;
         config.check_store().await?;
         for advice in config.check_outboxes().await? {
             output::say(format!("warning: {advice}"))?;

@@ -173,7 +173,9 @@ fn salvage(source: Source, to: Option<PathBuf>, as_json: bool) -> Result<()> {
     output::either(as_json, &all, |_| {
         lost.iter().try_for_each(|loss| output::say(format!("lost: {loss}")))?;
         if !lost.is_empty() {
-            output::say("warning: a message whose body was lost is gone")?;
+            output::say(
+                "warning: a message whose body was lost is gone, and a cancel or confirmation whose own record was lost is undone",
+            )?;
         }
         for queue in &queues {
             let note = if queue.renamed {

@@ -170,9 +170,7 @@ impl Work {
             Ok(status) => {
                 group.0 = None;
                 let status = status?;
-                if was_told_to_stop(status)
-                    && tokio::time::timeout(SIGNALS_APART, stop.cancelled()).await.is_ok()
-                {
+                if was_stopped_with_us(status, stop).await {
                     return Ok(handed_back());
                 }
                 outcome_of(status)
@@ -198,10 +196,14 @@ fn handed_back() -> Verdict {
     Verdict::new(Outcome::NotReady).retry_after(Duration::ZERO)
 }
 
-/// A shell that is ended by a signal exits with 128 and the signal's number.
-fn was_told_to_stop(status: ExitStatus) -> bool {
+/// Whether a command's failure may be the doing of the signal that stops this process. One that catches the signal
+/// may end with any code, and a shell that it ends exits with 128 and its number.
+async fn was_stopped_with_us(status: ExitStatus, stop: &CancellationToken) -> bool {
     let signal = status.signal().or(status.code().map(|code| code - 128));
-    [Signal::TERM, Signal::INT].iter().any(|stop| signal == Some(stop.as_raw()))
+    if [Signal::TERM, Signal::INT].iter().any(|stop| signal == Some(stop.as_raw())) {
+        drop(tokio::time::timeout(SIGNALS_APART, stop.cancelled()).await);
+    }
+    stop.is_cancelled() && outcome_of(status).0 == Outcome::Failed
 }
 
 fn outcome_of(status: ExitStatus) -> (Outcome, String) {

@@ -11,6 +11,7 @@ use crate::cluster::Cluster;
 use crate::config::{Policies, Tokens};
 use crate::error::Result;
 use crate::metrics::Metrics;
+use crate::presence::Presence;
 use crate::sink::Outlets;
 
 /// What all parts of one server share.
@@ -24,6 +25,7 @@ pub(crate) struct Context {
     /// Where others reach this server.
     pub(crate) address: String,
     pub(crate) clock: Clock,
+    pub(crate) presence: Presence,
     pub(crate) max_body: usize,
     pub(crate) auto_create: bool,
     pub(crate) policies: RwLock<Arc<Policies>>,

@@ -38,7 +38,7 @@ impl DataFolder {
         // Or forgetting the config file once would decrypt the whole log, with a key that happens to lie here.
         self.options.key.take_if(|_| !self.encryption_is_chosen);
         let folder = Folder::create(&self.path).map_err(|error| error.to_string())?;
-        let is_new = !folder.has_log().map_err(|error| error.to_string())?;
+        let is_new = !Folder::has_log(&self.path).map_err(|error| error.to_string())?;
         let store =
             Embedded::open(Arc::new(folder), self.options).map_err(|error| error.to_string())?;
         if is_new {
@@ -54,9 +54,6 @@ impl DataFolder {
 
     /// Refuses a start on PostgreSQL while this folder has messages to deliver.
     pub(crate) fn refuse_to_leave_messages(self) -> Result<(), String> {
-        if !self.path.exists() {
-            return Ok(());
-        }
         let state = match live_messages_in(&self.path, self.options) {
             Ok(0) => return Ok(()),
             Ok(1) => "holds a live message".into(),

@@ -13,6 +13,7 @@ mod message;
 mod metrics;
 mod net;
 mod outbox;
+mod presence;
 mod queue;
 mod server;
 mod sink;

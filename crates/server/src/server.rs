@@ -104,6 +104,7 @@ impl Server {
             cluster,
             address: advertised,
             clock: Clock::starting_at(now),
+            presence: Default::default(),
             max_body: config.max_body,
             auto_create: config.auto_create,
             policies: RwLock::new(config.policies),
@@ -116,6 +117,10 @@ impl Server {
             stopping: Default::default(),
             closing,
             under_way: Default::default(),
+        });
+        let beating = context.clone();
+        tokio::spawn(async move {
+            beating.closing.run_until_cancelled(beating.presence.beat(beating.clock)).await
         });
         let registry = Registry::new(context.clone());
         if let Err(error) = registry.load_all().await {

@@ -215,9 +215,9 @@ pub(crate) fn import(
 /// What an operator has set here stands: a policy is not replaced, and a pause is not ended.
 fn adopt_settings(live: &mut Live, policies: &Policies, settings: Settings) -> Result<()> {
     if !live.policy.from_config && live.settings().policy.is_empty() {
-        let resolved = policies.resolve_stored(live.name(), &settings.policy)?;
+        let resolved = policies.resolve_what_fits(live.name(), &settings.policy)?;
         live.set_policy(resolved.own.clone(), resolved);
     }
-    live.set_paused(settings.paused || live.settings().paused);
+    live.set_paused(settings.paused || live.settings().paused || live.policy.misfit.is_some());
     Ok(())
 }

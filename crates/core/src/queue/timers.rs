@@ -39,9 +39,12 @@ impl Queue {
 
     /// Says that until `now`, no holder could be heard. The leases from before are given time to be extended
     /// or settled, and cost no failure if they are not. Call it before advancing to `now`.
-    /// `holder_is_gone` is for a sink's leases, whose pushes ended with the server.
+    /// `holder_is_gone` is for a sink's leases, whose pushes ended with the server. Saying it again
+    /// changes nothing.
     pub fn resume_after_absence(&mut self, now: Time, holder_is_gone: bool) {
-        self.absence = Absence::new(now, self.policy.lease, holder_is_gone);
+        if now > self.absence.ended_at {
+            self.absence = Absence::new(now, self.policy.lease, holder_is_gone);
+        }
     }
 
     /// When time next changes anything, such as what a claim would get. An idle queue has no deadline.

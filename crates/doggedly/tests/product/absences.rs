@@ -71,6 +71,22 @@ async fn a_server_that_is_frozen_costs_them_nothing() {
 }
 
 #[tokio::test]
+async fn a_freeze_that_ends_just_before_a_lease_does_is_an_absence_too() {
+    let server = Server::with("[queues.q]\nlease = '3s'\nmax_failures = 1").await;
+    let id = &server.send_bodies("q", ["x"]).await[0];
+    let ends_at: Timestamp =
+        text(&server.claim("q", json!({})).await[0]["lease_expires_at"]).parse().unwrap();
+    server.signal(Signal::STOP);
+    eventually("the lease's last moment", async || {
+        ends_at.duration_since(Timestamp::now()).as_millis() < 300
+    })
+    .await;
+    server.signal(Signal::CONT);
+    let record = server.after_deliveries("q", id, 1).await;
+    assert_eq!((&record["state"], &record["failures"]), (&json!("ready"), &json!(0)));
+}
+
+#[tokio::test]
 async fn a_database_that_is_down_costs_them_nothing() {
     let mut postgres = Postgres::start().await;
     let mut server = node(&postgres.url(), "10s", POLICY);

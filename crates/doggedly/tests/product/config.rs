@@ -8,6 +8,7 @@ use crate::harness::*;
 #[tokio::test]
 async fn a_wrong_setting_is_named_with_its_path_and_no_secret_is_repeated() {
     let server = Server::new("");
+    fs::create_dir(server.path("data")).unwrap();
     let cases = [
         (
             "[queues.orders]\nretry.failed.base = '2 secs x'",
@@ -114,6 +115,10 @@ async fn a_queue_whose_sink_no_longer_fits_the_defaults_is_paused_and_inherits_t
         (&queue["paused"], text(&queue["effective_policy"]["max_age"])),
         (&json!(true), "30d")
     );
+    let other = Server::with("").await;
+    fs::write(other.path("export"), server.cli(&["export"]).await.ok()).unwrap();
+    other.cli(&["import", "export"]).await.ok();
+    other.refuses("POST", "q/resume", "", 409, "sink").await;
     server.refuses("POST", "q/resume", "", 409, "sink: missing field `url`").await;
     server.put("q", json!({})).await;
     server.post("q/resume", json!({})).await;

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::harness::*;
 
@@ -62,8 +62,12 @@ async fn whatever_follows_a_status_the_sink_and_curl_read_the_same_one() {
         "Transfer-Encoding: chunked\r\n\r\nno chunk".into(),
         "Content-Type: text/plain\r\n".into(),
     ];
-    let beginnings =
-        ["HTTP/1.1 200 OK", "HTTP/1.0 200", "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK"];
+    let beginnings = [
+        "HTTP/1.1 200 OK",
+        "HTTP/1.0 200",
+        "http/1.1 200 OK",
+        "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK",
+    ];
     let mut cases: Vec<_> =
         beginnings.map(|line| (format!("{line}\r\n\r\n"), "200", "done")).into();
     for (status, outcome) in [("200", "done"), ("410", "rejected")] {
@@ -99,6 +103,38 @@ async fn a_part_that_is_lost_and_could_have_changed_the_answer_makes_a_failure()
             record["failures"] == 1 && text(&record["last_error"]).contains("can't be read"),
             "{record}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_status_counts_before_silence_and_the_previous_replys_does_not() {
+    let server = Server::with("").await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let sink =
+        json!({ "url": format!("http://{}", listener.local_addr().unwrap()), "timeout": "2s" });
+    server.put("q", json!({ "sink": sink, "retry": { "busy": { "base": "1h" } } })).await;
+    let mut connection = None;
+    let replies = [
+        ("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", "done"),
+        ("", "unavailable"),
+        ("HTTP/1.1 200 OK\r\nX: y\r\n", "done"),
+    ];
+    for (reply, outcome) in replies {
+        let id = &server.send_bodies("q", ["x"]).await[0];
+        let mut request = Vec::new();
+        while !request.ends_with(b"\r\n\r\nx") {
+            let is_open = match &mut connection {
+                Some(stream) => {
+                    TcpStream::read_buf(stream, &mut request).await.is_ok_and(|length| length > 0)
+                }
+                None => false,
+            };
+            if !is_open {
+                connection = Some(listener.accept().await.unwrap().0);
+            }
+        }
+        connection.as_mut().unwrap().write_all(reply.as_bytes()).await.unwrap();
+        assert_eq!(server.after_deliveries("q", id, 1).await["history"][0]["outcome"], outcome);
     }
 }
 

@@ -15,7 +15,19 @@ const CERTIFICATES: &str = "set -e
     openssl req -x509 $key -subj /CN=server -keyout signed.key -out signed.crt -CA ca.crt -CAkey ca.key \
         -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
     openssl req -new $key -subj /CN=localhost -keyout old.key | openssl x509 -req -CA ca.crt -CAkey ca.key -out old.crt
-    openssl req -new $key -subj /CN=certified -keyout me.key | openssl x509 -req -CA ca.crt -CAkey ca.key -out me.crt";
+    openssl req -new $key -subj /CN=certified -keyout me.key | openssl x509 -req -CA ca.crt -CAkey ca.key -out me.crt
+    openssl req -x509 $key -subj /CN=team -keyout team.key -out team.crt -CA ca.crt -CAkey ca.key \
+        -addext 'nameConstraints=critical,permitted;DNS:team.example'
+    openssl req -x509 $key -subj /CN=db.other.example -keyout outside.key -out outside.crt -CA team.crt -CAkey team.key \
+        -addext basicConstraints=CA:FALSE
+    cat team.crt >> outside.crt
+    printf '%s\n' [ca] default_ca=c [c] database=index crlnumber=number default_md=sha256 default_crl_days=1 > ca.conf
+    touch index; echo 01 > number
+    ca='openssl ca -config ca.conf -cert ca.crt -keyfile ca.key'
+    $ca -gencrl -out empty.crl
+    $ca -gencrl -out expired.crl -crl_lastupdate 20200101000000Z -crl_nextupdate 20200102000000Z
+    openssl ca -config ca.conf -cert other.crt -keyfile other.key -gencrl -out other.crl
+    $ca -revoke signed.crt; $ca -gencrl -out revoked.crl";
 
 const ROLES: &str = "CREATE ROLE tls_only LOGIN SUPERUSER; CREATE ROLE plain_only LOGIN SUPERUSER;
     CREATE ROLE certified LOGIN SUPERUSER; CREATE ROLE odd LOGIN SUPERUSER PASSWORD 'p@ss:w/rd?'";
@@ -51,6 +63,8 @@ const WITHOUT_TLS: &str = "
     fails | | $URL?sslmodes=require
     plain | | postgres://app@/app?host=$SOCKETS&port=$PORT&sslmode=require
     fails | PGSSLMODE=require | $URL
+    fails | PGSSLMODE=prefer | $URL?requiressl=1
+    plain | | postgres://app@/app?host=$SOCKETS&port=$PORT&sslmode=verify-ca
     plain | PGSSLMODE=require | $URL?sslmode=disable
     fails | | postgres://app@127.0.0.1:$PORT/app
     plain | PGPASSWORD=hunter2 | postgres://app@127.0.0.1:$PORT/app
@@ -81,6 +95,10 @@ const SIGNED_BY_AN_AUTHORITY: &str = "
     tls   | | $BY_NAME?sslmode=verify-full&sslrootcert=ca.crt
     tls   | | $BY_NAME?sslmode=verify-full&sslrootcert=ca.crt&hostaddr=127.0.0.1
     tls   | PGSSLMODE=verify-full PGSSLROOTCERT=ca.crt | $BY_NAME
+    tls   | | $URL?sslmode=verify-ca&sslrootcert=ca.crt&sslcrl=empty.crl
+    fails | | $URL?sslmode=verify-ca&sslrootcert=ca.crt&sslcrl=revoked.crl
+    fails | | $URL?sslmode=verify-ca&sslrootcert=ca.crt&sslcrl=expired.crl
+    fails | | $URL?sslmode=verify-ca&sslrootcert=ca.crt&sslcrl=other.crl
     tls   | HOME=home | $BY_NAME?sslmode=verify-full
     tls   | | $URL?sslmode=require&ssl_max_protocol_version=TLSv1.2
     tls   | | postgres://certified@localhost:$PORT/app?sslcert=me.crt&sslkey=me.key
@@ -100,6 +118,10 @@ const OF_VERSION_1: &str = "
     tls   | | $BY_NAME?sslmode=verify-full&sslrootcert=ca.crt
     fails | | $URL?sslmode=verify-full&sslrootcert=ca.crt
     fails | | $BY_NAME?sslmode=verify-ca&sslrootcert=other.crt";
+
+const BEYOND_ITS_AUTHORITYS_NAMES: &str = "
+    tls   | | $URL?sslmode=require
+    fails | | postgres://app:hunter2@db.other.example:$PORT/app?hostaddr=127.0.0.1&sslmode=verify-full&sslrootcert=ca.crt";
 
 struct Bench {
     postgres: Postgres,
@@ -246,9 +268,12 @@ async fn hosts_logins_and_variables_are_read_as_psql_reads_them() {
 #[tokio::test]
 async fn certificates_are_checked_as_psql_checks_them() {
     let mut bench = Bench::new().await;
-    for (certificate, table) in
-        [("signed", SIGNED_BY_AN_AUTHORITY), ("self", SELF_SIGNED), ("old", OF_VERSION_1)]
-    {
+    for (certificate, table) in [
+        ("signed", SIGNED_BY_AN_AUTHORITY),
+        ("self", SELF_SIGNED),
+        ("old", OF_VERSION_1),
+        ("outside", BEYOND_ITS_AUTHORITYS_NAMES),
+    ] {
         bench.serve(Some(certificate)).await;
         bench.agree(table).await;
     }

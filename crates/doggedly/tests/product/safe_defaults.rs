@@ -74,6 +74,7 @@ async fn a_new_store_is_announced_and_one_with_live_messages_is_not_left_behind(
     let refused = run(server.serve()).await;
     assert!(refused.err.contains("doggedly export"));
     refused.fails(1, "holds 2 live messages");
+    server.cli(&["check", "--config", "doggedly.toml"]).await.fails(1, "holds 2 live messages");
 
     server.configure("");
     server.start().await;

@@ -162,16 +162,42 @@ async fn what_is_only_inherited_is_passed_over_and_a_backoffs_one_end_moves_the_
 }
 
 #[tokio::test]
-async fn a_stored_setting_that_has_come_to_do_nothing_is_dropped_and_logged_once() {
+async fn a_setting_that_does_nothing_under_the_defaults_outlasts_them_and_is_in_no_changes_way() {
     let mut server = Server::with("").await;
-    server.put("q", json!({ "lease": "1m", "max_age": "1d" })).await;
+    server.put("q", json!({ "lease": "1m" })).await;
     server.configure("[defaults.'*']\nsink.url = 'http://127.0.0.1:9'");
+    server.start().await;
+    server.logs("has no effect under these defaults: lease").await;
+    server.call("PATCH", "q", json!({ "max_age": "1d" })).await;
+    server.configure("");
+    server.start().await;
+    assert_eq!(server.get("q").await["effective_policy"]["lease"], "1m");
+}
+
+#[tokio::test]
+async fn what_an_earlier_release_took_and_passed_over_is_dropped_and_logged_once() {
+    let (postgres, mut server) = (Postgres::start().await, Server::new(""));
+    server.configure(&format!("store = '{}'", postgres.url()));
+    server.start().await;
+    server.put("q", json!({})).await;
+    server.stop().await;
+    let headers = json!({ "Host": "a", "Authorization": "Bearer x" });
+    let sink = json!({ "url": "http://u:p@127.0.0.1:9/", "batch": 2, "content_type": "a/b", "headers": headers });
+    let policy =
+        json!({ "lease": "1m", "retry": { "busy": { "base": "2h", "max": "1h" } }, "sink": sink });
+    let store = format!("UPDATE doggedly.queues SET policy = '{policy}'");
+    sql(&connect(&postgres.url()).await, &store).await;
+
+    let sink = json!({ "url": "http://127.0.0.1:9/", "batch": 2, "headers": { "Authorization": "********" } });
     for _ in 0..2 {
         server.start().await;
-        server.send_bodies("q", ["x"]).await;
-        assert_eq!(server.get("q").await["policy"], json!({ "max_age": "1d" }));
+        server.has("q", 0, "ready").await;
+        assert_eq!(
+            server.get("q").await["policy"],
+            json!({ "retry": { "busy": { "base": "1h", "max": "1h" } }, "sink": sink })
+        );
     }
-    assert_eq!(server.log().matches("has no effect, and is dropped: lease").count(), 1);
+    assert_eq!(server.log().matches("has no effect, and is dropped").count(), 5);
 }
 
 /// The settings of the server that belong to one store, and whether that is the embedded log.

@@ -31,10 +31,16 @@ impl Folder {
         Self::open(path)
     }
 
-    /// Whether a log has been begun in it.
-    pub fn has_log(&self) -> Result<bool, Error> {
-        let names = self.list().map_err(|error| Error::io(self.path(""), &error))?;
-        Ok(names.iter().any(|name| crate::block::id_of(name).is_some()))
+    /// Whether a log has been begun at `path`. This takes no lock.
+    pub fn has_log(path: &Path) -> Result<bool, Error> {
+        let is_block = |entry: fs::DirEntry| {
+            entry.file_name().to_str().and_then(crate::block::id_of).is_some()
+        };
+        match fs::read_dir(path) {
+            Ok(entries) => Ok(entries.flatten().any(is_block)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(Error::io(path.display().to_string(), &error)),
+        }
     }
 
     /// Opens and locks a folder that exists.

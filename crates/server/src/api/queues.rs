@@ -162,7 +162,7 @@ fn checked(
     before: Option<&Resolved>,
 ) -> Result<(Object, Resolved)> {
     unmask(&mut policy, before)?;
-    let resolved = context.policies().resolve(queue, &policy)?;
+    let resolved = context.policies().resolve(queue, &policy, before)?;
     resolved.sink.iter().try_for_each(|sink| sink.check_addresses(&context.outlets.guard))?;
     Ok((policy, resolved))
 }

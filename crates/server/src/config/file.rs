@@ -159,9 +159,11 @@ impl StorageSection {
             read_key(&folder.join(path)).map_err(|cause| format!("storage.{setting}: {cause}"))
         };
         // Without a cipher, a key is still needed for as long as blocks that were written with one remain.
+        let is_for_decrypting = self.key_file.is_some() && self.cipher.is_none();
         let key_file = self.key_file.unwrap_or_else(|| "doggedly.key".into());
         let cipher = self.cipher.unwrap_or_default().0;
-        let key_wanted = cipher != Cipher::None || folder.join(&key_file).exists();
+        let key_wanted =
+            cipher != Cipher::None || is_for_decrypting || folder.join(&key_file).exists();
         Ok(doggedly_log::Options {
             block_size,
             compression: self.compression.unwrap_or_default().0,

@@ -6,10 +6,10 @@ use serde_json::Value;
 use url::Url;
 
 use super::Object;
-use crate::sink::is_reserved_header;
+use crate::sink::{URL_KEYS, is_reserved_header};
 
 /// One of a queue's own settings that has no effect.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Ineffective {
     path: Vec<String>,
     why: String,
@@ -85,36 +85,48 @@ pub(super) fn find_in_defaults(defaults: &Object) -> Vec<Ineffective> {
 
 fn in_any_queue(own: &Value, merged: &Value) -> Vec<Ineffective> {
     let mut found = Vec::new();
-    let url = merged["sink"]["url"].as_str().and_then(|url| url.parse::<Url>().ok());
-    if let Some(mut url) = url
-        .clone()
-        .filter(|url| url.fragment() == Some("insecure") && !own["sink"]["url"].is_null())
-    {
-        url.set_fragment(None);
-        let why = "certificates are always checked; remove #insecure, and give this server SSL_CERT_FILE with the receiver's certificate";
-        found.push(Ineffective {
-            in_force: Some(url.as_str().into()),
-            ..Ineffective::new(&["sink", "url"], why)
-        });
+    let has_header = |settings: &Value, wanted: &str| {
+        let mut headers = settings["sink"]["headers"].as_object().into_iter().flatten();
+        headers.any(|(name, value)| name.eq_ignore_ascii_case(wanted) && !value.is_null())
+    };
+    for key in URL_KEYS {
+        let Some(mut url) = own["sink"][key].as_str().and_then(|url| url.parse::<Url>().ok())
+        else {
+            continue;
+        };
+        let mut instead = |url: &Url, why| {
+            found.push(Ineffective {
+                in_force: Some(url.as_str().into()),
+                ..Ineffective::new(&["sink", key], why)
+            });
+        };
+        if url.fragment() == Some("insecure") {
+            url.set_fragment(None);
+            instead(
+                &url,
+                "certificates are always checked; remove #insecure, and give this server SSL_CERT_FILE with the receiver's certificate",
+            );
+        }
+        if has_header(own, "authorization")
+            && (!url.username().is_empty() || url.password().is_some())
+        {
+            let _ = (url.set_username(""), url.set_password(None));
+            instead(&url, "it has a login, and sink.headers has an authorization too; remove one");
+        }
     }
-    let has_login = url.is_some_and(|url| !url.username().is_empty() || url.password().is_some());
-    for (name, _) in own["sink"]["headers"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !value.is_null())
-    {
-        if is_reserved_header(name) {
+    for (name, value) in own["sink"]["headers"].as_object().into_iter().flatten() {
+        if is_reserved_header(name) && !value.is_null() {
             found.push(Ineffective::new(
                 &["sink", "headers", name],
                 "the sink sets this header itself; remove it",
             ));
-        } else if has_login && name.eq_ignore_ascii_case("authorization") {
-            found.push(Ineffective::new(
-                &["sink", "headers", name],
-                "the login in sink.url takes its place; remove one",
-            ));
         }
+    }
+    if has_header(merged, "content-type") && !own["sink"]["content_type"].is_null() {
+        found.push(Ineffective::new(
+            &["sink", "content_type"],
+            "sink.headers has a content-type, which wins; remove one",
+        ));
     }
 
     let default_interval = Value::from("1h");

@@ -28,7 +28,9 @@ fn parameters(url: &Url) -> impl Iterator<Item = &str> {
 }
 
 fn masked_parameter(parameter: &str) -> String {
-    let Some((name, value)) = parameter.split_once('=') else { return parameter.into() };
+    let Some((name, value)) = parameter.split_once('=') else {
+        return if parameter.len() >= SECRET_LENGTH { MASK } else { parameter }.into();
+    };
     let is_named_so = SECRET_NAMES.iter().any(|word| name.to_ascii_lowercase().contains(word));
     if is_named_so || value.len() >= SECRET_LENGTH {
         format!("{name}={MASK}")
@@ -63,11 +65,10 @@ fn restored_url(sent: &Url, old: Option<Url>) -> Option<Url> {
     let mut known: Vec<&str> = old.iter().flat_map(parameters).collect();
     let mut query = Vec::new();
     for parameter in parameters(sent) {
-        query.push(match parameter.split_once('=') {
-            Some((_, MASK)) => {
-                known.remove(known.iter().position(|old| masked_parameter(old) == parameter)?)
-            }
-            _ => parameter,
+        query.push(if parameter.ends_with(MASK) {
+            known.remove(known.iter().position(|old| masked_parameter(old) == parameter)?)
+        } else {
+            parameter
         });
     }
     url.set_query(sent.query().map(|_| query.join("&")).as_deref());

@@ -9,7 +9,9 @@ mod tokens;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use doggedly_log::Folder;
 use doggedly_outbox::Outbox;
+use doggedly_store::Postgres;
 use doggedly_store::database::Database;
 use doggedly_wire::{Size, Span, limits};
 
@@ -19,6 +21,7 @@ use self::file::{File, read_text};
 pub(crate) use self::masks::unmask;
 pub(crate) use self::policies::{Object, Policies, Resolved};
 pub(crate) use self::tokens::{Grant, Scope, Tokens};
+use crate::data_folder::DataFolder;
 
 /// A setting that can't be used, with its path and the way out.
 #[derive(Debug, thiserror::Error)]
@@ -82,11 +85,10 @@ impl Config {
     }
 
     /// Checks that the PostgreSQL store, if there is one, can be reached and used. It changes nothing there.
-    pub async fn check_store(&self) -> Result<(), doggedly_store::Error> {
-        match &self.store {
-            Some(database) => doggedly_store::Postgres::check(database.clone()).await,
-            None => Ok(()),
-        }
+    pub async fn check_store(&self) -> Result<(), ConfigError> {
+        let Some(database) = &self.store else { return Ok(()) };
+        DataFolder::new(self).refuse_to_leave_messages().map_err(ConfigError)?;
+        Postgres::check(database.clone()).await.map_err(|error| ConfigError(error.to_string()))
     }
 
     /// Checks each outbox against its database, and changes nothing there. Returns what should be mended.
@@ -161,7 +163,7 @@ impl Config {
         // For a log that is there, a key alone is the way to decrypt it.
         if file.storage.key_file.is_some()
             && file.storage.cipher.is_none()
-            && !folder_of_log.exists()
+            && Folder::has_log(&folder_of_log) == Ok(false)
         {
             return Err(
                 "storage.key_file: a key alone encrypts nothing; add cipher = \"aes-gcm\"".into()

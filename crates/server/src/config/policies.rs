@@ -57,7 +57,7 @@ impl Policies {
         for name in policies.queue_names() {
             check_queue_name(name).map_err(|cause| format!("queues: {cause}"))?;
             policies
-                .resolve(name, &Object::new())
+                .resolve(name, &Object::new(), None)
                 .map_err(|error| format!("queues.{name}.{error}"))?;
         }
         Ok(policies)
@@ -88,29 +88,72 @@ impl Policies {
         serde_json::from_value(merged).expect("objects merge into an object")
     }
 
-    /// The policy of a queue that is given `stored` over the API. Each of its own settings must have an effect.
-    pub(crate) fn resolve(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
+    /// The policy of a queue that is given `stored` over the API. Each of its own settings must have an effect,
+    /// unless it had none `before` either: a change of the defaults must not get in the way of every other.
+    pub(crate) fn resolve(
+        &self,
+        queue: &str,
+        stored: &Object,
+        before: Option<&Resolved>,
+    ) -> Result<Resolved, PolicyError> {
         let resolved = self.combine(queue, stored)?;
-        match ineffective::find(&resolved.own, &resolved.merged).first() {
+        let known = before.map(Resolved::ineffective).unwrap_or_default();
+        match resolved.ineffective().iter().find(|setting| !known.contains(setting)) {
             Some(setting) => Err(PolicyError(setting.to_string())),
             None => Ok(resolved),
         }
     }
 
     /// The policy of a queue that was given `stored` earlier, by another release or under other defaults.
-    /// What has no effect is left out, and logged.
+    /// What has no effect is logged. It is dropped too, unless the defaults are the cause, which may change back.
     pub(crate) fn resolve_stored(
         &self,
         queue: &str,
         stored: &Object,
     ) -> Result<Resolved, PolicyError> {
         let resolved = self.combine(queue, stored)?;
+        let by_itself = ineffective::find(&resolved.own, &resolved.own);
         let mut mended = resolved.own.clone();
-        for setting in ineffective::find(&resolved.own, &resolved.merged) {
-            tracing::warn!(queue, "a stored setting has no effect, and is dropped: {setting}");
-            setting.mend(&mut mended);
+        for setting in resolved.ineffective() {
+            if by_itself.contains(&setting) {
+                tracing::warn!(queue, "a stored setting has no effect, and is dropped: {setting}");
+                setting.mend(&mut mended);
+            } else {
+                tracing::warn!(
+                    queue,
+                    "a stored setting has no effect under these defaults: {setting}"
+                );
+            }
         }
         if mended == resolved.own { Ok(resolved) } else { self.combine(queue, &mended) }
+    }
+
+    /// The same. If its sink or pool doesn't fit the defaults, it is all the rest, and the queue must be paused.
+    pub(crate) fn resolve_what_fits(
+        &self,
+        queue: &str,
+        stored: &Object,
+    ) -> Result<Resolved, PolicyError> {
+        let misfit = match self.resolve_stored(queue, stored) {
+            Ok(resolved) => return Ok(resolved),
+            Err(misfit) => misfit,
+        };
+        let merged = self.merge(queue, stored);
+        let mut rest = merged.clone();
+        rest.retain(|key, _| key != "sink" && key != "pool");
+        let scheduling = Policy::new(&rest.into())?;
+        tracing::error!(
+            queue,
+            "the queue is paused, since its policy doesn't fit the defaults; mend one and resume it: {misfit}"
+        );
+        Ok(Resolved {
+            own: stored.clone(),
+            merged,
+            scheduling,
+            sink: None,
+            from_config: false,
+            misfit: Some(misfit),
+        })
     }
 
     fn combine(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
@@ -140,27 +183,6 @@ impl Policies {
                 misfit: None,
             }),
         }
-    }
-
-    /// What a queue runs under, paused, while its sink or pool doesn't fit the defaults: all the rest.
-    pub(crate) fn without_sink_and_pool(
-        &self,
-        queue: &str,
-        stored: &Object,
-        misfit: PolicyError,
-    ) -> Result<Resolved, PolicyError> {
-        let merged = self.merge(queue, stored);
-        let mut rest = merged.clone();
-        rest.retain(|key, _| key != "sink" && key != "pool");
-        let scheduling = Policy::new(&rest.into())?;
-        Ok(Resolved {
-            own: stored.clone(),
-            merged,
-            scheduling,
-            sink: None,
-            from_config: false,
-            misfit: Some(misfit),
-        })
     }
 }
 
@@ -198,6 +220,10 @@ fn check_inherited(as_written: &Object) -> Result<(), PolicyError> {
 }
 
 impl Resolved {
+    fn ineffective(&self) -> Vec<ineffective::Ineffective> {
+        ineffective::find(&self.own, &self.merged)
+    }
+
     /// Its own settings, fit to show.
     pub(crate) fn shown(&self) -> Value {
         masked(self.own.clone().into())

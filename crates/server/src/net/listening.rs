@@ -1,7 +1,7 @@
 //! A connection that doesn't let a receiver's status get lost.
 //!
 //! A receiver may answer before it has read the request, and hang up. Or it may follow its status line with
-//! something that is no HTTP. Either way hyper reports only an error, and a message that was taken would be
+//! something that is no HTTP, or with silence. Either way hyper reports only an error, and a message that was taken would be
 //! delivered again without end.
 
 use std::io::{self, IoSlice};
@@ -11,11 +11,12 @@ use std::task::{Context, Poll, ready};
 
 use http::StatusCode;
 use hyper_util::client::legacy::Error;
+use hyper_util::client::legacy::connect::CaptureConnection;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// Enough for the status line, after a few replies such as `100 Continue`.
-const KEPT_BYTES: usize = 512;
+/// Enough for the heads of a reply and of the `100 Continue` or `103 Early Hints` before it.
+const KEPT_BYTES: usize = 16 << 10;
 
 /// The first bytes that have come since a request was last written to.
 #[derive(Clone, Debug, Default)]
@@ -26,21 +27,25 @@ pub(crate) struct Listening<Stream> {
     pub(super) reply_start: ReplyStart,
 }
 
-/// The status of a reply whose head could not be read to its end.
-pub(crate) fn status_before(error: &Error) -> Option<StatusCode> {
-    let cause: &hyper::Error = std::error::Error::source(error)?.downcast_ref()?;
-    // After any other error, the bytes may be those of the connection's previous reply.
-    if !cause.is_parse() && !cause.is_incomplete_message() {
-        return None;
-    }
+/// The status of a reply whose head could not be read to its end: because of `error`, or else in time.
+pub(crate) fn status_before(
+    connection: &CaptureConnection,
+    error: Option<&Error>,
+) -> Option<StatusCode> {
     let mut extras = http::Extensions::new();
-    error.connect_info()?.get_extras(&mut extras);
+    connection.connection_metadata().as_ref()?.get_extras(&mut extras);
     let bytes = extras.get::<ReplyStart>()?.0.lock();
-    let text = String::from_utf8_lossy(&bytes);
-    let status_lines = text.lines().filter_map(|line| line.strip_prefix("HTTP/"));
-    let mut statuses =
-        status_lines.filter_map(|line| line.split_whitespace().nth(1)?.parse::<StatusCode>().ok());
-    statuses.find(|status| !status.is_informational()).filter(|_| text.starts_with("HTTP/"))
+    let text = String::from_utf8_lossy(&bytes).to_ascii_uppercase().replace('\r', "");
+    let mut heads = text.split_inclusive("\n\n").map_while(|head| {
+        let status = head.strip_prefix("HTTP/")?.split_whitespace().nth(1)?;
+        Some((head, status.parse::<StatusCode>().ok()?))
+    });
+    let (head, status) = heads.find(|(_, status)| !status.is_informational())?;
+
+    // If this request was never written, the bytes are of the connection's previous reply, whose head was whole.
+    let is_cut_off = !head.ends_with("\n\n") && bytes.len() < KEPT_BYTES;
+    let cause = error.and_then(std::error::Error::source).and_then(|cause| cause.downcast_ref());
+    (is_cut_off || cause.is_some_and(hyper::Error::is_parse)).then_some(status)
 }
 
 impl<Stream> Listening<Stream> {
@@ -78,7 +83,8 @@ impl<Stream: AsyncRead + Unpin> AsyncRead for Listening<Stream> {
         }
         let mut start = self.reply_start.0.lock();
         let room = KEPT_BYTES - start.len();
-        start.extend(buffer.filled()[before..].iter().take(room));
+        let new = &buffer.filled()[before..];
+        start.extend_from_slice(&new[..room.min(new.len())]);
         Poll::Ready(Ok(()))
     }
 }

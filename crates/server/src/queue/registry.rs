@@ -92,11 +92,8 @@ impl Registry {
                 return Err(Error::elsewhere(owner));
             }
         };
-        let policy = self.context.policies().resolve_stored(&name, &settings.policy).or_else(|error| {
-            tracing::error!(queue = &*name, "the queue is paused, since its policy doesn't fit the defaults; mend one and resume it: {error}");
-            settings.paused = true;
-            self.context.policies().without_sink_and_pool(&name, &settings.policy, error)
-        })?;
+        let policy = self.context.policies().resolve_what_fits(&name, &settings.policy)?;
+        settings.paused |= policy.misfit.is_some();
 
         let (jobs, receiver) = mpsc::unbounded_channel();
         let queue = QueueHandle { name: name.clone(), store, context: self.context.clone(), jobs };

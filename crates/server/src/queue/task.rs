@@ -7,10 +7,10 @@
 
 use std::collections::VecDeque;
 use std::pin::pin;
+use std::time::Duration;
 
 use doggedly_core::{Event, Loader, Time};
 use doggedly_store::{Need, Settings};
-use doggedly_wire::Span;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -27,12 +27,12 @@ const JOBS_PER_ROUND: usize = 256;
 /// Fewer changes than this wait for the commit under way to end, and gather company meanwhile.
 const WORTH_A_COMMIT: usize = 64;
 
-/// A task that wakes so much later than it meant to was frozen, and holders got no answer meanwhile.
-const AWAY_AFTER: Span = Span::from_millis(500);
+/// No commit that is quicker than this has hung, however short the queue's lease.
+const HANGS_AFTER: Duration = Duration::from_millis(500);
 
 struct Task {
     live: Live,
-    /// When the scheduler was next to be advanced.
+    /// When the scheduler is next to be advanced.
     deadline: Option<Time>,
     counters: QueueCounters,
     /// Oldest first.
@@ -136,14 +136,7 @@ impl Task {
 
     /// Does all that is due by now, in bounded steps, each with a commit of its own.
     async fn catch_up(&mut self) -> Result<()> {
-        let now = self.live.handle.context.clock.now();
-        if self
-            .deadline
-            .take_if(|deadline| *deadline <= now)
-            .is_some_and(|deadline| self.was_away(deadline, now))
-        {
-            self.live.core.resume_after_absence(now, false);
-        }
+        self.look_for_absence();
         while !self.live.core.advance(self.live.handle.context.clock.now()) {
             self.commit_everything().await?;
             tokio::task::yield_now().await;
@@ -151,18 +144,27 @@ impl Task {
         Ok(())
     }
 
-    /// Whether holders have had no way to be heard, when something that was due at `deadline` is done at `now`.
-    fn was_away(&self, deadline: Time, now: Time) -> bool {
-        now.since(deadline) > AWAY_AFTER
-            || self.committing.front().is_some_and(|oldest| self.has_hung(oldest))
-            || self.live.handle.context.admit(Need::Release).is_err()
+    /// Tells the scheduler of a time in which holders had no way to be heard.
+    fn look_for_absence(&mut self) {
+        let context = &self.live.handle.context;
+        let now = context.clock.now();
+        let is_due = self.deadline.is_some_and(|deadline| deadline <= now);
+        let store_is_away = || {
+            self.committing.front().is_some_and(|oldest| self.has_hung(oldest))
+                || context.admit(Need::Release).is_err()
+        };
+        let back_at =
+            if is_due && store_is_away() { Some(now) } else { context.presence.back_at(now) };
+        if let Some(back_at) = back_at {
+            self.live.core.resume_after_absence(back_at, false);
+        }
     }
 
     /// A commit that is only slow costs no holder its lease. If that counted as an absence, a slow store would keep
     /// the leases of dead workers from ever ending.
     fn has_hung(&self, commit: &Committing) -> bool {
         let lease = self.live.policy.scheduling.lease().duration();
-        commit.began.elapsed() > AWAY_AFTER.duration().max(lease / 4)
+        commit.began.elapsed() > HANGS_AFTER.max(lease / 4)
     }
 
     /// Begins a commit if one is needed and the store can take it, and moves replies as near to their

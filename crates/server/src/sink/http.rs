@@ -9,6 +9,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::uri::InvalidUri;
 use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 use http_body_util::{BodyExt, Full};
+use hyper_util::client::legacy::connect::capture_connection;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
@@ -165,7 +166,9 @@ impl HttpSink {
                 &signature::sign(&self.settings.secrets, &letter.id, timestamp, &letter.body),
             );
         }
-        headers.extend(endpoint.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        if let Some(login) = &endpoint.authorization {
+            headers.insert(AUTHORIZATION, login.clone());
+        }
         if letter.body.is_empty() {
             headers.insert("content-length", 0.into());
         }
@@ -180,17 +183,19 @@ impl HttpSink {
     async fn post(&self, endpoint: &Endpoint, letter: &Letter) -> Result<Reply, Verdict> {
         let deadline = Instant::now() + self.timeout.duration();
         let too_late = || format!("no whole reply within the timeout of {}", self.timeout);
-        let request = self.client.request(self.request(endpoint, letter));
-        let (head, mut body) = match timeout_at(deadline, request).await {
+        let mut request = self.request(endpoint, letter);
+        let connection = capture_connection(&mut request);
+        let without_head = |error, cause| match net::status_before(&connection, error) {
+            Some(status) => Ok(Reply::of_status_alone(status, cause)),
+            None => Err(verdict(Outcome::Unavailable, cause)),
+        };
+        let (head, mut body) = match timeout_at(deadline, self.client.request(request)).await {
             Ok(Ok(response)) => response.into_parts(),
             Ok(Err(error)) => {
                 let cause = with_causes(std::error::Error::source(&error).unwrap_or(&error));
-                return match net::status_before(&error) {
-                    Some(status) => Ok(Reply::of_status_alone(status, cause)),
-                    None => Err(verdict(Outcome::Unavailable, cause)),
-                };
+                return without_head(Some(&error), cause);
             }
-            Err(_) => return Err(verdict(Outcome::Unavailable, too_late())),
+            Err(_) => return without_head(None, too_late()),
         };
         let mut reply = Reply {
             status: head.status,

@@ -167,9 +167,10 @@ impl Reply {
         let status = self.status.as_u16();
         if let Some(location) = self.headers.get(LOCATION).filter(|_| self.status.is_redirection())
         {
-            // The query is often the sink's own, and may hold a secret.
+            // A query or a login is often the sink's own, and may hold a secret.
             let location = String::from_utf8_lossy(location.as_bytes());
             let place = location.split('?').next().unwrap_or_default();
+            let place = place.rsplit('@').next().unwrap_or_default();
             return format!(
                 "HTTP {status} to {place}; a sink follows no redirect, so set its url to that"
             );

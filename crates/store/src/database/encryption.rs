@@ -13,8 +13,9 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use x509_cert::crl::CertificateList;
 use x509_cert::der::Decode;
 
+use super::hosts::Host;
 use super::parameters::{Parameters, in_home};
-use crate::tls::{Trusted, Verifier, provider};
+use crate::tls::{Names, Trusted, Verifier, provider};
 
 #[derive(Clone)]
 pub(super) struct Encryption {
@@ -56,17 +57,22 @@ fn read_pem<T: PemObject>(parameter: &str, path: &Path) -> Result<Vec<T>, String
 
 impl Encryption {
     /// `folder` is the config file's.
-    pub(super) fn new(parameters: &Parameters, folder: &Path) -> Result<Self, String> {
+    pub(super) fn new(
+        parameters: &Parameters,
+        hosts: &[Host],
+        folder: &Path,
+    ) -> Result<Self, String> {
         let files = Files { parameters, folder };
         let mode = mode(parameters)?;
+        let mode = if hosts.iter().all(Host::is_socket) { "disable" } else { mode };
         let ways: &[SslMode] = match mode {
             "disable" => &[SslMode::Disable],
             "allow" => &[SslMode::Disable, SslMode::Require],
             "prefer" => &[SslMode::Prefer, SslMode::Disable],
             _ => &[SslMode::Require],
         };
-        let mut verifier =
-            Verifier { trusted: None, checks_name: mode == "verify-full", revoked: Vec::new() };
+        let names = if mode == "verify-full" { Names::AsLibpq } else { Names::Unchecked };
+        let mut verifier = Verifier { trusted: None, names, revoked: Vec::new() };
         let mut identity = None;
         if mode != "disable" {
             verifier.trusted = trusted(&files, mode)?;

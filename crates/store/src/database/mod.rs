@@ -56,13 +56,14 @@ impl Database {
         let parameters = Parameters::gather(text)?;
         refuse_what_is_not_supported(&parameters)?;
         let kinds = ["any", "read-write", "read-only", "primary", "standby", "prefer-standby"];
+        let hosts = Host::all(&parameters)?;
         Ok(Self {
             config: config(&parameters)?,
-            hosts: Host::all(&parameters)?,
             shuffles: parameters.word("load_balance_hosts", &["disable", "random"])? == "random",
             kind: parameters.word("target_session_attrs", &kinds)?,
             connect_timeout: parameters.positive("connect_timeout")?.map(seconds),
-            encryption: Encryption::new(&parameters, folder)?,
+            encryption: Encryption::new(&parameters, &hosts, folder)?,
+            hosts,
             password_file: parameters
                 .get("passfile")
                 .map(PathBuf::from)

@@ -136,10 +136,10 @@ impl Parameters {
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<(), String> {
-        if KNOWN.iter().any(|(known, _)| *known == name) {
-            self.0.insert(name.into(), value);
-        } else if name == "ssl" && value == "true" {
+        if [("ssl", "true"), ("requiressl", "1")].contains(&(name, &value)) {
             self.0.insert("sslmode".into(), "require".into());
+        } else if KNOWN.iter().any(|(known, _)| *known == name) {
+            self.0.insert(name.into(), value);
         } else if !PASSED_OVER.contains(&name) {
             let may_be_password = self.0.contains_key("password")
                 && !name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');

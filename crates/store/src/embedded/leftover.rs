@@ -12,11 +12,10 @@ use crate::encoding::Encoded;
 
 /// How many messages in a folder have yet to end. This reads all of it, and changes nothing.
 pub fn live_messages_in(path: &Path, options: Options) -> Result<usize, Error> {
-    let folder = Folder::open(path)?;
-    if !folder.has_log()? {
+    if !Folder::has_log(path)? {
         return Ok(0);
     }
-    let survey = Survey::take(Arc::new(folder), options, &mut |_, _| {})?;
+    let survey = Survey::take(Arc::new(Folder::open(path)?), options, &mut |_, _| {})?;
     if let Some(loss) = survey.losses.first() {
         return Err(loss.error.clone().into());
     }

@@ -10,6 +10,7 @@ use rustls::pki_types::{
     CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
 };
 use x509_cert::crl::CertificateList;
+use x509_cert::der::asn1::{BitString, ObjectIdentifier};
 use x509_cert::der::oid::db::{rfc4519, rfc5280};
 use x509_cert::der::{Decode, Encode, EncodeValue};
 use x509_cert::ext::pkix::name::GeneralName;
@@ -124,16 +125,54 @@ impl Handmade {
         }
     }
 
-    fn has_issued(&self, other: &Self) -> bool {
-        let (Ok(signed), Some(signature)) = (other.fields().to_der(), other.0.signature.as_bytes())
-        else {
+    /// By name alone.
+    pub(super) fn is_issuer_of(&self, other: &Self) -> bool {
+        other.fields().issuer == self.fields().subject
+    }
+
+    pub(super) fn has_issued(&self, other: &Self) -> bool {
+        self.is_issuer_of(other)
+            && self.has_signed_der(other.fields(), &other.0.signature, &other.0.signature_algorithm)
+    }
+
+    /// Whether a list of revoked certificates is its own, and still in force.
+    pub(super) fn vouches_for(&self, list: &CertificateList, now: UnixTime) -> bool {
+        let fields = &list.tbs_cert_list;
+        fields.issuer == self.fields().subject
+            && fields
+                .next_update
+                .is_none_or(|end| now.as_secs() <= end.to_unix_duration().as_secs())
+            && self.has_signed_der(fields, &list.signature, &list.signature_algorithm)
+    }
+
+    fn has_signed_der(
+        &self,
+        fields: &impl Encode,
+        signature: &BitString,
+        algorithm: &AlgorithmIdentifierOwned,
+    ) -> bool {
+        let (Ok(signed), Some(signature)) = (fields.to_der(), signature.as_bytes()) else {
             return false;
         };
-        let wanted = contents(&other.0.signature_algorithm);
+        let wanted = contents(algorithm);
         let algorithms = PROVIDER.signature_verification_algorithms.all.iter().copied();
-        let algorithms = algorithms.filter(|algorithm| *algorithm.signature_alg_id() == wanted);
-        other.fields().issuer == self.fields().subject
-            && self.has_signed(&signed, signature, algorithms)
+        self.has_signed(
+            &signed,
+            signature,
+            algorithms.filter(|algorithm| *algorithm.signature_alg_id() == wanted),
+        )
+    }
+
+    fn has_extension(&self, id: ObjectIdentifier) -> bool {
+        self.fields().extensions.iter().flatten().any(|extension| extension.extn_id == id)
+    }
+
+    pub(super) fn limits_names(&self) -> bool {
+        self.has_extension(rfc5280::ID_CE_NAME_CONSTRAINTS)
+    }
+
+    pub(super) fn has_alternative_names(&self) -> bool {
+        self.has_extension(rfc5280::ID_CE_SUBJECT_ALT_NAME)
     }
 
     /// Whether its key has made this signature, by one of these algorithms.
@@ -192,8 +231,7 @@ impl Handmade {
 
     pub(super) fn is_in(&self, list: &CertificateList) -> bool {
         let mut revoked = list.tbs_cert_list.revoked_certificates.iter().flatten();
-        list.tbs_cert_list.issuer == self.fields().issuer
-            && revoked.any(|entry| entry.serial_number == self.fields().serial_number)
+        revoked.any(|entry| entry.serial_number == self.fields().serial_number)
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::{ClientConfig, ConfigBuilder, ConfigSide, WantsVerifier, WantsVersions};
 
-pub(crate) use self::verifier::{Trusted, Verifier};
+pub(crate) use self::verifier::{Names, Trusted, Verifier};
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
@@ -28,7 +28,7 @@ pub fn builder<Side: ConfigSide>(
 /// Settings for a client that trusts the machine's certificates, or those that `SSL_CERT_FILE` names.
 pub fn client_config() -> ClientConfig {
     let verifier =
-        Verifier { trusted: Some(Trusted::of_system()), checks_name: true, revoked: Vec::new() };
+        Verifier { trusted: Some(Trusted::of_system()), names: Names::AsCurl, revoked: Vec::new() };
     builder(ClientConfig::builder_with_provider)
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))

@@ -23,9 +23,13 @@ pub(crate) struct Trusted {
     named: Vec<Handmade>,
 }
 
+fn parse_all(certificates: &[CertificateDer<'_>]) -> Vec<Handmade> {
+    certificates.iter().filter_map(|der| Handmade::parse(der).ok()).collect()
+}
+
 impl Trusted {
     pub(crate) fn named(certificates: Vec<CertificateDer<'_>>) -> Arc<Self> {
-        let named = certificates.iter().filter_map(|der| Handmade::parse(der).ok()).collect();
+        let named = parse_all(&certificates);
         Arc::new(Self { named, ..Self::public(certificates) })
     }
 
@@ -50,11 +54,21 @@ impl Trusted {
     }
 }
 
+/// How a certificate's names are checked. The two differ in when its subject counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Names {
+    Unchecked,
+    /// While it has no alternative name of the host's kind.
+    AsLibpq,
+    /// While it has no alternative name at all.
+    AsCurl,
+}
+
 #[derive(Debug)]
 pub(crate) struct Verifier {
     /// Without any, every certificate is taken.
     pub(crate) trusted: Option<Arc<Trusted>>,
-    pub(crate) checks_name: bool,
+    pub(crate) names: Names,
     pub(crate) revoked: Vec<CertificateList>,
 }
 
@@ -74,24 +88,65 @@ impl Verifier {
         if !own.is_unusual() {
             return Err(error);
         }
-        let chain: Vec<Handmade> =
-            chain.iter().filter_map(|der| Handmade::parse(der).ok()).collect();
-        Ok(own.check_chain(&chain, &trusted.named, now)?)
+        Ok(own.check_chain(&parse_all(chain), &trusted.named, now)?)
     }
 
     fn check_name(
+        &self,
         trusted: &Trusted,
         own: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
         name: &ServerName<'_>,
     ) -> Result<(), Error> {
         let by_rules =
             ParsedCertificate::try_from(own).and_then(|own| verify_server_name(&own, name));
         let Err(error) = by_rules else { return Ok(()) };
-        match Handmade::parse(own) {
-            Ok(own) if !trusted.named.is_empty() && own.is_for(name) => Ok(()),
-            Ok(own) if own.is_unusual() => Err(CertificateError::NotValidForName.into()),
-            _ => Err(error),
+        let Ok(own) = Handmade::parse(own) else { return Err(error) };
+
+        // rustls has held only the alternative names against the limits that an authority may have.
+        let others = parse_all(chain);
+        let is_in_use =
+            |root: &&Handmade| others.iter().chain([&own]).any(|one| root.is_issuer_of(one));
+        let is_limited = others.len() < chain.len()
+            || others
+                .iter()
+                .chain(trusted.named.iter().filter(is_in_use))
+                .any(Handmade::limits_names);
+        let is_decided = self.names == Names::AsCurl && own.has_alternative_names();
+        if !trusted.named.is_empty() && !is_limited && !is_decided && own.is_for(name) {
+            Ok(())
+        } else if own.is_unusual() {
+            Err(CertificateError::NotValidForName.into())
+        } else {
+            Err(error)
         }
+    }
+
+    /// Each certificate needs a current list of its issuer's, and must not be in it.
+    fn check_revocation(
+        &self,
+        trusted: &Trusted,
+        own: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), CertificateError> {
+        let all =
+            [own].into_iter().chain(chain).map(Handmade::parse).collect::<Result<Vec<_>, _>>()?;
+        for certificate in &all {
+            let issuer =
+                trusted.named.iter().chain(&all).find(|issuer| issuer.has_issued(certificate));
+            let is_valid = |list: &&CertificateList| {
+                issuer.is_some_and(|issuer| issuer.vouches_for(list, now))
+            };
+            let lists: Vec<_> = self.revoked.iter().filter(is_valid).collect();
+            if lists.is_empty() {
+                return Err(CertificateError::UnknownRevocationStatus);
+            }
+            if lists.iter().any(|list| certificate.is_in(list)) {
+                return Err(CertificateError::Revoked);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -106,15 +161,11 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let Some(trusted) = &self.trusted else { return Ok(ServerCertVerified::assertion()) };
         Self::check_chain(trusted, own, chain, now)?;
-        if self.checks_name {
-            Self::check_name(trusted, own, name)?;
+        if self.names != Names::Unchecked {
+            self.check_name(trusted, own, chain, name)?;
         }
-        for list in &self.revoked {
-            for certificate in [own].into_iter().chain(chain) {
-                if Handmade::parse(certificate)?.is_in(list) {
-                    return Err(CertificateError::Revoked.into());
-                }
-            }
+        if !self.revoked.is_empty() {
+            self.check_revocation(trusted, own, chain, now)?;
         }
         Ok(ServerCertVerified::assertion())
     }
