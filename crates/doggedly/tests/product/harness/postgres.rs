@@ -154,6 +154,7 @@ impl Postgres {
         let mut command = self.program("postgres");
         command
             .args(["-D", "data", "-h", "127.0.0.1", "-F", "-k", "", "-p", &self.port.to_string()])
+            .args(["-c", "password_encryption=scram-sha-256"]) // The default only from version 14 on.
             .args(settings)
             .stderr(Stdio::null());
         self.server = Some(command.spawn().unwrap());
