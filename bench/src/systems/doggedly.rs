@@ -31,7 +31,7 @@ impl Doggedly {
         let config = format!(
             "listen = '127.0.0.1:PORT'\ndata = 'data'\n{config}\n[defaults.'*']\nkeep_done_count = 0"
         );
-        let process = Process::start(program, "serve --config config", &config)?;
+        let process = Process::start(program, "serve --config config --log-level warn", &config)?;
         let client = Client::new(&format!("http://127.0.0.1:{}", process.port))?;
         let server = Self { process, client, queues: 1, fields: |_| String::new() };
         server.connect().await?.claim(1).await?;
