@@ -11,6 +11,8 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
@@ -22,9 +24,17 @@ const NOBODY: u32 = 65534;
 /// A port on loopback that was free a moment ago. It is below the range from which the system picks, so
 /// that nothing else takes it while its server restarts.
 pub(crate) fn free_port() -> u16 {
-    std::iter::repeat_with(|| fastrand::u16(10_000..30_000))
-        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .unwrap()
+    // Counting up, so that no two tests get the same one.
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..20_000).into());
+    loop {
+        let port = (10_000 + NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
+        // It doesn't listen, or a process that another test is just starting would hold the port for a moment.
+        let probe = tokio::net::TcpSocket::new_v4().unwrap();
+        probe.set_reuseaddr(true).unwrap();
+        if probe.bind(([127, 0, 0, 1], port).into()).is_ok() {
+            return port;
+        }
+    }
 }
 
 /// Connects, once the server is there.
