@@ -22,6 +22,13 @@ pub struct Queue {
     pub(crate) name: String,
 }
 
+#[derive(Serialize)]
+struct Sending<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<&'a RequestNumber>,
+    messages: &'a [Message],
+}
+
 impl Queue {
     /// Its name.
     pub fn name(&self) -> &str {
@@ -65,11 +72,7 @@ impl Queue {
 
     /// Sends up to 1,000 messages. Those with a result are on stable storage.
     pub async fn send(&self, messages: &[Message]) -> Result<Vec<Result<Sent, ApiError>>, Error> {
-        #[derive(Serialize)]
-        struct Batch<'a> {
-            messages: &'a [Message],
-        }
-        self.batch("/messages", &Batch { messages }, messages.len()).await
+        self.batch("/messages", &Sending { request: None, messages }, messages.len()).await
     }
 
     /// Sends as [`Queue::send`] does. A repeat of the sender's last request adds nothing, and gets the same
@@ -79,12 +82,7 @@ impl Queue {
         request: &RequestNumber,
         messages: &[Message],
     ) -> Result<Vec<Result<Sent, ApiError>>, Error> {
-        #[derive(Serialize)]
-        struct Batch<'a> {
-            request: &'a RequestNumber,
-            messages: &'a [Message],
-        }
-        self.batch("/messages", &Batch { request, messages }, messages.len()).await
+        self.batch("/messages", &Sending { request: Some(request), messages }, messages.len()).await
     }
 
     /// Sends one message.

@@ -33,7 +33,7 @@ pub use breaker::PushTicket;
 pub use change::{Change, Meter, Note, Stored};
 pub use id::{Id, Receipt, Seq};
 pub use message::{Content, Form, KeyHash, Keys, Message, Terms};
-pub use policy::{Policy, PolicyError};
+pub use policy::{DEFAULT_RESEND_INTERVAL, Policy, PolicyError};
 pub use progress::{End, Ending, Lease, Progress, Streak};
 pub use queue::{
     Action, Admitted, Claim, EndedKey, Event, Figures, Granted, Loader, Queue, Refused, Selected,

@@ -1,6 +1,6 @@
 use doggedly_core::{PolicyError, Refused};
 use doggedly_wire::lenient::in_plain_words;
-use doggedly_wire::{ApiError, Code};
+use doggedly_wire::{ApiError, Code, Entry};
 
 /// Why a request, or one entry of it, is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +24,11 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error may quote what was sent, which can be of any length.
 const MESSAGE_BYTES: usize = 1000;
+
+/// The result of one entry of a batch, as it goes into a reply.
+pub(crate) fn into_entry<T>(result: Result<T>) -> Entry<T> {
+    result.map_err(|error| error.shortened().into()).into()
+}
 
 impl Error {
     /// With the middle of a long message left out, as it goes into a reply.

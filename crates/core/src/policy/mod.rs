@@ -40,6 +40,9 @@ pub struct Policy {
     pub(crate) pool: Option<Pool>,
 }
 
+/// `resend.interval`, where no policy gives one.
+pub const DEFAULT_RESEND_INTERVAL: &str = "1h";
+
 fn defaults() -> Value {
     json!({
         "lease": "30s",
@@ -58,7 +61,7 @@ fn defaults() -> Value {
             "jitter": 0.2,
             "after_max": "1d",
         },
-        "resend": { "interval": "1h", "backoff": "1m", "rate": "500/30s", "hold_quota": false },
+        "resend": { "interval": DEFAULT_RESEND_INTERVAL, "backoff": "1m", "rate": "500/30s", "hold_quota": false },
         "limits": {},
         "lane_limits": {},
         "lanes": {},

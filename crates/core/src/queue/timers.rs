@@ -101,15 +101,12 @@ impl Queue {
         let slot = self.slot(seq);
         if let Some(lease) = slot.lease() {
             let expires_at = lease.expires_at;
-            match self.absence.judge(lease) {
-                Expiry::Failure => {
-                    self.end_lease(seq, &Outcome::LeaseExpired.into(), expires_at, Blame::Usual);
-                }
-                Expiry::Excused => {
-                    self.end_lease(seq, &Outcome::LeaseExpired.into(), expires_at, Blame::Server);
-                }
-                Expiry::Prolonged(until) => self.move_lease_end(seq, until),
-            }
+            let blame = match self.absence.judge(lease) {
+                Expiry::Prolonged(until) => return self.move_lease_end(seq, until),
+                Expiry::Excused => Blame::Server,
+                Expiry::Failure => Blame::Usual,
+            };
+            self.end_lease(seq, &Outcome::LeaseExpired.into(), expires_at, blame);
         } else if self.is_expired(seq) {
             self.expire(seq);
         } else {

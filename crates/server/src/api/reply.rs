@@ -6,7 +6,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use serde::Serialize;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, into_entry};
 
 pub(super) struct Json<T>(pub(super) T);
 
@@ -25,12 +25,7 @@ impl<T: Serialize> IntoResponse for Json<T> {
 }
 
 pub(super) fn results<T>(results: impl IntoIterator<Item = Result<T>>) -> Json<Results<T>> {
-    Json(Results {
-        results: results
-            .into_iter()
-            .map(|result| result.map_err(|error| error.shortened().into()).into())
-            .collect(),
-    })
+    Json(Results { results: results.into_iter().map(into_entry).collect() })
 }
 
 impl IntoResponse for Error {

@@ -1,5 +1,6 @@
 //! Settings of a queue that would do nothing beside its others.
 
+use doggedly_core::DEFAULT_RESEND_INTERVAL;
 use doggedly_wire::Span;
 use serde::Deserialize;
 use serde_json::Value;
@@ -129,7 +130,7 @@ fn in_any_queue(own: &Value, merged: &Value) -> Vec<Ineffective> {
         ));
     }
 
-    let default_interval = Value::from("1h");
+    let default_interval = Value::from(DEFAULT_RESEND_INTERVAL);
     let interval = Some(&merged["resend"]["interval"])
         .filter(|given| !given.is_null())
         .unwrap_or(&default_interval);

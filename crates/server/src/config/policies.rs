@@ -112,9 +112,13 @@ impl Policies {
         stored: &Object,
     ) -> Result<Resolved, PolicyError> {
         let resolved = self.combine(queue, stored)?;
+        let idle = resolved.ineffective();
+        if idle.is_empty() {
+            return Ok(resolved);
+        }
         let by_itself = ineffective::find(&resolved.own, &resolved.own);
         let mut mended = resolved.own.clone();
-        for setting in resolved.ineffective() {
+        for setting in idle {
             if by_itself.contains(&setting) {
                 tracing::warn!(queue, "a stored setting has no effect, and is dropped: {setting}");
                 setting.mend(&mut mended);
@@ -125,7 +129,7 @@ impl Policies {
                 );
             }
         }
-        if mended == resolved.own { Ok(resolved) } else { self.combine(queue, &mended) }
+        self.combine(queue, &mended)
     }
 
     /// The same. If its sink or pool doesn't fit the defaults, it is all the rest, and the queue must be paused.

@@ -4,10 +4,10 @@
 //! in the same commit as its messages, and answers a repeat from those.
 
 use doggedly_core::{Message, Queue, Time};
-use doggedly_wire::{ApiError, Code, Entry, RequestNumber, Sent, Span};
+use doggedly_wire::{Code, Entry, RequestNumber, Sent, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, into_entry};
 
 const PREFIX: &str = "sender ";
 /// How long a sender is remembered after its last request, and how many are.
@@ -28,16 +28,11 @@ fn read_mark(mark: &str) -> Option<(Last, &str)> {
 
 /// Sends each message that is valid.
 pub(crate) fn send(queue: &mut Queue, messages: Vec<Result<Message>>) -> Vec<Entry<Sent>> {
-    let mut send_one = |message: Result<Message>| {
+    let send_one = |message: Result<Message>| {
         let sent = queue.send(message?)?;
         Ok(Sent { id: sent.id.to_string(), state: sent.state, duplicate: sent.duplicate })
     };
-    messages
-        .into_iter()
-        .map(|message| {
-            send_one(message).map_err(|error: Error| ApiError::from(error.shortened())).into()
-        })
-        .collect()
+    messages.into_iter().map(send_one).map(into_entry).collect()
 }
 
 /// The same, unless the queue has had this request before.

@@ -156,8 +156,10 @@ impl Reply {
     }
 
     fn with(&self, outcome: Outcome) -> Verdict {
-        let error =
-            (!matches!(outcome, Outcome::Done | Outcome::Accepted)).then(|| self.in_words());
+        if outcome == Outcome::Done {
+            return outcome.into();
+        }
+        let error = (outcome != Outcome::Accepted).then(|| self.in_words());
         let is_limited = self.status == StatusCode::TOO_MANY_REQUESTS;
         let retry_after = retry_after::asked(&self.headers, is_limited, SystemTime::now());
         Verdict { outcome, error, retry_after }
