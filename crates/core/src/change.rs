@@ -18,6 +18,9 @@ pub enum Change {
     Attempt(Seq, Attempt),
     /// Replace a message's last error.
     Error(Seq, String),
+    /// Keep the terms of a message whose record can't be read, so that it stays known by its id and keys. Its
+    /// content stays unreadable, unless someone mends that.
+    Damaged(Seq, Box<Terms>),
     /// Forget a message with its progress, history and error.
     Delete(Seq),
     /// Keep a note under a new number.
@@ -79,6 +82,15 @@ pub enum Meter {
 pub enum Stored {
     /// A message, without its content.
     Message(Seq, Terms, Option<Progress>),
+    /// A message whose terms or progress can't be read. It is dead once it is loaded.
+    Damaged {
+        /// Its place in the order sent.
+        seq: Seq,
+        /// Its terms, if the store can tell them. Otherwise it gets a new id.
+        terms: Option<Terms>,
+        /// What is wrong, which becomes its last error.
+        cause: String,
+    },
     /// A note.
     Note(u64, Note),
 }
@@ -87,11 +99,18 @@ pub enum Stored {
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
     pub(crate) list: Vec<Change>,
+    /// About how much `list` has to write, counting only what can be large.
+    pub(crate) bytes: usize,
     pub(crate) next_note: u64,
 }
 
 impl Changes {
     pub(crate) fn push(&mut self, change: Change) {
+        self.bytes += match &change {
+            Change::Insert(_, message) => message.terms.reply_bytes as usize,
+            Change::Error(_, error) => 2 * error.len(), // Its attempt has it too.
+            _ => 0,
+        };
         self.list.push(change);
     }
 

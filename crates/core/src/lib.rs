@@ -10,6 +10,7 @@ mod absence;
 mod ages;
 mod breaker;
 mod change;
+pub mod convert;
 mod dedup;
 mod id;
 mod labels;

@@ -37,6 +37,8 @@ pub struct Terms {
     pub reply_bytes: u32,
     /// Its keys and tag.
     pub keys: Keys,
+    /// Whether `created_at` was read from its source's clock, as an outbox's database, and not from the server's.
+    pub is_dated_by_source: bool,
 }
 
 impl Terms {

@@ -97,7 +97,11 @@ impl Ruling<'_> {
             Outcome::Contended | Outcome::Failed => true,
             Outcome::LeaseExpired => self.blame != Blame::Server,
             Outcome::Unavailable => self.blame == Blame::Message,
-            Outcome::Done | Outcome::Accepted | Outcome::NotReady | Outcome::Busy => false,
+            Outcome::Done
+            | Outcome::Accepted
+            | Outcome::NotReady
+            | Outcome::Busy
+            | Outcome::Other(_) => false,
         }
     }
 }
@@ -118,7 +122,7 @@ fn delay(
         Outcome::Busy | Outcome::Unavailable => retry.busy.delay(count, retry.jitter, random),
         Outcome::Contended => retry.contended,
         Outcome::LeaseExpired if count == 1 => Span::ZERO,
-        Outcome::Failed | Outcome::LeaseExpired => {
+        Outcome::Failed | Outcome::LeaseExpired | Outcome::Other(_) => {
             retry.failed.delay(progress.failures, retry.jitter, random)
         }
         Outcome::Done | Outcome::Rejected => unreachable!("{outcome} ends a message"),

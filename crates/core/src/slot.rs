@@ -1,6 +1,6 @@
 //! A message in memory. One that only waits, with no keys, takes 56 bytes and no allocation.
 
-use doggedly_wire::State;
+use doggedly_wire::{State, Timestamp};
 
 use crate::lanes::LaneId;
 use crate::limits::Load;
@@ -9,6 +9,7 @@ use crate::{End, Keys, Lease, Progress, Terms, Time};
 #[derive(Debug)]
 pub(crate) struct Slot {
     pub(crate) created_micros: i64,
+    pub(crate) is_dated_by_source: bool,
     /// When it was first due by its terms.
     origin: Time,
     size: u64,
@@ -51,6 +52,7 @@ impl Slot {
         };
         Self {
             created_micros: terms.created_at.as_microsecond(),
+            is_dated_by_source: terms.is_dated_by_source,
             origin: terms.run_at.map_or(created, |run_at| run_at.max(created)),
             size: terms.size,
             lane,
@@ -127,6 +129,23 @@ impl Slot {
 
     pub(crate) fn end(&self) -> Option<End> {
         self.progress.as_ref()?.end()
+    }
+
+    /// Its terms as they were sent, with no id and no lane, which a slot doesn't hold.
+    pub(crate) fn terms(&self) -> Terms {
+        let created_at = Timestamp::from_microsecond(self.created_micros).unwrap_or_default();
+        let later_run_at = Some(self.origin).filter(|&origin| origin > Time::floor(created_at));
+        Terms {
+            created_at,
+            run_at: self.unusual().past_run_at.or(later_run_at),
+            expires_at: self.unusual().expires_at,
+            weight: self.unusual().weight,
+            size: self.size,
+            reply_bytes: self.reply_bytes,
+            keys: *self.keys(),
+            is_dated_by_source: self.is_dated_by_source,
+            ..Terms::default()
+        }
     }
 
     /// Terms that keep its quota and order key, and say nothing else about it.

@@ -172,6 +172,10 @@ async fn finding(
             "It was in a damaged log, and may have been done, cancelled or erased in the part that was lost.".into(),
             Some(format!("If it is still wanted: {}. If not: {}.", command("replay"), command("erase"))),
         ),
+        (None, State::Dead) if record.dead_reason == Some(DeadReason::Damaged) => (
+            "What was stored of it can't be read, so it can't be delivered.".into(),
+            Some(format!("Send it again from its source, and run {}.", command("erase"))),
+        ),
         (None, State::Dead) => {
             let reason =
                 record.dead_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -221,6 +225,9 @@ pub(crate) fn awaited(waiting: &Waiting) -> String {
             );
         }
         WaitReason::LaneLimit => ("room within its lane's limits", "which the rate allows"),
+        WaitReason::QueueLimit if waiting.limit.is_some() => {
+            ("one of the connections that all sinks share", "")
+        }
         WaitReason::QueueLimit => ("room within the queue's limits", "which the rate allows"),
         WaitReason::LaneBusy => {
             ("its lane, whose receiver said that it was busy", "to end its rest")
@@ -229,6 +236,7 @@ pub(crate) fn awaited(waiting: &Waiting) -> String {
         WaitReason::SinkDown => ("the sink, which is down", "and next probes"),
         WaitReason::Paused => ("the queue, which is paused", ""),
         WaitReason::Worker => ("nothing but a free worker", ""),
+        WaitReason::Other(reason) => (reason.as_str(), "which ends"),
     };
     match waiting.until {
         Some(until) if until > Timestamp::now() => format!("{what}, {then} {}", relative(until)),
@@ -274,6 +282,9 @@ async fn advice(
                 policy["lane_limits"]
             ),
         },
+        WaitReason::QueueLimit if let Some(limit) = &waiting.limit => format!(
+            "Slow receivers hold the others. Mend or pause their queues, or raise {limit} in the config file."
+        ),
         WaitReason::QueueLimit if record.state == State::Accepted && waiting.until.is_some() => {
             format!(
                 "Re-sends go longest waiting first; to catch up sooner, raise resend.rate, which is {}.",
@@ -314,6 +325,7 @@ async fn advice(
             "Workers hold {}; add more to go faster.",
             plural(info.counts.leased, "message")
         ),
+        WaitReason::Other(_) => "The server is newer than this command; see its manual.".into(),
     }
 }
 

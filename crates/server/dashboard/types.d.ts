@@ -47,7 +47,7 @@ interface MessageRecord {
   worker?: string;
   last_error?: string;
   dead_reason?: string;
-  waiting?: { reason: string; until?: string; behind?: string };
+  waiting?: { reason: string; until?: string; behind?: string; limit?: string };
   history: { delivery: number; at: string; ended_at: string; outcome: string; worker?: string; error?: string }[];
 }
 

@@ -65,6 +65,7 @@ const AWAITED = {
 /** @param {string} queue @param {MessageRecord} record @returns {Content} */
 export function situation(queue, { state, waiting, worker, lease_expires_at, dead_reason, failures }) {
   if (waiting) {
+    if (waiting.limit) return `Waits for one of the connections that all sinks share (${waiting.limit}).`;
     const [what, then] = AWAITED[waiting.reason] ?? [waiting.reason, "That ends"];
     const behind = waiting.behind && [
       ": ",

@@ -1,5 +1,4 @@
 use doggedly_core::{PolicyError, Refused};
-use doggedly_wire::lenient::in_plain_words;
 use doggedly_wire::{ApiError, Code, Entry};
 
 /// Why a request, or one entry of it, is refused.
@@ -108,14 +107,4 @@ impl From<Refused> for Error {
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-/// One of serde's errors, without the value that it quotes for being of the wrong type. That may be a secret.
-pub(crate) fn without_value(error: &str) -> String {
-    let error = &in_plain_words(error);
-    let parts =
-        error.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
-    let Some((found, expected)) = parts else { return error.into() };
-    let kind = found.split(['"', '`']).next().unwrap_or_default().trim_end();
-    format!("invalid type: {kind}, expected {expected}")
 }

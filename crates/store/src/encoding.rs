@@ -57,8 +57,10 @@ macro_rules! enums {
                         out.push($number);
                         $($inner.put(out);)?
                         $($($field.put(out);)*)?
-                    }
-                )*}
+                    })*
+                    #[allow(unreachable_patterns, reason = "only the API's words have another variant")]
+                    _ => unreachable!("a server refuses each word that it doesn't know"),
+                }
             }
 
             fn take(bytes: &mut &[u8]) -> Option<Self> {
@@ -78,7 +80,6 @@ numbers!(u8, u32, u64);
 
 structs! {
     Message { terms, content }
-    Terms { id, created_at, run_at, expires_at, lane, weight, size, reply_bytes, keys }
     Id { epoch, counter }
     Keys { order, dedup, tag }
     Progress {
@@ -94,7 +95,7 @@ structs! {
 enums! {
     Form { 0: Text, 1: Json, 2: Bytes }
     End { 0: Done, 1: Cancelled, 2: Dead(reason), 3: Erased }
-    DeadReason { 0: MaxFailures, 1: Rejected, 2: Expired, 3: Salvaged }
+    DeadReason { 0: MaxFailures, 1: Rejected, 2: Expired, 3: Salvaged, 4: Damaged }
     Outcome {
         0: Done, 1: Accepted, 2: NotReady, 3: Busy, 4: Contended, 5: Failed, 6: Rejected, 7: LeaseExpired,
         8: Unavailable
@@ -105,6 +106,35 @@ enums! {
     }
     Note { 0: Dedup { key, id, state, at }, 1: Spent { meter, at, count }, 2: Mark { source, value } }
     Meter { 0: Queue, 1: Resend, 2: Lane(name) }
+}
+
+impl Encoded for Terms {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.id.put(out);
+        self.created_at.put(out);
+        self.run_at.put(out);
+        self.expires_at.put(out);
+        self.lane.put(out);
+        self.weight.put(out);
+        self.size.put(out);
+        self.reply_bytes.put(out);
+        self.keys.put(out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Some(Self {
+            id: Encoded::take(bytes)?,
+            created_at: Encoded::take(bytes)?,
+            run_at: Encoded::take(bytes)?,
+            expires_at: Encoded::take(bytes)?,
+            lane: Encoded::take(bytes)?,
+            weight: Encoded::take(bytes)?,
+            size: Encoded::take(bytes)?,
+            reply_bytes: Encoded::take(bytes)?,
+            keys: Encoded::take(bytes)?,
+            is_dated_by_source: false,
+        })
+    }
 }
 
 /// The body comes last and takes all that is left.

@@ -43,7 +43,7 @@ pub trait Store: Debug + Send + Sync {
 #[derive(Debug)]
 pub enum Opened {
     /// It is the caller's.
-    Here(Arc<dyn QueueStore>, Settings),
+    Here(Arc<dyn QueueStore>, QueueRecord),
     /// The node at this address owns it.
     Elsewhere(String),
     /// There is no such queue.
@@ -53,8 +53,8 @@ pub enum Opened {
 /// One queue, for its owner.
 #[async_trait]
 pub trait QueueStore: Debug + Send + Sync {
-    /// Gives `loader` all that the scheduler needs.
-    async fn load(&self, loader: Loader) -> Result<Loader, Error>;
+    /// Gives `loader` the notes, and the messages below `end`. Later ones may be committed meanwhile.
+    async fn load(&self, loader: Loader, end: Seq) -> Result<Loader, Error>;
 
     /// Ends once all of `commit` is on stable storage. After an error, all or none of it is, and none of a
     /// later one.
@@ -65,10 +65,10 @@ pub trait QueueStore: Debug + Send + Sync {
         1
     }
 
-    /// These messages, with `None` for one that was deleted.
-    async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Option<Message>>, Error>;
+    /// These messages, in the same order.
+    async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Found>, Error>;
 
-    /// The histories of these messages.
+    /// The histories of these messages. What can't be read of one is left out.
     async fn histories(&self, seqs: Vec<Seq>) -> Result<Vec<History>, Error>;
 
     /// Destroys what remains of deleted messages, as far as this store can.
@@ -83,7 +83,38 @@ pub trait QueueStore: Debug + Send + Sync {
     }
 }
 
-/// What is kept of a queue beside its messages.
+/// What a store finds of one message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are sound")]
+pub enum Found {
+    /// It is as it was stored.
+    Sound(Message),
+    /// It was deleted.
+    Deleted,
+    /// Its record can't be read, for this cause. Other records are not harmed by that.
+    Damaged(String),
+}
+
+impl Found {
+    /// The message, if it could be read.
+    pub fn sound(self) -> Option<Message> {
+        match self {
+            Self::Sound(message) => Some(message),
+            Self::Deleted | Self::Damaged(_) => None,
+        }
+    }
+}
+
+/// What is kept of a queue beside its messages and notes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct QueueRecord {
+    /// What its operator has set.
+    pub settings: Settings,
+    /// No message has ever had this sequence number, or a higher one.
+    pub next_seq: Seq,
+}
+
+/// What an operator has set for a queue.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Settings {
     /// The policy that it was given over the API.
@@ -95,8 +126,8 @@ pub struct Settings {
 /// Writes that take effect all or not at all.
 #[derive(Debug, Default)]
 pub struct Commit {
-    /// New settings.
-    pub settings: Option<Settings>,
+    /// The queue's record, if it has changed.
+    pub record: Option<QueueRecord>,
     /// The scheduler's changes, in order.
     pub changes: Vec<Change>,
 }
@@ -122,22 +153,33 @@ impl History {
     }
 }
 
-/// Why a store could not do something.
+/// Why a store could not do something. Each text says what to do.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// There is no room.
+    /// There is no room. Nothing was written.
     #[error("{}", doggedly_log::Error::Full)]
     Full,
-    /// Anything else, in words that say what to do.
+    /// The store is away or busy. Nothing was written, and trying again may help.
     #[error("{0}")]
-    Failed(String),
+    Unavailable(String),
+    /// The store refuses, and will until someone mends the cause. Nothing was written.
+    #[error("{0}")]
+    Refused(String),
+    /// The queue has been opened again since, here or on another node, or was deleted. Nothing was written.
+    #[error("the queue has been loaded again since, or deleted")]
+    TermLost,
+    /// A write may or may not have landed.
+    #[error("{0}")]
+    Unknown(String),
 }
 
 impl From<doggedly_log::Error> for Error {
     fn from(error: doggedly_log::Error) -> Self {
         match error {
             doggedly_log::Error::Full => Self::Full,
-            error => Self::Failed(error.to_string()),
+            doggedly_log::Error::Failed { .. } => Self::Unknown(error.to_string()),
+            doggedly_log::Error::Io { .. } => Self::Unavailable(error.to_string()),
+            _ => Self::Refused(error.to_string()),
         }
     }
 }

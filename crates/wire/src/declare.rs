@@ -1,22 +1,45 @@
 //! How words and shapes are declared, so that all of them can grow without breaking a program.
 
 /// Declares an enum whose variants are fixed words in JSON, on the command line and in metrics.
+///
+/// Parsing and deserializing take the known words only, as a server must. A reply's fields are read with
+/// [`Word::in_reply`](crate::word::Word::in_reply), which also takes a word that a later server has added.
 macro_rules! words {
-    // A word is a `tt`, since utoipa overlooks a `rename` that comes wrapped as a `literal`.
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:tt,)* }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+    (#[doc = $about:literal] $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        #[doc = $about]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[cfg_attr(not(feature = "internal"), non_exhaustive)]
-        #[cfg_attr(feature = "internal", derive(utoipa::ToSchema))]
-        pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
+        pub enum $name {
+            $($(#[$doc])* $variant,)*
+            /// A word that a later server has added. [`Self::as_str`] gives its text.
+            Other($crate::OtherWord),
+        }
 
         impl $name {
-            /// Every variant.
+            /// Every variant that this release knows.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The word itself.
-            pub const fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $word,)* }
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                    Self::Other(word) => word.as_str(),
+                }
+            }
+
+            /// Its place in [`Self::ALL`]. Another word's is past the end.
+            pub const fn index(self) -> usize {
+                enum Place { $($variant,)* }
+                match self {
+                    $(Self::$variant => Place::$variant as usize,)*
+                    Self::Other(_) => Self::ALL.len(),
+                }
+            }
+        }
+
+        impl $crate::word::Word for $name {
+            fn other(word: $crate::OtherWord) -> Self {
+                Self::Other(word)
             }
         }
 
@@ -35,11 +58,28 @@ macro_rules! words {
             }
         }
 
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.serialize_str(self.as_str())
+            }
+        }
+
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
                 String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
             }
         }
+
+        #[cfg(feature = "internal")]
+        impl utoipa::PartialSchema for $name {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                let schema = serde_json::json!({ "type": "string", "description": $about.trim(), "enum": [$($word),*] });
+                serde_json::from_value(schema).expect("it is a schema")
+            }
+        }
+
+        #[cfg(feature = "internal")]
+        impl utoipa::ToSchema for $name {}
     };
 }
 

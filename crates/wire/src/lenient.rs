@@ -71,3 +71,13 @@ pub fn in_plain_words(error: &str) -> String {
     };
     format!("{found}, expected {plain}{rest}")
 }
+
+/// One of serde's errors, without the value that it quotes for being of the wrong type. That may be a secret.
+pub fn without_value(error: &str) -> String {
+    let error = &in_plain_words(error);
+    let parts =
+        error.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
+    let Some((found, expected)) = parts else { return error.into() };
+    let kind = found.split(['"', '`']).next().unwrap_or_default().trim_end();
+    format!("invalid type: {kind}, expected {expected}")
+}

@@ -18,6 +18,7 @@ mod schemas;
 mod selection;
 pub mod times;
 mod units;
+mod word;
 mod words;
 mod work;
 
@@ -31,5 +32,6 @@ pub use queues::{
 };
 pub use selection::{Affected, Selection};
 pub use units::{Rate, Size, Span};
+pub use word::OtherWord;
 pub use words::{DeadReason, Outcome, State, WaitReason};
 pub use work::{Claim, Claimed, Confirm, Confirmed, Extend, Extended, Report, Settled};

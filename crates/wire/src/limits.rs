@@ -50,12 +50,44 @@ pub fn check_label(field: &str, text: &str) -> Result<(), String> {
     }
 }
 
+/// Checks that headers are within the limits, and that HTTP can carry each.
+pub fn check_headers<'a>(
+    headers: impl IntoIterator<Item = (&'a str, &'a str)> + Clone,
+) -> Result<(), String> {
+    let count = headers.clone().into_iter().count();
+    let bytes: usize =
+        headers.clone().into_iter().map(|(name, value)| name.len() + value.len()).sum();
+    if count > HEADERS || bytes > HEADER_BYTES {
+        return Err(format!(
+            "headers: {count} with {bytes} bytes is past the limit of {HEADERS} with {HEADER_BYTES}"
+        ));
+    }
+    for (name, value) in headers {
+        if http::HeaderName::from_bytes(name.as_bytes()).is_err() {
+            return Err(format!("headers: {name:?} is not the name of an HTTP header"));
+        }
+        if http::HeaderValue::from_bytes(value.as_bytes()).is_err() {
+            return Err(format!("headers.{name}: the value has a control character"));
+        }
+    }
+    Ok(())
+}
+
 /// Checks that a lease is longer than nothing and within [`LEASE`].
 pub fn check_lease(lease: crate::Span) -> Result<(), String> {
     if lease.is_zero() || lease.duration() > LEASE {
         return Err(format!("lease: {lease} is not between 1ms and {}", crate::Span::from(LEASE)));
     }
     Ok(())
+}
+
+/// Refuses to be read. So the error's path ends in the index [`ENTRIES`], by which a caller can tell it.
+struct OneTooMany;
+
+impl<'de> serde::Deserialize<'de> for OneTooMany {
+    fn deserialize<D: serde::Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Err(serde::de::Error::custom(format!("more entries than the limit of {ENTRIES}")))
+    }
 }
 
 /// Reads a list of at most [`ENTRIES`], and refuses a longer one before it has taken up memory.
@@ -75,14 +107,11 @@ pub fn entries<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(
             mut self,
             mut list: A,
         ) -> Result<Vec<T>, A::Error> {
-            while let Some(entry) = list.next_element()? {
-                if self.0.len() == ENTRIES {
-                    return Err(serde::de::Error::custom(format!(
-                        "more entries than the limit of {ENTRIES}"
-                    )));
-                }
+            while self.0.len() < ENTRIES {
+                let Some(entry) = list.next_element()? else { return Ok(self.0) };
                 self.0.push(entry);
             }
+            list.next_element::<OneTooMany>()?;
             Ok(self.0)
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::word::Word;
 use crate::{Base64, Body, DeadReason, Outcome, Size, Span, State, Timestamp, WaitReason};
 
 /// Declares a shape that has a message's fields beside its own. `#[serde(flatten)]` can't do this,
@@ -107,6 +108,7 @@ message_shape! {
         /// The message's id.
         id: String,
         /// Where it is in its life.
+        #[serde(deserialize_with = "Word::in_reply")]
         state: State,
         /// How often it was handed out.
         deliveries: u32,
@@ -122,6 +124,7 @@ message_shape! {
         /// The latest error reported for it.
         last_error: String,
         /// Why it is dead.
+        #[serde(deserialize_with = "Word::optional_in_reply")]
         dead_reason: DeadReason,
         /// What it waits for.
         waiting: Waiting,
@@ -147,6 +150,7 @@ shapes! {
         /// When it ended.
         ended_at: Timestamp,
         /// How it ended.
+        #[serde(deserialize_with = "Word::in_reply")]
         outcome: Outcome,
     } + optional {
         /// The name that its holder gave.
@@ -159,12 +163,15 @@ shapes! {
     #[derive(PartialEq, Eq)]
     Waiting {
         /// The first thing in its way.
+        #[serde(deserialize_with = "Word::in_reply")]
         reason: WaitReason,
     } + optional {
         /// When that ends, if that is known.
         until: Timestamp,
         /// The id of the message that holds its order key.
         behind: String,
+        /// The server's setting that is the limit, where none of its queue's is: `sinks.max_connections`.
+        limit: String,
     }
 
     /// The result of sending one message.
@@ -172,6 +179,7 @@ shapes! {
         /// The message's id; for a duplicate, the first message's.
         id: String,
         /// That message's state.
+        #[serde(deserialize_with = "Word::in_reply")]
         state: State,
         /// Whether its dedup key was taken, so that nothing was added.
         duplicate: bool,

@@ -64,6 +64,8 @@ shapes! {
     } + optional {
         /// How its sink is doing, if it has one.
         sink: SinkHealth,
+        /// In a list of queues, true for one that is being loaded. Its figures are zero until then.
+        loading: bool,
     }
 
     /// How a sink is doing.
@@ -143,7 +145,7 @@ impl Counts {
             State::Done => &mut self.done,
             State::Cancelled => &mut self.cancelled,
             State::Dead => &mut self.dead,
-            State::Gone => return None,
+            State::Gone | State::Other(_) => return None,
         })
     }
 

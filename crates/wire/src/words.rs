@@ -58,7 +58,7 @@ words! {
 impl Outcome {
     /// Whether a worker may report it.
     pub const fn is_reportable(self) -> bool {
-        !matches!(self, Self::LeaseExpired | Self::Unavailable)
+        !matches!(self, Self::LeaseExpired | Self::Unavailable | Self::Other(_))
     }
 }
 
@@ -73,6 +73,8 @@ words! {
         Expired = "expired",
         /// It was in a damaged log, and may have ended in the part that was lost.
         Salvaged = "salvaged",
+        /// What was stored of it can't be read.
+        Damaged = "damaged",
     }
 }
 

@@ -1,5 +1,6 @@
 //! What workers ask and are told.
 
+use crate::word::Word;
 use crate::{Delivery, Outcome, Span, State, Timestamp};
 
 shapes! {
@@ -44,6 +45,7 @@ shapes! {
     /// The result of one report.
     Settled {
         /// The message's state now.
+        #[serde(deserialize_with = "Word::in_reply")]
         state: State,
     } + optional {
         /// When it is next due.
@@ -88,6 +90,7 @@ shapes! {
     /// The result of one confirmation.
     Confirmed {
         /// The message's state now.
+        #[serde(deserialize_with = "Word::in_reply")]
         state: State,
     }
 }

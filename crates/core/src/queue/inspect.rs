@@ -17,12 +17,12 @@ pub struct Figures {
     pub in_flight: u64,
     /// Their summed size.
     pub in_flight_bytes: u64,
-    /// The longest that a live message, not yet accepted, has waited since it was first due.
-    pub oldest_age: Span,
-    /// The longest that a live message has waited since it was first accepted.
-    pub oldest_accepted: Span,
-    /// How far the most overdue re-send is behind its time.
-    pub resend_lag: Span,
+    /// When the live message that has waited longest, of those not yet accepted, was first due.
+    pub oldest_due_at: Option<Time>,
+    /// When the live message that has waited longest for its confirmation was first accepted.
+    pub oldest_accepted_at: Option<Time>,
+    /// When the most overdue re-send was due.
+    pub oldest_resend_at: Option<Time>,
     /// How its sink is doing, if it has one.
     pub sink: SinkHealth,
 }
@@ -54,9 +54,9 @@ impl Queue {
             counts: self.counts,
             in_flight: self.load.weight,
             in_flight_bytes: self.load.reported_bytes(),
-            oldest_age: self.age(self.ages.oldest()),
-            oldest_accepted: self.age(self.accepted.earliest()),
-            resend_lag: self.age(self.overdue.earliest()),
+            oldest_due_at: self.ages.oldest(),
+            oldest_accepted_at: self.accepted.earliest(),
+            oldest_resend_at: self.overdue.earliest(),
             sink: SinkHealth {
                 up: next_probe.is_none(),
                 last_error: self.breaker.last_error.clone(),
@@ -65,7 +65,8 @@ impl Queue {
         }
     }
 
-    fn age(&self, since: Option<Time>) -> Span {
+    /// How long ago `since` was; no time at all for `None`.
+    pub fn age(&self, since: Option<Time>) -> Span {
         since.map_or(Span::ZERO, |since| self.now.since(since))
     }
 
@@ -126,7 +127,12 @@ impl Queue {
                     .order
                     .holder(slot.keys().order?)
                     .map(|holder| self.ids.id(holder).to_string());
-                return Some(Waiting { reason: WaitReason::Order, until: None, behind });
+                return Some(Waiting {
+                    reason: WaitReason::Order,
+                    until: None,
+                    behind,
+                    limit: None,
+                });
             }
             State::Retrying if self.policy.pool.is_some() && slot.turns_from() > self.now => {
                 (WaitReason::Turn, due)
@@ -134,11 +140,16 @@ impl Queue {
             State::Retrying => (WaitReason::Backoff, due),
             State::Accepted if slot.open_to == 0 => (WaitReason::Confirmation, due),
             State::Ready | State::Accepted => self.obstacle(seq),
-            State::Leased | State::Done | State::Cancelled | State::Dead | State::Gone => {
+            State::Leased
+            | State::Done
+            | State::Cancelled
+            | State::Dead
+            | State::Gone
+            | State::Other(_) => {
                 return None;
             }
         };
-        Some(Waiting { reason, until: until.map(Time::timestamp), behind: None })
+        Some(Waiting { reason, until: until.map(Time::timestamp), behind: None, limit: None })
     }
 
     /// What keeps a message that is due from going, and until when.

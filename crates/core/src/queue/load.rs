@@ -2,30 +2,48 @@
 
 use super::Queue;
 use crate::dedup::Ended;
-use crate::{Note, Policy, Stored, Time};
+use crate::{Id, Note, Policy, Seq, Stored, Time};
 
 /// A queue that is being loaded.
 #[derive(Debug)]
-pub struct Loader(Queue);
+pub struct Loader {
+    queue: Queue,
+    /// The messages that can't be read, each with the cause.
+    damaged: Vec<(Id, String)>,
+}
 
 impl Loader {
     /// Begins with an empty queue, as [`Queue::new`] does.
     pub fn new(policy: Policy, now: Time, seed: u64) -> Self {
-        Self(Queue::new(policy, now, seed))
+        Self { queue: Queue::new(policy, now, seed), damaged: Vec::new() }
     }
 
     /// Takes in one stored thing.
     pub fn add(&mut self, stored: Stored) {
         match stored {
-            Stored::Message(seq, terms, progress) => self.0.admit(seq, &terms, progress),
-            Stored::Note(number, note) => self.0.restore_note(number, note),
+            Stored::Message(seq, terms, progress) => self.queue.admit(seq, &terms, progress),
+            Stored::Damaged { seq, terms, cause } => {
+                let terms = terms.unwrap_or_else(|| self.queue.terms_in_place_of_lost_ones(seq));
+                self.queue.admit(seq, &terms, None);
+                self.damaged.push((terms.id, cause));
+            }
+            Stored::Note(number, note) => self.queue.restore_note(number, note),
         }
+    }
+
+    /// Has new messages numbered from `next_seq` on, so that none gets the number of one that was deleted. Call it
+    /// after the last message is added.
+    pub fn continue_at(&mut self, next_seq: Seq) {
+        self.queue.next_seq = self.queue.next_seq.max(next_seq);
     }
 
     /// The queue as it was. Call [`Queue::advance`] next.
     pub fn finish(mut self) -> Queue {
-        self.0.place_all();
-        self.0
+        self.queue.place_all();
+        for (id, cause) in self.damaged {
+            self.queue.end_as_damaged(id, &cause);
+        }
+        self.queue
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod act;
 mod claim;
+mod damage;
 mod index;
 mod inspect;
 mod load;
@@ -201,8 +202,14 @@ impl Queue {
         self.changes.list.len()
     }
 
+    /// About how many bytes those changes take to store.
+    pub fn pending_bytes(&self) -> usize {
+        self.changes.bytes
+    }
+
     /// The changes since the last call. No result since then may be passed on until they are stored.
     pub fn take_changes(&mut self) -> Vec<Change> {
+        self.changes.bytes = 0;
         std::mem::take(&mut self.changes.list)
     }
 

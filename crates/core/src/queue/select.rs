@@ -17,6 +17,8 @@ pub struct Selector {
     lane: Option<String>,
     keys: Keys,
     before: Option<Timestamp>,
+    /// In place of `before`, for messages that are dated by their source's clock.
+    before_at_source: Option<Timestamp>,
     after: Option<Timestamp>,
     ids: Option<Vec<Id>>,
 }
@@ -42,6 +44,7 @@ impl Selector {
                 selection.tag.as_deref(),
             ),
             before: selection.before,
+            before_at_source: selection.before,
             after: selection.after,
             ids: selection
                 .ids
@@ -56,9 +59,14 @@ impl Selector {
     /// Narrows it to the states for which `wanted` holds.
     pub fn only(mut self, wanted: impl Fn(State) -> bool) -> Self {
         for &state in State::ALL.iter().filter(|&&state| !wanted(state)) {
-            self.left_out |= 1 << state as u16;
+            self.left_out |= 1 << state.index();
         }
         self
+    }
+
+    /// Gives `before` as a source's clock has it, for the messages that are dated by that clock.
+    pub fn before_at_source(self, before: Timestamp) -> Self {
+        Self { before_at_source: Some(before), ..self }
     }
 
     pub(super) fn names_ids(&self) -> bool {
@@ -66,7 +74,7 @@ impl Selector {
     }
 
     fn takes(&self, state: State) -> bool {
-        self.left_out & 1 << state as u16 == 0
+        self.left_out & 1 << state.index() == 0
     }
 }
 
@@ -119,10 +127,12 @@ impl Queue {
     /// Whether a message matches in all but its id.
     pub(super) fn matches(&self, selector: &Selector, slot: &Slot) -> bool {
         let created = i128::from(slot.created_micros) * 1000;
+        let before =
+            if slot.is_dated_by_source { selector.before_at_source } else { selector.before };
         let mut keys = selector.keys.each().into_iter().zip(slot.keys().each());
         selector.takes(slot.state)
             && selector.lane.as_deref().is_none_or(|lane| *lane == *self.lanes[slot.lane].name)
-            && selector.before.is_none_or(|before| created < before.as_nanosecond())
+            && before.is_none_or(|before| created < before.as_nanosecond())
             && selector.after.is_none_or(|after| created > after.as_nanosecond())
             && keys.all(|(wanted, key)| wanted.is_none() || wanted == key)
     }

@@ -187,7 +187,9 @@ impl Queue {
                 .then(|| format!("{}, with no error given", verdict.outcome))
         });
         self.changes.push(Change::Attempt(seq, attempt));
-        self.changes.list.extend(error.map(|error| Change::Error(seq, error)));
+        if let Some(error) = error {
+            self.changes.push(Change::Error(seq, error));
+        }
     }
 }
 

@@ -86,6 +86,7 @@ impl Fixture {
                 Change::Attempt(seq, _) | Change::Error(seq, _) => {
                     assert!(self.messages.contains_key(&seq))
                 }
+                Change::Damaged(..) => {} // This store damages nothing, so it has those terms.
                 Change::Delete(seq) => assert!(self.messages.remove(&seq).is_some()),
                 Change::Note(number, note) => assert!(self.notes.insert(number, note).is_none()),
                 Change::DropNote(number) => assert!(self.notes.remove(&number).is_some()),

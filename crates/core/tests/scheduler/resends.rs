@@ -22,7 +22,11 @@ fn a_backlog_ten_times_the_budget_is_covered_before_any_of_it_is_resent_again() 
     }
     assert_eq!(resent, sent.repeat(2));
     assert_eq!(
-        (f.reason(sent[0]), f.queue.figures().resend_lag, f.queue.figures().oldest_accepted),
+        (
+            f.reason(sent[0]),
+            f.queue.age(f.queue.figures().oldest_resend_at),
+            f.queue.age(f.queue.figures().oldest_accepted_at)
+        ),
         (WaitReason::QueueLimit, span("269s"), span("10m"))
     );
 }

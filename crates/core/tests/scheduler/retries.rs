@@ -1,5 +1,5 @@
 use doggedly_core::{Action, End};
-use doggedly_wire::{DeadReason, Outcome, Span, State, WaitReason};
+use doggedly_wire::{DeadReason, Outcome, State, WaitReason};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -79,14 +79,17 @@ fn age_counts_from_first_due_through_pauses_and_spares_a_leased_message() {
         [leased, waiting, later, own].map(|id| f.state(id)),
         [State::Leased, State::Dead, State::Scheduled, State::Ready]
     );
-    assert_eq!((f.queue.figures().oldest_age, f.reason(own)), (span("1m"), WaitReason::Paused));
+    assert_eq!(
+        (f.queue.age(f.queue.figures().oldest_due_at), f.reason(own)),
+        (span("1m"), WaitReason::Paused)
+    );
     assert_eq!(f.settle(&granted, Outcome::NotReady), State::Dead);
     f.pass("9m");
     assert_eq!(
         (f.state(later), f.view(own).progress.end()),
         (State::Ready, Some(End::Dead(DeadReason::Expired)))
     );
-    assert_eq!(f.queue.figures().oldest_age, Span::ZERO);
+    assert_eq!(f.queue.figures().oldest_due_at, None);
 
     f.act_on(Action::Replay, own);
     assert_eq!(f.state(own), State::Ready);

@@ -11,7 +11,9 @@ use doggedly_core::{
 };
 use doggedly_log::{Folder, Options};
 use doggedly_store::database::Database;
-use doggedly_store::{Commit, Embedded, History, Opened, QueueStore, Settings, Store};
+use doggedly_store::{
+    Commit, Embedded, Found, History, Opened, QueueRecord, QueueStore, Settings, Store,
+};
 use fastrand::Rng;
 use futures_util::future::try_join_all;
 use serde_json::json;
@@ -41,6 +43,7 @@ impl Model {
             Change::Error(seq, error) => {
                 self.messages.get_mut(&seq).unwrap().2.last_error = Some(error)
             }
+            Change::Damaged(..) => unreachable!("nothing is damaged here"),
             Change::Delete(seq) => drop(self.messages.remove(&seq)),
             Change::Note(number, note) => drop(self.notes.insert(number, note)),
             Change::DropNote(number) => drop(self.notes.remove(&number)),
@@ -115,7 +118,7 @@ fn act(queue: &mut Queue, rng: &mut Rng) {
 
 async fn open(store: &dyn Store, name: &str) -> (Arc<dyn QueueStore>, Settings) {
     match store.open(name, true).await.unwrap() {
-        Opened::Here(queue, settings) => (queue, settings),
+        Opened::Here(queue, record) => (queue, record.settings),
         other => panic!("{other:?}"),
     }
 }
@@ -135,16 +138,16 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
         let store = start().await;
         let (queue_store, settings) = open(&store, "q").await;
         let loader = || Loader::new(policy.clone(), now, run);
-        let mut queue = queue_store.load(loader()).await.unwrap().finish();
+        let mut queue = queue_store.load(loader(), Seq::MAX >> 1).await.unwrap().finish();
         assert_eq!((model.seen_in(&queue), settings), (model.seen_in(&model.load(loader())), kept));
 
         // A neighbour that comes and goes leaves nothing, and takes nothing with it.
         let (neighbour, _) = open(&store, "neighbour").await;
-        assert_eq!(neighbour.messages(vec![1]).await.unwrap(), [None]);
+        assert_eq!(neighbour.messages(vec![1]).await.unwrap(), [Found::Deleted]);
         neighbour
             .clone()
             .commit(Commit {
-                settings: None,
+                record: None,
                 changes: vec![Change::Insert(1, message(&mut rng, now))],
             })
             .await
@@ -170,16 +173,17 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
                 if under_way.len() == queue_store.commits_at_once() {
                     assert_eq!(under_way.pop_front().unwrap().await, Ok(()));
                 }
-                let settings = (step == 0).then(|| kept.clone());
-                under_way.push_back(queue_store.clone().commit(Commit { settings, changes }));
+                let record = (step == 0)
+                    .then(|| QueueRecord { settings: kept.clone(), next_seq: queue.horizon() });
+                under_way.push_back(queue_store.clone().commit(Commit { record, changes }));
             }
             try_join_all(under_way).await.unwrap();
             let seqs: Vec<Seq> = (0..queue.horizon()).rev().collect();
             let expected = seqs.iter().map(|seq| model.messages.get(seq).cloned());
             let (messages, histories): (Vec<_>, Vec<_>) = expected
                 .map(|found| {
-                    found.map_or_else(Default::default, |(message, _, history)| {
-                        (Some(message), history)
+                    found.map_or((Found::Deleted, History::default()), |(message, _, history)| {
+                        (Found::Sound(message), history)
                     })
                 })
                 .unzip();

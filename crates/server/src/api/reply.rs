@@ -44,7 +44,7 @@ impl IntoResponse for Error {
             | Code::Cancelled
             | Code::NotAccepted => (StatusCode::CONFLICT, None),
             Code::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, None),
-            Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, retry),
+            Code::Unavailable | Code::Other(_) => (StatusCode::SERVICE_UNAVAILABLE, retry),
             Code::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, retry),
         };
         let misplaced = self.misplaced.is_some().then(|| axum::Extension(self.clone()));

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use zeroize::Zeroizing;
 
 use super::{Object, tokens};
-use crate::error::without_value;
+use doggedly_wire::lenient::without_value;
 
 const BLOCK_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 

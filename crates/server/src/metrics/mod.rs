@@ -47,8 +47,8 @@ impl QueueCounters {
             match *event {
                 Event::Sent => drop(self.enqueued.inc()),
                 Event::Merged => drop(self.merged.inc()),
-                Event::Outcome(outcome) => drop(self.outcomes[outcome as usize].inc()),
-                Event::Died(reason) => drop(self.dead[reason as usize].inc()),
+                Event::Outcome(outcome) => drop(self.outcomes[outcome.index()].inc()),
+                Event::Died(reason) => drop(self.dead[reason.index()].inc()),
                 Event::Done(after) => {
                     self.due_to_done_seconds.observe(after.duration().as_secs_f64())
                 }

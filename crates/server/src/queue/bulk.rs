@@ -54,11 +54,11 @@ impl QueueHandle {
     }
 
     pub(crate) async fn records(&self, views: Vec<View>, as_base64: bool) -> Result<Vec<Record>> {
-        let record = |(view, mut message, history): (_, Message, _)| {
+        let record = |(view, mut message, history): (_, Message, History)| {
             if as_base64 {
                 message.content.form = Form::Bytes;
             }
-            message::record(view, message, history)
+            message::record(view, message, history.attempts, history.last_error)
         };
         Ok(self.contents(views).await?.into_iter().map(record).collect())
     }
@@ -71,6 +71,7 @@ impl QueueHandle {
         let records = views.into_iter().zip(messages).zip(histories).filter_map(
             |((view, message), history)| {
                 let message = message
+                    .sound()
                     .filter(|message| message.terms.id == view.id && !message.terms.is_shell())?;
                 let history = history.as_of(&view.progress); // It was read later.
                 Some((view, message, history))

@@ -75,7 +75,13 @@ impl Live {
 
     pub(super) fn take_commit(&mut self) -> Commit {
         let settings = std::mem::take(&mut self.settings_changed).then(|| self.settings.clone());
-        Commit { settings, changes: self.core.take_changes() }
+        Commit {
+            record: settings.map(|settings| doggedly_store::QueueRecord {
+                settings,
+                next_seq: self.core.horizon(),
+            }),
+            changes: self.core.take_changes(),
+        }
     }
 
     /// What has happened since the last commit began.
@@ -83,7 +89,7 @@ impl Live {
         let events = self.core.take_events();
         for event in &events {
             if let Event::Outcome(outcome) = event {
-                self.outcomes[*outcome as usize] += 1;
+                self.outcomes[outcome.index()] += 1;
             }
         }
         events
@@ -193,11 +199,12 @@ impl Live {
             counts: figures.counts,
             in_flight: figures.in_flight,
             in_flight_bytes: figures.in_flight_bytes,
-            oldest_age_seconds: seconds(figures.oldest_age),
-            oldest_accepted_seconds: seconds(figures.oldest_accepted),
-            resend_lag_seconds: seconds(figures.resend_lag),
+            oldest_age_seconds: seconds(self.core.age(figures.oldest_due_at)),
+            oldest_accepted_seconds: seconds(self.core.age(figures.oldest_accepted_at)),
+            resend_lag_seconds: seconds(self.core.age(figures.oldest_resend_at)),
             outcomes: Default::default(),
             retry_span_seconds: None,
+            loading: None,
             sink: self.policy.sink.is_some().then_some(figures.sink),
         }
     }

@@ -81,7 +81,7 @@ impl QueueHandle {
         let parcels = granted
             .into_iter()
             .zip(messages)
-            .filter_map(|(granted, message)| Some((granted, message?)));
+            .filter_map(|(granted, message)| Some((granted, message.sound()?)));
         Ok(parcels
             .filter(|(granted, message)| {
                 message.terms.id == granted.receipt.id && !message.terms.is_shell()

@@ -80,7 +80,7 @@ impl Registry {
         }
         self.context.admit(Need::Release)?;
         let (store, mut settings) = match self.context.store.open(&name, create).await? {
-            Opened::Here(store, settings) => (store, settings),
+            Opened::Here(store, record) => (store, record.settings),
             Opened::Missing => return Err(Error::no_queue(&name)),
             Opened::Elsewhere(owner) => {
                 self.context.cluster.iter().for_each(|cluster| cluster.note_owner(&name, &owner));

@@ -56,7 +56,7 @@ pub(super) async fn serve(
     let (context, gone) = (handle.context.clone(), handle.gone());
     let loader = Loader::new(policy.scheduling.clone(), context.clock.now(), crate::random_u64());
     let result = async {
-        let loader = handle.store.load(loader).await?;
+        let loader = handle.store.load(loader, u64::MAX).await?;
         let core = tokio::task::spawn_blocking(|| loader.finish())
             .await
             .map_err(|error| Error::unavailable(error.to_string()))?;

@@ -14,9 +14,9 @@ use url::Url;
 use super::redis::{DEFAULT_PORT, KeyTemplate};
 use super::signature::Secret;
 use crate::config::Object;
-use crate::error::without_value;
 use crate::message::{check_headers, http_header};
 use crate::net::Guard;
+use doggedly_wire::lenient::without_value;
 
 /// The settings that say where a sink connects, and so are guarded and masked.
 pub(crate) const URL_KEYS: [&str; 2] = ["url", "preflight_url"];

@@ -68,7 +68,7 @@ impl Shared {
         let log = self.log.clone();
         tokio::task::spawn_blocking(move || work(&log))
             .await
-            .map_err(|error| Error::Failed(error.to_string()))?
+            .map_err(|error| Error::Unknown(error.to_string()))?
     }
 }
 
@@ -97,9 +97,10 @@ impl Store for Embedded {
             self.0.threads.commit(batch, &chain).await?;
             self.0.catalog.lock().queues.insert(name.into(), (id, settings.clone()));
         }
+        let last = self.0.log.ids(id.space(layout::Part::Messages), layout::ALL).pop();
         Ok(Opened::Here(
             Arc::new(EmbeddedQueue { store: self.0.clone(), id, name: name.into(), chain }),
-            settings,
+            crate::QueueRecord { settings, next_seq: last.map_or(0, |seq| seq + 1) },
         ))
     }
 
@@ -119,7 +120,7 @@ impl Store for Embedded {
 
 fn unreadable(what: &str, space: u64, id: u64) -> Error {
     let place = if space == CATALOG { "the catalog".into() } else { format!("space {space}") };
-    Error::Failed(format!(
+    Error::Refused(format!(
         "record {id} of {place} has a right checksum but is not {what}; please report this"
     ))
 }

@@ -13,7 +13,7 @@ use super::layout::{ALL, CATALOG, Entry, Part, QueueId, history_ids};
 use super::threads::Chain;
 use super::{Shared, unreadable};
 use crate::encoding::Encoded;
-use crate::{Commit, Error, History, QueueStore};
+use crate::{Commit, Error, Found, History, QueueStore};
 
 #[derive(Debug)]
 pub(super) struct EmbeddedQueue {
@@ -52,7 +52,7 @@ impl EmbeddedQueue {
         };
         batch.reserve(commit.changes.len(), commit.changes.iter().map(bytes).sum());
         let queue = self.id;
-        if let Some(settings) = &commit.settings {
+        if let Some(crate::QueueRecord { settings, .. }) = &commit.record {
             Entry { name: self.name.clone(), settings: settings.clone() }.put(queue, &mut batch);
         }
         let deletes_next = |one: &Change, other: &Change| matches!((one, other), (Change::Delete(one), Change::Delete(other)) if one + 1 == *other);
@@ -67,6 +67,7 @@ impl EmbeddedQueue {
                 Change::Attempt(seq, attempt) => {
                     batch.put(queue.attempt_key(*seq, attempt.delivery), |out| attempt.put(out))
                 }
+                Change::Damaged(..) => {}
                 Change::Error(seq, error) => batch.put(queue.error_key(*seq), |out| error.put(out)),
                 Change::Delete(seq) => {
                     queue.delete_messages(*seq..seq + run.len() as u64, &mut batch)
@@ -85,13 +86,13 @@ impl EmbeddedQueue {
 
 #[async_trait]
 impl QueueStore for EmbeddedQueue {
-    async fn load(&self, mut loader: Loader) -> Result<Loader, Error> {
+    async fn load(&self, mut loader: Loader, end: Seq) -> Result<Loader, Error> {
         let queue = self.id;
         let load = move |log: &Log| {
             let mut progress: Vec<(Seq, Progress)> = Vec::new();
             scan(log, queue.space(Part::Progress), ALL, |seq, value| progress.push((seq, value)))?;
             let mut progress = progress.into_iter().peekable();
-            scan(log, queue.space(Part::Messages), ALL, |seq, terms| {
+            scan(log, queue.space(Part::Messages), 0..end, |seq, terms| {
                 while progress.next_if(|(earlier, _)| *earlier < seq).is_some() {}
                 loader.add(Stored::Message(
                     seq,
@@ -109,7 +110,7 @@ impl QueueStore for EmbeddedQueue {
 
     fn commit(self: Arc<Self>, commit: Commit) -> BoxFuture<'static, Result<(), Error>> {
         let committed = self.store.threads.commit(self.batch(&commit), &self.chain);
-        let settings = commit.settings;
+        let settings = commit.record.map(|record| record.settings);
         Box::pin(async move {
             committed.await?;
             if let Some(settings) = settings {
@@ -124,14 +125,14 @@ impl QueueStore for EmbeddedQueue {
         4
     }
 
-    async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Option<Message>>, Error> {
+    async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Found>, Error> {
         let keys: Vec<_> = seqs.into_iter().map(|seq| self.id.key(Part::Messages, seq)).collect();
         let read = move |log: &Log, wait| {
-            let mut messages = vec![Ok(None); keys.len()];
+            let mut messages = vec![Ok(Found::Deleted); keys.len()];
             log.read(&keys, wait, |position, mut bytes| {
                 let key = keys[position];
                 messages[position] = Message::take(&mut bytes)
-                    .map(Some)
+                    .map(Found::Sound)
                     .ok_or_else(|| unreadable("a message", key.space, key.id));
             })?;
             messages.into_iter().collect()

@@ -73,7 +73,7 @@ impl Threads {
         async {
             result
                 .await
-                .unwrap_or_else(|_| Err(Error::Failed("the log's writer has stopped".into())))
+                .unwrap_or_else(|_| Err(Error::Unknown("the log's writer has stopped".into())))
         }
     }
 

@@ -45,6 +45,7 @@ impl Writes {
                 Change::Attempt(seq, attempt) => {
                     updated.entry(seq).or_default().attempts.push(attempt)
                 }
+                Change::Damaged(..) => {}
                 Change::Error(seq, error) => updated.entry(seq).or_default().error = Some(error),
                 Change::Delete(seq) => {
                     drop((inserted.remove(&seq), updated.remove(&seq), deleted.insert(seq)))

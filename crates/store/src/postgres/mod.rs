@@ -204,7 +204,7 @@ impl Store for Postgres {
         match (results[2].first(), results[3].first()) {
             (Some(row), _) => {
                 let policy = serde_json::from_str(row.get(1)).map_err(|error| {
-                    Error::Failed(format!("the policy of queue {name:?} is no object: {error}"))
+                    Error::Unknown(format!("the policy of queue {name:?} is no object: {error}"))
                 })?;
                 let queue = PostgresQueue {
                     pool: self.pool.clone(),
@@ -214,12 +214,18 @@ impl Store for Postgres {
                     name: name.into(),
                     term: row.get(0),
                 };
-                Ok(Opened::Here(Arc::new(queue), Settings { policy, paused: row.get(2) }))
+                Ok(Opened::Here(
+                    Arc::new(queue),
+                    crate::QueueRecord {
+                        settings: Settings { policy, paused: row.get(2) },
+                        next_seq: 0,
+                    },
+                ))
             }
             (None, Some(row)) => row
                 .get::<_, Option<String>>(0)
                 .map(Opened::Elsewhere)
-                .ok_or(Error::Failed("every node is shutting down".into())),
+                .ok_or(Error::Unknown("every node is shutting down".into())),
             (None, None) => Ok(Opened::Missing),
         }
     }

@@ -49,7 +49,7 @@ impl Pool {
     }
 
     pub(super) fn failure(&self, cause: impl std::fmt::Display) -> Error {
-        Error::Failed(format!("the database at {}: {cause}", self.database))
+        Error::Unknown(format!("the database at {}: {cause}", self.database))
     }
 
     async fn connect(&self, patience: Duration) -> Result<Connection, Error> {

@@ -16,7 +16,7 @@ use super::lease::Lease;
 use super::pool::{Pool, Statement};
 use super::recent::Recent;
 use crate::encoding::Encoded;
-use crate::{Commit, Error, History, QueueStore};
+use crate::{Commit, Error, Found, History, QueueStore};
 
 const ROWS_PER_PAGE: usize = 10_000;
 const DELETE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -95,7 +95,7 @@ impl PostgresQueue {
 
 #[async_trait]
 impl QueueStore for PostgresQueue {
-    async fn load(&self, mut loader: Loader) -> Result<Loader, Error> {
+    async fn load(&self, mut loader: Loader, _: Seq) -> Result<Loader, Error> {
         let message = |seq, row: &Row| {
             let progress = row
                 .get::<_, Option<&[u8]>>(2)
@@ -121,7 +121,7 @@ impl QueueStore for PostgresQueue {
     fn commit(self: Arc<Self>, commit: Commit) -> BoxFuture<'static, Result<(), Error>> {
         Box::pin(async move {
             let writes = Writes::new(commit.changes);
-            let settings = commit.settings.map(|settings| {
+            let settings = commit.record.map(|record| record.settings).map(|settings| {
                 (serde_json::Value::from(settings.policy).to_string(), settings.paused)
             });
             let update =
@@ -143,7 +143,7 @@ impl QueueStore for PostgresQueue {
         })
     }
 
-    async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Option<Message>>, Error> {
+    async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Found>, Error> {
         let message = |row: &Row| {
             let headers: BTreeMap<String, String> = serde_json::from_str(row.get(4)).ok()?;
             let (form, _) = FORMS.into_iter().find(|(_, name)| *name == row.get::<_, &str>(3))?;
@@ -163,7 +163,10 @@ impl QueueStore for PostgresQueue {
         let columns = "terms, body, form, coalesce(headers::text, '{}'), order_key, dedup_key, tag";
         let others: Vec<Seq> = others.map(|(seq, _)| seq).collect();
         let mut read = self.find(columns, others, message).await?.into_iter();
-        Ok(at_hand.into_iter().map(|message| message.or_else(|| read.next()?)).collect())
+        Ok(at_hand
+            .into_iter()
+            .map(|message| message.or_else(|| read.next()?).map_or(Found::Deleted, Found::Sound))
+            .collect())
     }
 
     async fn histories(&self, seqs: Vec<Seq>) -> Result<Vec<History>, Error> {

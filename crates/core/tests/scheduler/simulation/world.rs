@@ -66,7 +66,7 @@ impl World {
         let waiting =
             self.ledger.entries.iter().filter(|entry| entry.life == Life::Live && !entry.accepted);
         assert_eq!(
-            figures.oldest_age.millis(),
+            self.fixture.queue.age(figures.oldest_due_at).millis(),
             waiting.map(|entry| self.ledger.now.saturating_sub(entry.first_due)).max().unwrap_or(0)
         );
     }

@@ -1,0 +1,40 @@
+//! Messages whose stored records can't be read. Each is dead, and harms no other.
+
+use doggedly_wire::{DeadReason, State};
+
+use super::Queue;
+use crate::{Change, End, Id, Seq, Terms};
+
+impl Queue {
+    /// Makes a live message dead, because its record can't be read. A lease on it lasts until it is settled.
+    ///
+    /// Returns its terms, which are all that is still known of it; or `None` if it is gone.
+    pub fn end_as_damaged(&mut self, id: Id, cause: &str) -> Option<Terms> {
+        let seq = self.find(id).filter(|&seq| self.slot(seq).state != State::Gone)?;
+        let slot = self.slot(seq);
+        let terms = Terms { id, lane: self.lanes[slot.lane].name.clone(), ..slot.terms() };
+        if slot.end() == Some(End::Dead(DeadReason::Damaged)) {
+            return Some(terms);
+        }
+        self.changes.push(Change::Damaged(seq, Box::new(terms.clone())));
+        self.changes.push(Change::Error(seq, cause.into()));
+        let now = self.now;
+        self.update(seq, |progress, _, _| {
+            if progress.ending.is_none() {
+                progress.finish(End::Dead(DeadReason::Damaged), now);
+            }
+        });
+        Some(terms)
+    }
+
+    /// Stands in for terms that are lost. The id is new, and no other message has it.
+    pub(super) fn terms_in_place_of_lost_ones(&self, seq: Seq) -> Terms {
+        Terms {
+            id: Id { epoch: self.epoch, counter: seq },
+            created_at: self.now.timestamp(),
+            weight: 1,
+            reply_bytes: crate::convert::FIXED_REPLY_BYTES as u32,
+            ..Terms::default()
+        }
+    }
+}
