@@ -2,6 +2,7 @@
 
 use doggedly_wire::Span;
 
+use crate::clock_step::ClockStep;
 use crate::{Lease, Time};
 
 /// How long holders get to be heard from afterwards: the queue's `lease`, within these bounds. A worker repeats
@@ -31,6 +32,14 @@ pub(crate) enum Expiry {
 impl Absence {
     pub(crate) fn new(ended_at: Time, lease: Span, holder_is_gone: bool) -> Self {
         Self { ended_at, grace_ends_at: ended_at + lease.clamp(GRACE.0, GRACE.1), holder_is_gone }
+    }
+
+    pub(crate) fn follow_clock(&mut self, step: ClockStep) {
+        let has_been_absent = self.grace_ends_at > self.ended_at;
+        if has_been_absent {
+            self.grace_ends_at = step.end_of_wait(self.ended_at, self.grace_ends_at);
+            self.ended_at = step.moment(self.ended_at);
+        }
     }
 
     pub(crate) fn judge(&self, lease: &Lease) -> Expiry {

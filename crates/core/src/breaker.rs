@@ -1,6 +1,7 @@
 //! Tells a sink's outage from a few bad messages, and paces its probes.
 
 use crate::Time;
+use crate::clock_step::ClockStep;
 use crate::policy::Retry;
 
 /// So many requests in a row that end `unavailable` stop the sink.
@@ -92,6 +93,12 @@ impl Breaker {
     /// Whether another message succeeded after this request began, with no stop since.
     pub(crate) fn others_got_through(&self, ticket: PushTicket) -> bool {
         !ticket.probe && ticket.stops == self.stops && ticket.successes < self.successes
+    }
+
+    pub(crate) fn follow_clock(&mut self, step: ClockStep) {
+        if let Some(outage) = &mut self.outage {
+            outage.next_probe = step.shift(outage.next_probe);
+        }
     }
 
     pub(crate) fn probe_at_once(&mut self, now: Time) {

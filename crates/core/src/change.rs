@@ -114,6 +114,11 @@ impl Changes {
         self.list.push(change);
     }
 
+    pub(crate) fn take(&mut self) -> Vec<Change> {
+        self.bytes = 0;
+        std::mem::take(&mut self.list)
+    }
+
     /// Has a note kept, and returns its number.
     pub(crate) fn note(&mut self, note: Note) -> u64 {
         let number = self.next_note;

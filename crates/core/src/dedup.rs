@@ -3,17 +3,43 @@
 use std::collections::HashMap;
 
 use doggedly_dense::SortedSet;
-use doggedly_wire::State;
+use doggedly_wire::{Span, State};
 
 use crate::change::Changes;
+use crate::clock_step::ClockStep;
 use crate::{Change, Id, KeyHash, Note, Seq, Time};
 
-#[derive(Debug, Default)]
+/// While a queue remembers this many dedup keys of ended messages, it refuses a send with a new key.
+/// Forgetting a key early instead would let its message be doubled.
+pub const MAX_DEDUP_KEYS: u64 = 10_000_000;
+
+/// After a step of the clock, so many notes are rewritten at a time, with this pause between.
+const NOTES_PER_REWRITE: usize = 1000;
+const REWRITE_PAUSE: Span = Span::from_millis(10);
+
+#[derive(Debug)]
 pub(crate) struct Dedup {
     /// More than one message has a key only after a replay.
     live: SortedSet<(KeyHash, Seq)>,
     ended: HashMap<KeyHash, Ended>,
     by_time: SortedSet<(Time, KeyHash)>,
+    pub(crate) max_ended: u64,
+    /// The keys whose notes still have the time from before a step of the clock.
+    outdated: Vec<KeyHash>,
+    next_rewrite: Time,
+}
+
+impl Default for Dedup {
+    fn default() -> Self {
+        Self {
+            live: SortedSet::default(),
+            ended: HashMap::new(),
+            by_time: SortedSet::default(),
+            max_ended: MAX_DEDUP_KEYS,
+            outdated: Vec::new(),
+            next_rewrite: Time::default(),
+        }
+    }
 }
 
 /// What is remembered of a message that has ended, even once it is deleted.
@@ -85,6 +111,43 @@ impl Dedup {
             .into_iter()
             .flat_map(|start| self.by_time.iter_from(start))
             .map(|(_, key)| (key, self.ended[&key]))
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.ended.len() as u64 >= self.max_ended
+    }
+
+    /// Moves the keys' windows in memory. [`Dedup::rewrite_notes`] stores that.
+    pub(crate) fn follow_clock(&mut self, step: ClockStep) {
+        self.next_rewrite = step.to;
+        let Some(oldest) = self.oldest() else { return };
+        let by_old_time = std::mem::take(&mut self.by_time);
+        for (old_time, key) in by_old_time.iter_from(oldest) {
+            let ended = self.ended.get_mut(&key).expect("a key that has a time is remembered");
+            ended.at = step.moment(old_time);
+            self.by_time.insert((ended.at, key));
+            if ended.at != old_time {
+                self.outdated.push(key);
+            }
+        }
+    }
+
+    /// When [`Dedup::rewrite_notes`] has more to do.
+    pub(crate) fn next_rewrite(&self) -> Option<Time> {
+        (!self.outdated.is_empty()).then_some(self.next_rewrite)
+    }
+
+    pub(crate) fn rewrite_notes(&mut self, now: Time, changes: &mut Changes) {
+        let keys = self.outdated.split_off(self.outdated.len().saturating_sub(NOTES_PER_REWRITE));
+        for key in keys {
+            if let Some(ended) = self.ended(key) {
+                self.remember(key, ended.id, ended.state, ended.at, changes);
+            }
+        }
+        if self.outdated.is_empty() {
+            self.outdated = Vec::new();
+        }
+        self.next_rewrite = now + REWRITE_PAUSE;
     }
 
     /// The key whose message ended longest ago, and when that was.

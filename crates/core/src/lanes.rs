@@ -7,6 +7,7 @@ use std::sync::Arc;
 use doggedly_wire::{Counts, Span};
 
 use crate::Time;
+use crate::clock_step::ClockStep;
 use crate::limits::Load;
 use crate::policy::Retry;
 use crate::timeline::Timeline;
@@ -62,8 +63,12 @@ impl Lanes {
         self.vacate_if_unused(id);
     }
 
+    pub(crate) fn is_in_use(&self, id: LaneId) -> bool {
+        self[id].messages > 0 || self[id].resting_until.is_some()
+    }
+
     fn vacate_if_unused(&mut self, id: LaneId) {
-        if self[id].messages == 0 && self[id].resting_until.is_none() {
+        if !self.is_in_use(id) {
             let lane = std::mem::take(&mut self[id]);
             self.by_name.remove(&lane.name);
             self.vacant.push(id);
@@ -94,6 +99,17 @@ impl Lanes {
                 self.rests.set(before, id.into(), false);
             }
             self.rests.set(until, id.into(), true);
+        }
+    }
+
+    /// Rests are not stored, so the old clock timed them all.
+    pub(crate) fn follow_clock(&mut self, step: ClockStep) {
+        self.rests = Timeline::default();
+        for (id, lane) in self.lanes.iter_mut().enumerate() {
+            if let Some(until) = &mut lane.resting_until {
+                *until = step.shift(*until);
+                self.rests.set(*until, id as u64, true);
+            }
         }
     }
 

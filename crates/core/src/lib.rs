@@ -10,6 +10,7 @@ mod absence;
 mod ages;
 mod breaker;
 mod change;
+mod clock_step;
 pub mod convert;
 mod dedup;
 mod id;
@@ -32,13 +33,14 @@ mod timeline;
 
 pub use breaker::PushTicket;
 pub use change::{Change, Meter, Note, Stored};
+pub use dedup::MAX_DEDUP_KEYS;
 pub use id::{Id, Receipt, Seq};
 pub use message::{Content, Form, KeyHash, Keys, Message, Terms};
 pub use policy::{DEFAULT_RESEND_INTERVAL, Policy, PolicyError};
 pub use progress::{End, Ending, Lease, Progress, Streak};
 pub use queue::{
-    Action, Admitted, Claim, EndedKey, Event, Figures, Granted, Loader, Queue, Refused, Selected,
-    Selector, Target, View,
+    Action, Admitted, Claim, EndedKey, Event, Figures, Granted, Intake, Loader, Queue, Refused,
+    Selected, Selector, Target, View,
 };
 pub use retry::Verdict;
 pub use time::Time;

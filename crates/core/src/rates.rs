@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use doggedly_wire::Rate;
 
 use crate::change::Changes;
+use crate::clock_step::ClockStep;
 use crate::{Change, Meter, Note, Policy, Time};
 
 #[derive(Debug, Default)]
@@ -110,6 +111,23 @@ impl Rates {
             None => drop(self.windows.remove(&meter)),
         }
         Some(meter)
+    }
+
+    pub(crate) fn follow_clock(&mut self, step: ClockStep, policy: &Policy, changes: &mut Changes) {
+        for (meter, window) in &mut self.windows {
+            let spends = window.spends.make_contiguous();
+            for spend in spends.iter_mut() {
+                spend.at = step.moment(spend.at);
+            }
+            // A load needs a meter's notes in order of time, so all of them are written again.
+            spends.sort_by_key(|spend| spend.at);
+            for spend in spends {
+                changes.push(Change::DropNote(spend.note));
+                let note = Note::Spent { meter: meter.clone(), at: spend.at, count: spend.count };
+                spend.note = changes.note(note);
+            }
+        }
+        self.apply(policy);
     }
 
     pub(crate) fn apply(&mut self, policy: &Policy) {

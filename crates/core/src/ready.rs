@@ -39,6 +39,8 @@ struct Seat {
     /// A bit for each member in whose rotation it stands.
     listed: [u64; 2],
     parked: bool,
+    /// Whether this lane is in [`Ready::opened`].
+    opened: bool,
 }
 
 /// What a claim may take.
@@ -67,6 +69,8 @@ pub(crate) struct Ready {
     lines: Vec<[Line; 2]>,
     seats: Vec<Seat>,
     next_ticket: u64,
+    /// The lanes that have joined a rotation since [`Ready::take_opened`], each once.
+    opened: Vec<LaneId>,
 }
 
 impl Ready {
@@ -75,13 +79,16 @@ impl Ready {
             lines: (0..members).map(|_| Default::default()).collect(),
             seats: Vec::new(),
             next_ticket: 0,
+            opened: Vec::new(),
         }
     }
 
     /// Seats a new lane behind all others.
     pub(crate) fn seat(&mut self, lane: LaneId) {
         self.seats.resize(self.seats.len().max(lane as usize + 1), Seat::default());
-        self.seats[lane as usize] = Seat { tickets: [self.take_ticket(); 2], ..Seat::default() };
+        let ticket = self.take_ticket();
+        let seat = &mut self.seats[lane as usize];
+        *seat = Seat { tickets: [ticket; 2], opened: seat.opened, ..Seat::default() };
     }
 
     fn take_ticket(&mut self) -> u64 {
@@ -112,10 +119,25 @@ impl Ready {
         if self.is_listed(member, kind, lane) != listed {
             let seat = &mut self.seats[lane as usize];
             seat.listed[kind as usize] ^= 1 << member;
+            if listed && !seat.opened {
+                seat.opened = true;
+                self.opened.push(lane);
+            }
             self.lines[usize::from(member)][kind as usize]
                 .rotation
                 .set((seat.tickets[kind as usize], lane), listed);
         }
+    }
+
+    pub(crate) fn take_opened(&mut self, mut visit: impl FnMut(LaneId)) {
+        for lane in self.opened.drain(..) {
+            self.seats[lane as usize].opened = false;
+            visit(lane);
+        }
+    }
+
+    pub(crate) fn is_in_any_rotation(&self, lane: LaneId) -> bool {
+        self.seats[lane as usize].listed != [0, 0]
     }
 
     /// Takes a lane that can't go out of a member's rotations, until [`Ready::wake`].

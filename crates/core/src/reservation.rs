@@ -6,6 +6,7 @@
 
 use doggedly_wire::Span;
 
+use crate::clock_step::ClockStep;
 use crate::{Seq, Time};
 
 const FIRST_TERM: Span = Span::from_secs(2);
@@ -34,6 +35,12 @@ impl Reservation {
     pub(crate) fn advance(&mut self, now: Time) {
         if self.held.take_if(|(_, until)| *until <= now).is_some() {
             self.lapses = self.lapses.saturating_add(1);
+        }
+    }
+
+    pub(crate) fn follow_clock(&mut self, step: ClockStep) {
+        if let Some((_, until)) = &mut self.held {
+            *until = step.shift(*until);
         }
     }
 

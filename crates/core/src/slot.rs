@@ -1,7 +1,8 @@
-//! A message in memory. One that only waits, with no keys, takes 56 bytes and no allocation.
+//! A message in memory. A message that only waits, with no keys, takes 56 bytes and no allocation.
 
 use doggedly_wire::{State, Timestamp};
 
+use crate::clock_step::ClockStep;
 use crate::lanes::LaneId;
 use crate::limits::Load;
 use crate::{End, Keys, Lease, Progress, Terms, Time};
@@ -10,136 +11,239 @@ use crate::{End, Keys, Lease, Progress, Terms, Time};
 pub(crate) struct Slot {
     pub(crate) created_micros: i64,
     pub(crate) is_dated_by_source: bool,
-    /// When it was first due by its terms.
+    /// When the message was first due by its terms: the later of its creation and its `run_at`.
     origin: Time,
+    origin_is_run_at: bool,
     size: u64,
     pub(crate) lane: LaneId,
     pub(crate) reply_bytes: u32,
-    unusual: Option<Box<Unusual>>,
-    pub(crate) progress: Option<Box<Progress>>,
-    /// Derived whenever it is placed in the indexes, and so what tells how to lift it out of them.
+    optional: Option<Box<OptionalTerms>>,
+    tracked: Option<Box<TrackedProgress>>,
+    /// Derived whenever the message is placed in the indexes, so it tells how to lift the message out of them.
     pub(crate) state: State,
-    /// Derived with `state`: how many pool members may claim it now. Without a pool, 0 or 1.
+    /// Derived with `state`: how many pool members may claim the message now. Without a pool, 0 or 1.
     pub(crate) open_to: u8,
 }
 
+const _: () = assert!(size_of::<Slot>() <= 56);
+
 /// The terms that most messages leave at their defaults.
-#[derive(Debug, PartialEq)]
-struct Unusual {
+#[derive(Clone, Debug, PartialEq)]
+struct OptionalTerms {
     weight: u32,
     expires_at: Option<Time>,
-    /// A `run_at` before its creation, from which a pool's turns still count.
+    /// A `run_at` before the message's creation, from which a pool's turns still count.
     past_run_at: Option<Time>,
     keys: Keys,
 }
 
-const USUAL: Unusual = Unusual {
+const DEFAULT_TERMS: OptionalTerms = OptionalTerms {
     weight: 1,
     expires_at: None,
     past_run_at: None,
     keys: Keys { order: None, dedup: None, tag: None },
 };
 
+/// A progress, and when its two waits were set. A step of the clock goes by those times to tell which clock
+/// timed a wait. They are not stored, so a load takes the start of the last delivery for both.
+#[derive(Debug)]
+struct TrackedProgress {
+    progress: Progress,
+    due_set_at: Time,
+    lease_set_at: Time,
+}
+
+impl TrackedProgress {
+    fn new(progress: Progress) -> Box<Self> {
+        let due_set_at = progress.started_at.map_or(progress.due, |at| at.min(progress.due));
+        let lease_set_at = progress.lease.as_ref().map_or(due_set_at, |lease| lease.granted_at);
+        Box::new(Self { progress, due_set_at, lease_set_at })
+    }
+}
+
 impl Slot {
     pub(crate) fn new(terms: &Terms, lane: LaneId, progress: Option<Progress>, now: Time) -> Self {
-        // A creation in the future is the doing of another clock, and no reason to wait.
-        let created = Time::floor(terms.created_at).min(now);
-        let unusual = Unusual {
-            weight: terms.weight,
-            expires_at: terms.expires_at,
-            past_run_at: terms.run_at.filter(|&run_at| run_at < created),
-            keys: terms.keys,
-        };
-        Self {
+        let mut slot = Self {
             created_micros: terms.created_at.as_microsecond(),
             is_dated_by_source: terms.is_dated_by_source,
-            origin: terms.run_at.map_or(created, |run_at| run_at.max(created)),
+            origin: now,
+            origin_is_run_at: false,
             size: terms.size,
             lane,
             reply_bytes: terms.reply_bytes,
-            unusual: (unusual != USUAL).then(|| Box::new(unusual)),
-            progress: progress.map(Box::new),
+            optional: None,
+            tracked: progress.map(TrackedProgress::new),
             state: State::Gone,
             open_to: 0,
+        };
+        // A creation in the future is the doing of another clock, and no reason to wait.
+        let created = Time::floor(terms.created_at).min(now);
+        let past_run_at = slot.set_origin(created, terms.run_at);
+        slot.set_optional(OptionalTerms {
+            weight: terms.weight,
+            expires_at: terms.expires_at,
+            past_run_at,
+            keys: terms.keys,
+        });
+        slot
+    }
+
+    /// Returns the `run_at` if it is before the creation, and so is not the origin.
+    fn set_origin(&mut self, created: Time, run_at: Option<Time>) -> Option<Time> {
+        self.origin = run_at.map_or(created, |run_at| run_at.max(created));
+        self.origin_is_run_at = run_at == Some(self.origin);
+        run_at.filter(|&run_at| run_at < created)
+    }
+
+    fn set_optional(&mut self, optional: OptionalTerms) {
+        self.optional = (optional != DEFAULT_TERMS).then(|| Box::new(optional));
+    }
+
+    fn optional(&self) -> &OptionalTerms {
+        self.optional.as_deref().unwrap_or(&DEFAULT_TERMS)
+    }
+
+    /// Sets the origin as a load would under the new clock, since a creation counts only up to the present.
+    pub(crate) fn move_origin(&mut self, step: ClockStep) {
+        let created = Time::floor(self.created_at());
+        if created > step.to && self.origin <= step.to {
+            return; // The creation is in the future still, and the origin is as good as any.
+        }
+        let past_run_at = self.set_origin(created.min(step.to), self.run_at());
+        if past_run_at != self.optional().past_run_at {
+            self.set_optional(OptionalTerms { past_run_at, ..self.optional().clone() });
         }
     }
 
-    fn unusual(&self) -> &Unusual {
-        self.unusual.as_deref().unwrap_or(&USUAL)
+    fn created_at(&self) -> Timestamp {
+        Timestamp::from_microsecond(self.created_micros).unwrap_or_default()
+    }
+
+    pub(crate) fn run_at(&self) -> Option<Time> {
+        if self.origin_is_run_at { Some(self.origin) } else { self.optional().past_run_at }
     }
 
     pub(crate) fn keys(&self) -> &Keys {
-        &self.unusual().keys
+        &self.optional().keys
     }
 
     pub(crate) fn load(&self) -> Load {
-        Load { weight: self.unusual().weight.into(), bytes: self.size.into() }
+        Load { weight: self.optional().weight.into(), bytes: self.size.into() }
+    }
+
+    /// `None` if nothing has happened to the message.
+    pub(crate) fn progress(&self) -> Option<&Progress> {
+        self.tracked.as_ref().map(|tracked| &tracked.progress)
     }
 
     /// The progress of a message to which nothing has happened.
     pub(crate) fn initial_progress(&self) -> Progress {
-        let turns_from = self.unusual().past_run_at.unwrap_or(self.origin);
+        let turns_from = self.run_at().unwrap_or(self.origin);
         Progress { due: self.origin, first_due: self.origin, turns_from, ..Progress::default() }
     }
 
+    pub(crate) fn progress_or_initial(&self) -> Progress {
+        self.progress().cloned().unwrap_or_else(|| self.initial_progress())
+    }
+
+    fn tracked_mut(&mut self) -> &mut TrackedProgress {
+        let tracked = match self.tracked.take() {
+            Some(tracked) => tracked,
+            None => TrackedProgress::new(self.initial_progress()),
+        };
+        self.tracked.insert(tracked)
+    }
+
     pub(crate) fn progress_mut(&mut self) -> &mut Progress {
-        let progress = self.progress.take().unwrap_or_else(|| Box::new(self.initial_progress()));
-        self.progress.insert(progress)
+        &mut self.tracked_mut().progress
+    }
+
+    /// Changes the progress, and notes which waits the change has set.
+    pub(crate) fn change_progress(&mut self, now: Time, change: impl FnOnce(&mut Progress)) {
+        let tracked = self.tracked_mut();
+        let progress = &mut tracked.progress;
+        let old_due = progress.due;
+        let old_turns_from = progress.turns_from;
+        let old_lease_end = progress.lease.as_ref().map(|lease| lease.expires_at);
+        change(progress);
+        // A due time that was only brought forward to the start of the turns was not read from the clock.
+        if progress.due != old_due && progress.due != old_turns_from {
+            tracked.due_set_at = now;
+        }
+        if progress.lease.as_ref().map(|lease| lease.expires_at) != old_lease_end {
+            tracked.lease_set_at = now;
+        }
+    }
+
+    /// When the wait for [`Slot::due`] began. For a `run_at`, that is the `run_at` itself.
+    pub(crate) fn due_set_at(&self) -> Time {
+        self.tracked.as_ref().map_or(self.origin, |tracked| tracked.due_set_at)
+    }
+
+    /// When the lease was granted or last extended.
+    pub(crate) fn lease_set_at(&self) -> Time {
+        self.tracked.as_ref().map_or(self.origin, |tracked| tracked.lease_set_at)
+    }
+
+    pub(crate) fn move_set_times(&mut self, step: ClockStep) {
+        if let Some(tracked) = &mut self.tracked {
+            tracked.due_set_at = step.moment(tracked.due_set_at);
+            tracked.lease_set_at = step.moment(tracked.lease_set_at);
+        }
     }
 
     pub(crate) fn due(&self) -> Time {
-        self.progress.as_ref().map_or(self.origin, |progress| progress.due)
+        self.progress().map_or(self.origin, |progress| progress.due)
     }
 
     pub(crate) fn first_due(&self) -> Time {
-        self.progress.as_ref().map_or(self.origin, |progress| progress.first_due)
+        self.progress().map_or(self.origin, |progress| progress.first_due)
     }
 
     pub(crate) fn turns_from(&self) -> Time {
-        self.progress
-            .as_ref()
-            .map_or(self.unusual().past_run_at.unwrap_or(self.origin), |progress| {
-                progress.turns_from
-            })
+        match self.progress() {
+            Some(progress) => progress.turns_from,
+            None => self.run_at().unwrap_or(self.origin),
+        }
     }
 
-    /// Its own deadline. A replay sets aside one that has passed, or it would die again at once.
+    /// The message's own deadline. A replay sets aside a deadline that has passed, or the message would die
+    /// again at once.
     pub(crate) fn expires_at(&self) -> Option<Time> {
-        let replayed_at = self
-            .progress
-            .as_ref()
-            .filter(|progress| progress.replayed)
-            .map(|progress| progress.first_due);
-        self.unusual()
-            .expires_at
-            .filter(|&at| replayed_at.is_none_or(|replayed_at| at > replayed_at))
+        let expires_at = self.optional().expires_at?;
+        match self.progress() {
+            Some(progress) if progress.replayed && expires_at <= progress.first_due => None,
+            _ => Some(expires_at),
+        }
+    }
+
+    pub(crate) fn deliveries(&self) -> u32 {
+        self.progress().map_or(0, |progress| progress.deliveries)
     }
 
     pub(crate) fn lease(&self) -> Option<&Lease> {
-        self.progress.as_ref()?.lease.as_ref()
+        self.progress()?.lease.as_ref()
     }
 
     pub(crate) fn started_at(&self) -> Option<Time> {
-        self.progress.as_ref()?.started_at
+        self.progress()?.started_at
     }
 
     pub(crate) fn accepted_at(&self) -> Option<Time> {
-        self.progress.as_ref()?.accepted_at
+        self.progress()?.accepted_at
     }
 
     pub(crate) fn end(&self) -> Option<End> {
-        self.progress.as_ref()?.end()
+        self.progress()?.end()
     }
 
-    /// Its terms as they were sent, with no id and no lane, which a slot doesn't hold.
+    /// The terms as they were sent, with no id and no lane, which a slot doesn't hold.
     pub(crate) fn terms(&self) -> Terms {
-        let created_at = Timestamp::from_microsecond(self.created_micros).unwrap_or_default();
-        let later_run_at = Some(self.origin).filter(|&origin| origin > Time::floor(created_at));
         Terms {
-            created_at,
-            run_at: self.unusual().past_run_at.or(later_run_at),
-            expires_at: self.unusual().expires_at,
-            weight: self.unusual().weight,
+            created_at: self.created_at(),
+            run_at: self.run_at(),
+            expires_at: self.optional().expires_at,
+            weight: self.optional().weight,
             size: self.size,
             reply_bytes: self.reply_bytes,
             keys: *self.keys(),
@@ -148,11 +252,9 @@ impl Slot {
         }
     }
 
-    /// Terms that keep its quota and order key, and say nothing else about it.
+    /// Terms that keep the message's quota and order key, and say nothing else about it.
     pub(crate) fn shell(&self) -> Terms {
         let keys = Keys { order: self.keys().order, ..Keys::default() };
-        Terms { weight: self.unusual().weight, size: self.size, keys, ..Terms::default() }
+        Terms { weight: self.optional().weight, size: self.size, keys, ..Terms::default() }
     }
 }
-
-const _: () = assert!(size_of::<Slot>() <= 56);

@@ -187,12 +187,7 @@ impl Queue {
         }
         let (seq, now) = (turn.seq, self.now);
         let expires_at = now + claim.lease.unwrap_or(self.policy.lease);
-        let delivery = self
-            .slot(seq)
-            .progress
-            .as_deref()
-            .map_or(0, |progress| progress.deliveries)
-            .saturating_add(1);
+        let delivery = self.slot(seq).deliveries().saturating_add(1);
         let receipt = Receipt::new(self.ids.id(seq), delivery, self.random.u32(..));
         self.update(seq, |progress, _, _| {
             progress.deliveries = delivery;

@@ -34,7 +34,7 @@ impl Queue {
 
         let slot = self.table.get_mut(seq).expect("a message that is updated is in the table");
         let ended_before = slot.end();
-        change(slot.progress_mut(), &self.policy, &mut self.random);
+        slot.change_progress(self.now, |progress| change(progress, &self.policy, &mut self.random));
         if expiry(slot, &self.policy).is_some_and(|at| at <= self.now) {
             slot.progress_mut().finish(End::Dead(DeadReason::Expired), self.now);
         }
@@ -147,7 +147,7 @@ impl Queue {
         self.for_each_message(|queue, seq| _ = queue.place_in_line(seq));
     }
 
-    fn for_each_message(&mut self, mut visit: impl FnMut(&mut Self, Seq)) {
+    pub(super) fn for_each_message(&mut self, mut visit: impl FnMut(&mut Self, Seq)) {
         let mut start = 0;
         loop {
             let step: Vec<Seq> =
@@ -158,7 +158,7 @@ impl Queue {
         }
     }
 
-    fn lift(&mut self, seq: Seq) {
+    pub(super) fn lift(&mut self, seq: Seq) {
         self.set_in_order(seq, false);
         self.set_in_indexes(seq, false);
     }
@@ -206,7 +206,7 @@ impl Queue {
     fn set_in_order(&mut self, seq: Seq, present: bool) {
         let slot = self.slot(seq);
         let Some(key) = slot.keys().order else { return };
-        let was_delivered = slot.progress.as_ref().is_some_and(|progress| progress.deliveries > 0);
+        let was_delivered = slot.deliveries() > 0;
         let blocks = self.policy.on_dead == OnDead::Block;
         let standing = match slot.end() {
             _ if slot.started_at().is_some() || slot.lease().is_some() => Standing::UnderWay,
@@ -238,7 +238,7 @@ impl Queue {
             self.timers.set(at, seq, present);
         }
 
-        if let Some(ending) = slot.progress.as_ref().and_then(|progress| progress.ending) {
+        if let Some(ending) = slot.progress().and_then(|progress| progress.ending) {
             let kept = if slot.state == State::Dead { &mut self.dead } else { &mut self.finished };
             if slot.lease().is_none() {
                 kept.set(ending.at, seq, present);
@@ -256,6 +256,9 @@ impl Queue {
             None => self.ages.mortal.set(slot.lane, slot.first_due(), seq, present),
         }
         if slot.open_to > 0 {
+            if slot.load().weight > 1 {
+                self.heavy_due = if present { self.heavy_due + 1 } else { self.heavy_due - 1 };
+            }
             if kind(slot) == Kind::Resend {
                 self.overdue.set(slot.due(), seq, present);
             }
@@ -270,7 +273,7 @@ impl Queue {
     /// The index of the pool member of rank 0.
     pub(super) fn first_member(&self, seq: Seq, slot: &Slot) -> u8 {
         let Some(pool) = &self.policy.pool else { return 0 };
-        match slot.progress.as_ref().and_then(|progress| progress.first_member) {
+        match slot.progress().and_then(|progress| progress.first_member) {
             Some(member) => member % pool.size(),
             None => pool.first_member(
                 slot.keys().dedup.unwrap_or_else(|| KeyHash::of(&self.ids.id(seq).to_string())),

@@ -110,8 +110,8 @@ impl Queue {
             seq,
             id: self.ids.id(seq),
             state: slot.state,
-            progress: slot.progress.as_deref().cloned().unwrap_or_else(|| slot.initial_progress()),
-            has_progress: slot.progress.is_some(),
+            progress: slot.progress_or_initial(),
+            has_progress: slot.progress().is_some(),
             waiting: self.waiting(seq),
             reply_bytes: slot.reply_bytes,
         })

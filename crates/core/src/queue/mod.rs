@@ -6,10 +6,13 @@
 
 mod act;
 mod claim;
+mod clock;
 mod damage;
 mod index;
 mod inspect;
+mod intake;
 mod load;
+mod polls;
 mod push;
 mod select;
 mod send;
@@ -25,6 +28,7 @@ use doggedly_wire::{Counts, DeadReason, Outcome, Span};
 pub use self::act::Action;
 pub use self::claim::{Claim, Granted};
 pub use self::inspect::{Figures, View};
+pub use self::intake::Intake;
 pub use self::load::Loader;
 pub use self::select::{Selected, Selector};
 pub use self::send::Admitted;
@@ -65,6 +69,8 @@ pub struct Queue {
 
     counts: Counts,
     load: Load,
+    /// How many due messages have a weight above 1.
+    heavy_due: u64,
     lanes: Lanes,
     ready: Ready,
     order: Order,
@@ -112,6 +118,11 @@ pub enum Refused {
     /// The backlog is at this limit.
     #[error("the queue holds its limit of {0} messages; drain it, or raise limits.messages")]
     QueueFull(u64),
+    /// The queue remembers this many dedup keys of ended messages, and the message has a new key.
+    #[error(
+        "the queue remembers its limit of {0} dedup keys of ended messages; wait for some to lapse, or shorten dedup_window"
+    )]
+    TooManyDedupKeys(u64),
     /// The receipt's lease has ended.
     #[error("the receipt's lease has ended; the message may be with another holder by now")]
     StaleReceipt,
@@ -143,6 +154,7 @@ impl Queue {
             next_seq: 0,
             counts: Counts::default(),
             load: Load::default(),
+            heavy_due: 0,
             lanes: Lanes::default(),
             order: Order::default(),
             dedup: Dedup::default(),
@@ -209,8 +221,7 @@ impl Queue {
 
     /// The changes since the last call. No result since then may be passed on until they are stored.
     pub fn take_changes(&mut self) -> Vec<Change> {
-        self.changes.bytes = 0;
-        std::mem::take(&mut self.changes.list)
+        self.changes.take()
     }
 
     /// What has happened since the last call. It counts once the changes up to here are stored.

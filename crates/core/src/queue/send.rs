@@ -27,6 +27,9 @@ impl Queue {
         {
             return Err(Refused::QueueFull(limit));
         }
+        if message.terms.keys.dedup.is_some() && self.dedup.is_full() {
+            return Err(Refused::TooManyDedupKeys(self.dedup.max_ended));
+        }
         let seq = self.next_seq;
         let id = Id { epoch: self.epoch, counter: seq };
         message.terms.id = id;
@@ -36,6 +39,11 @@ impl Queue {
         let state = self.place(seq);
         let state = if self.is_expired(seq) { self.expire(seq) } else { state };
         Ok(Admitted { id, state, duplicate: false })
+    }
+
+    /// Sets another bound in place of [`MAX_DEDUP_KEYS`](crate::MAX_DEDUP_KEYS). The bound is not stored.
+    pub fn set_max_dedup_keys(&mut self, max: u64) {
+        self.dedup.max_ended = max;
     }
 
     /// What was last given to [`Queue::set_mark`] for this source.

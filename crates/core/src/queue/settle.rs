@@ -50,7 +50,7 @@ impl Queue {
 
     /// Whether this receipt's lease ran out, and the message has not been delivered since.
     fn was_last_holder(&self, seq: Seq, receipt: Receipt) -> bool {
-        self.slot(seq).progress.as_deref().is_some_and(|progress| {
+        self.slot(seq).progress().is_some_and(|progress| {
             progress.lease.is_none()
                 && progress.streak.is_some_and(|streak| streak.outcome == Outcome::LeaseExpired)
                 && receipt.is_of_delivery(progress.deliveries)
@@ -155,7 +155,7 @@ impl Queue {
 
     fn record_attempt(&mut self, seq: Seq, verdict: &Verdict, at: Time, blame: Blame) {
         self.events.push(Event::Outcome(verdict.outcome));
-        let Some(progress) = self.slot(seq).progress.as_deref() else { return };
+        let Some(progress) = self.slot(seq).progress() else { return };
         let Some(lease) = &progress.lease else { return };
         // Don't write what the same commit would delete.
         let end = progress.end().or((verdict.outcome == Outcome::Done).then_some(End::Done));

@@ -19,6 +19,7 @@ enum Timer {
     Rest(LaneId),
     Rate,
     DedupKey(KeyHash),
+    DedupNotes,
 }
 
 impl Queue {
@@ -76,6 +77,7 @@ impl Queue {
             self.lanes.next_rest_end().map(|(at, lane)| (at, Timer::Rest(lane))),
             self.rates.next_expiry().map(|at| (at, Timer::Rate)),
             self.dedup.oldest().map(|(at, key)| (at + policy.dedup_window, Timer::DedupKey(key))),
+            self.dedup.next_rewrite().map(|at| (at, Timer::DedupNotes)),
         ];
         timers.into_iter().flatten().min_by_key(|(at, _)| *at)
     }
@@ -86,6 +88,7 @@ impl Queue {
             Timer::Retention(seq) => self.delete(seq),
             Timer::Rest(lane) => self.end_rest(lane),
             Timer::DedupKey(key) => self.dedup.forget(key, &mut self.changes),
+            Timer::DedupNotes => self.dedup.rewrite_notes(self.now, &mut self.changes),
             Timer::Rate => {
                 if let Some(Meter::Lane(name)) =
                     self.rates.expire_next(&self.policy, &mut self.changes)

@@ -1,0 +1,41 @@
+//! Tells a driver which of its waiting claims are worth trying, so that a send doesn't cost a try of each.
+
+use std::sync::Arc;
+
+use super::Queue;
+use crate::Meter;
+
+impl Queue {
+    /// Visits, once each, the lanes that have joined a rotation since the last call and still exist.
+    /// [`Queue::lane_has_due`] never turns true for a lane without such a visit.
+    ///
+    /// A lane can stay in its rotation while a claim gets nothing from it: for want of the queue's room or of a
+    /// rate, or in a pause. The end of that is no new visit, so keep trying a lane while it has something due.
+    pub fn take_opened_lanes(&mut self, mut visit: impl FnMut(&Arc<str>)) {
+        let lanes = &self.lanes;
+        self.ready.take_opened(|lane| {
+            if lanes.is_in_use(lane) {
+                visit(&lanes[lane].name);
+            }
+        });
+    }
+
+    /// Whether the lane stands in any pool member's rotation. If not, a claim for only this lane gets nothing.
+    pub fn lane_has_due(&self, lane: &str) -> bool {
+        self.lanes.find(lane).is_some_and(|lane| self.ready.is_in_any_rotation(lane))
+    }
+
+    /// False if no claim can get anything, and no claim needs to be tried for a heavy message's sake.
+    pub fn may_grant(&self) -> bool {
+        if !self.has_due() || self.rates.left(&Meter::Queue, &self.policy) == 0 {
+            return false;
+        }
+        let limits = &self.policy.limits;
+        let is_full = limits.in_flight.is_some_and(|limit| self.load.weight >= limit.get());
+        let resend_needs_no_room = self.policy.resend.hold_quota && self.overdue.len() > 0;
+        // A claim on a full queue reserves room for a heavy message. If that claim were skipped, light
+        // messages could take each bit of room as it came free.
+        let may_reserve = self.heavy_due > 0 || limits.in_flight_bytes.is_some();
+        !is_full || resend_needs_no_room || may_reserve
+    }
+}
