@@ -93,7 +93,7 @@ impl From<PolicyError> for Error {
 impl From<Refused> for Error {
     fn from(refused: Refused) -> Self {
         let code = match refused {
-            Refused::QueueFull(_) => Code::QueueFull,
+            Refused::QueueFull(_) | Refused::TooManyDedupKeys(_) => Code::QueueFull,
             Refused::StaleReceipt => Code::StaleReceipt,
             Refused::Cancelled => Code::Cancelled,
             Refused::NotAccepted => Code::NotAccepted,
