@@ -89,7 +89,7 @@ fn age_counts_from_first_due_through_pauses_and_spares_a_leased_message() {
         (f.state(later), f.view(own).progress.end()),
         (State::Ready, Some(End::Dead(DeadReason::Expired)))
     );
-    assert_eq!(f.queue.figures().oldest_due_at, None);
+    assert_eq!(f.queue.figures().oldest_due_at, Some(f.queue.now()));
 
     f.act_on(Action::Replay, own);
     assert_eq!(f.state(own), State::Ready);
