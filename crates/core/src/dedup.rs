@@ -91,6 +91,9 @@ impl Dedup {
         if let Some(ended) = self.ended.remove(&key) {
             self.by_time.remove((ended.at, key));
             changes.push(Change::DropNote(ended.note));
+            if self.ended.len() * 16 < self.ended.capacity() {
+                self.ended.shrink_to(2 * self.ended.len());
+            }
         }
     }
 

@@ -39,6 +39,15 @@ impl Lanes {
         self.by_name.get(name).copied()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
+
+    /// The most lanes that have been in use at once.
+    pub(crate) fn capacity(&self) -> usize {
+        self.lanes.len()
+    }
+
     pub(crate) fn ids(&self) -> impl Iterator<Item = LaneId> {
         self.by_name.values().copied()
     }

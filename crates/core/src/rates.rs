@@ -110,6 +110,9 @@ impl Rates {
             Some(at) => drop(self.expiries.insert((at, meter.clone()))),
             None => drop(self.windows.remove(&meter)),
         }
+        if self.windows.is_empty() {
+            *self = Self::default(); // Emptied B-trees keep their root nodes.
+        }
         Some(meter)
     }
 

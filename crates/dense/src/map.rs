@@ -13,6 +13,7 @@ pub struct DenseMap<V> {
 /// The values of 64 consecutive keys, packed in key order.
 #[derive(Debug)]
 struct Page<V> {
+    /// A bit for each key that has a value.
     present: u64,
     values: Vec<V>,
 }
@@ -25,6 +26,7 @@ impl<V> Page<V> {
     }
 }
 
+/// The key's bit in its page.
 fn bit(key: u64) -> u64 {
     1 << (key % PAGE_KEYS)
 }
@@ -76,6 +78,9 @@ impl<V> DenseMap<V> {
         page.present &= !bit(key);
         if page.values.is_empty() {
             entry.remove();
+            if self.pages.is_empty() {
+                self.pages = BTreeMap::new(); // An emptied B-tree keeps its root node.
+            }
         } else if page.values.len() * 8 <= page.values.capacity() {
             page.values.shrink_to_fit();
         }
@@ -85,10 +90,11 @@ impl<V> DenseMap<V> {
     /// The entries whose key is `start` or above, in key order.
     pub fn iter_from(&self, start: u64) -> impl Iterator<Item = (u64, &V)> {
         let entries = self.pages.range(start / PAGE_KEYS..).flat_map(|(&number, page)| {
-            let mut rest = page.present;
+            // Each value's key is the lowest bit that no earlier value has used.
+            let mut unused = page.present;
             page.values.iter().map(move |value| {
-                let key = number * PAGE_KEYS + u64::from(rest.trailing_zeros());
-                rest &= rest - 1;
+                let key = number * PAGE_KEYS + u64::from(unused.trailing_zeros());
+                unused &= unused - 1;
                 (key, value)
             })
         });
@@ -105,7 +111,8 @@ mod tests {
         for seed in 0..20 {
             println!("seed {seed}");
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut map, mut model) = (DenseMap::default(), BTreeMap::new());
+            let mut map = DenseMap::default();
+            let mut model = BTreeMap::new();
             for step in 0..3000 {
                 let key = random.u64(..40 * (seed + 1));
                 if random.u32(..3000) > step {

@@ -1,19 +1,26 @@
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
 
 const LEAF_KEYS: usize = 128;
 
-/// An ordered set whose leaves are full when keys arrive in ascending order.
+/// Up to [`LEAF_KEYS`] keys, in order.
+type Leaf<K> = VecDeque<K>;
+
+/// An ordered set whose leaves are full when keys arrive in ascending order. A small set has one allocation,
+/// and an empty set has none.
 #[derive(Debug)]
 pub struct SortedSet<K> {
+    /// The keys below all bounds of `later_leaves`. This leaf is empty only if the set is.
+    first_leaf: Leaf<K>,
     /// Each leaf stands under a bound that is at most its first key, and above every earlier leaf's
-    /// keys. No leaf is empty.
-    leaves: BTreeMap<K, VecDeque<K>>,
+    /// keys. None of these leaves is empty.
+    later_leaves: BTreeMap<K, Leaf<K>>,
     len: usize,
 }
 
 impl<K> Default for SortedSet<K> {
     fn default() -> Self {
-        Self { leaves: BTreeMap::new(), len: 0 }
+        Self { first_leaf: Leaf::new(), later_leaves: BTreeMap::new(), len: 0 }
     }
 }
 
@@ -30,70 +37,94 @@ impl<K: Ord + Copy> SortedSet<K> {
 
     /// The smallest key.
     pub fn first(&self) -> Option<K> {
-        self.leaves.first_key_value()?.1.front().copied()
+        self.first_leaf.front().copied()
     }
 
     /// The smallest key that is `start` or above.
     pub fn first_from(&self, start: K) -> Option<K> {
-        let within = self.leaves.range(..=start).next_back().and_then(|(_, leaf)| {
-            let (Ok(index) | Err(index)) = position(leaf, start);
-            leaf.get(index)
-        });
-        within.or_else(|| self.later_leaves(start).next()?.front()).copied()
+        let leaf = self.leaf_for(start);
+        let (Ok(index) | Err(index)) = position(leaf, start);
+        match leaf.get(index) {
+            Some(&key) => Some(key),
+            None => self.leaves_after(start).next()?.front().copied(),
+        }
     }
 
     /// The keys that are `start` or above, in order.
     pub fn iter_from(&self, start: K) -> impl Iterator<Item = K> {
-        let within = self.leaves.range(..=start).next_back().map(|(_, leaf)| {
-            let (Ok(index) | Err(index)) = position(leaf, start);
-            leaf.range(index..)
-        });
-        within.into_iter().flatten().chain(self.later_leaves(start).flatten()).copied()
+        let leaf = self.leaf_for(start);
+        let (Ok(index) | Err(index)) = position(leaf, start);
+        leaf.range(index..).chain(self.leaves_after(start).flatten()).copied()
     }
 
-    fn later_leaves(&self, key: K) -> impl Iterator<Item = &VecDeque<K>> {
-        use std::ops::Bound::{Excluded, Unbounded};
-        self.leaves.range((Excluded(key), Unbounded)).map(|(_, leaf)| leaf)
+    /// The leaf that has `key`, or would get it.
+    fn leaf_for(&self, key: K) -> &Leaf<K> {
+        match self.later_leaves.range(..=key).next_back() {
+            Some((_, leaf)) => leaf,
+            None => &self.first_leaf,
+        }
+    }
+
+    /// The leaves that follow the leaf for `key`.
+    fn leaves_after(&self, key: K) -> impl Iterator<Item = &Leaf<K>> {
+        self.later_leaves.range((Bound::Excluded(key), Bound::Unbounded)).map(|(_, leaf)| leaf)
     }
 
     /// Adds `key`, and says whether it is new.
     pub fn insert(&mut self, key: K) -> bool {
-        let Some((_, leaf)) = self.leaves.range_mut(..=key).next_back() else {
-            // Below every bound: the first leaf takes a lower one.
-            let leaf = self.leaves.pop_first().map(|(_, leaf)| leaf).unwrap_or_default();
-            self.leaves.insert(key, leaf);
-            return self.insert(key);
+        let leaf = match self.later_leaves.range_mut(..=key).next_back() {
+            Some((_, leaf)) => leaf,
+            None => &mut self.first_leaf,
         };
         let Err(index) = position(leaf, key) else { return false };
         self.len += 1;
         if leaf.len() < LEAF_KEYS {
             leaf.insert(index, key);
         } else if index == LEAF_KEYS {
-            self.leaves.insert(key, VecDeque::from([key]));
+            // Splitting here would leave each leaf half empty under ascending keys.
+            self.later_leaves.insert(key, Leaf::from([key]));
         } else {
-            let mut upper = VecDeque::with_capacity(LEAF_KEYS);
-            upper.extend(leaf.drain(LEAF_KEYS / 2..));
-            match index.checked_sub(LEAF_KEYS / 2) {
-                Some(index) => upper.insert(index, key),
-                None => leaf.insert(index, key),
+            let mut upper_half = Leaf::with_capacity(LEAF_KEYS);
+            upper_half.extend(leaf.drain(LEAF_KEYS / 2..));
+            if index < LEAF_KEYS / 2 {
+                leaf.insert(index, key);
+            } else {
+                upper_half.insert(index - LEAF_KEYS / 2, key);
             }
-            self.leaves.insert(upper[0], upper);
+            self.later_leaves.insert(upper_half[0], upper_half);
         }
         true
     }
 
     /// Takes `key` out, and says whether it was there.
     pub fn remove(&mut self, key: K) -> bool {
-        let Some((&bound, leaf)) = self.leaves.range_mut(..=key).next_back() else { return false };
+        let (bound, leaf) = match self.later_leaves.range_mut(..=key).next_back() {
+            Some((&bound, leaf)) => (Some(bound), leaf),
+            None => (None, &mut self.first_leaf),
+        };
         let Ok(index) = position(leaf, key) else { return false };
         leaf.remove(index);
         self.len -= 1;
         if leaf.is_empty() {
-            self.leaves.remove(&bound);
+            self.drop_leaf(bound);
         } else if leaf.len() * 16 <= leaf.capacity() {
             leaf.shrink_to_fit();
         }
         true
+    }
+
+    /// Drops the empty leaf under `bound`, or the first leaf for `None`.
+    fn drop_leaf(&mut self, bound: Option<K>) {
+        if let Some(bound) = bound {
+            self.later_leaves.remove(&bound);
+        } else if let Some((_, next)) = self.later_leaves.pop_first() {
+            self.first_leaf = next;
+        } else {
+            self.first_leaf = Leaf::new();
+        }
+        if self.later_leaves.is_empty() {
+            self.later_leaves = BTreeMap::new(); // An emptied B-tree keeps its root node.
+        }
     }
 
     /// Adds `key` or takes it out.
@@ -104,7 +135,7 @@ impl<K: Ord + Copy> SortedSet<K> {
 }
 
 /// A binary search that tries both ends first, where a queue does nearly all of its work.
-fn position<K: Ord + Copy>(leaf: &VecDeque<K>, key: K) -> Result<usize, usize> {
+fn position<K: Ord + Copy>(leaf: &Leaf<K>, key: K) -> Result<usize, usize> {
     match (leaf.front(), leaf.back()) {
         (Some(&first), _) if key == first => Ok(0),
         (Some(&first), _) if key < first => Err(0),
@@ -124,7 +155,8 @@ mod tests {
         for seed in 0..10 {
             println!("seed {seed}");
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut set, mut model) = (SortedSet::default(), BTreeSet::new());
+            let mut set = SortedSet::default();
+            let mut model = BTreeSet::new();
             for step in 0..10_000 {
                 let key =
                     if seed % 2 == 0 { random.u32(..1500) } else { step / 8 + random.u32(..3) };
@@ -145,7 +177,9 @@ mod tests {
     #[test]
     fn ascending_keys_fill_their_leaves() {
         let mut set = SortedSet::default();
-        (0..10 * LEAF_KEYS).for_each(|key| set.set(key, true));
-        assert_eq!(set.leaves.len(), 10);
+        for key in 0..10 * LEAF_KEYS {
+            set.set(key, true);
+        }
+        assert_eq!(1 + set.later_leaves.len(), 10);
     }
 }

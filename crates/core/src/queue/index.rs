@@ -3,11 +3,15 @@
 use doggedly_wire::{DeadReason, State};
 
 use super::{Event, Queue};
+use crate::id::Ids;
+use crate::lanes::Lanes;
 use crate::order::Standing;
 use crate::policy::OnDead;
 use crate::ready::{Kind, Ready};
 use crate::slot::Slot;
 use crate::{Change, End, KeyHash, Policy, Progress, Seq, Terms, Time};
+
+const LANES_KEPT_WHEN_EMPTY: usize = 4;
 
 impl Queue {
     /// Adds a message to the table and to no index. Calls come in ascending order of `seq`.
@@ -103,6 +107,20 @@ impl Queue {
         self.labels.remove(slot.keys(), seq);
         self.lanes.leave(slot.lane);
         self.changes.push(Change::Delete(seq));
+        self.free_memory_if_empty();
+    }
+
+    /// Gives back the memory that grew with the lanes and the runs of ids, once the last lane is gone. A queue
+    /// with few lanes keeps their memory, since it may run empty after every message.
+    pub(super) fn free_memory_if_empty(&mut self) {
+        if !self.lanes.is_empty() {
+            return;
+        }
+        self.ids = Ids::default();
+        if self.lanes.capacity() > LANES_KEPT_WHEN_EMPTY {
+            self.lanes = Lanes::default();
+            self.ready = Ready::new(self.policy.members());
+        }
     }
 
     /// A message's order key, and who holds it.

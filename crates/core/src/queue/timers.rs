@@ -129,5 +129,6 @@ impl Queue {
     pub(super) fn end_rest(&mut self, lane: LaneId) {
         self.ready.wake(lane);
         self.lanes.end_rest(lane);
+        self.free_memory_if_empty();
     }
 }

@@ -1,0 +1,66 @@
+//! An idle queue costs a few KB, whatever it has been through. This binary counts what it allocates.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+use doggedly_core::{Claim, Content, KeyHash, Message, Policy, Queue, Terms, Time};
+use doggedly_wire::{Outcome, Span};
+use serde_json::json;
+
+/// The bytes that a queue holds after `work`, its own size included.
+fn bytes_after(work: impl FnOnce(&mut Queue)) -> i64 {
+    let policy = Policy::new(&json!({ "lane_limits": { "rate": "100/s" } })).unwrap();
+    let mut kept = None;
+    let allocated = allocation_counter::measure(|| {
+        let mut queue = Box::new(Queue::new(policy.clone(), Time::from_millis(1_000_000), 1));
+        work(&mut queue);
+        queue.take_changes();
+        queue.take_events();
+        kept = Some(queue);
+    });
+    println!("{} bytes", allocated.bytes_current);
+    allocated.bytes_current
+}
+
+fn send(queue: &mut Queue, terms: Terms) {
+    let terms = Terms { created_at: queue.now().timestamp(), weight: 1, reply_bytes: 1, ..terms };
+    queue.send(Message { terms, content: Content::default() }).unwrap();
+}
+
+/// Sends messages that each have a lane and keys of their own, finishes them, and lets retention end.
+fn work_through(queue: &mut Queue, messages: usize) {
+    for number in 0..messages {
+        let name = number.to_string();
+        let mut terms = Terms { lane: name.as_str().into(), ..Terms::default() };
+        terms.keys.order = Some(KeyHash::of(&name));
+        terms.keys.dedup = Some(KeyHash::of(&name));
+        send(queue, terms);
+    }
+    let claim = Claim { max: messages, max_bytes: usize::MAX, ..Claim::default() };
+    let granted = queue.claim(&claim).unwrap();
+    assert_eq!(granted.len(), messages);
+    for granted in granted {
+        queue.settle(granted.receipt, &Outcome::Done.into()).unwrap();
+    }
+    let later = queue.now() + Span::from_secs(7200);
+    while !queue.advance(later) {}
+}
+
+#[test]
+fn a_new_queue_takes_under_3_kb() {
+    assert!(bytes_after(|_| {}) < 3000);
+}
+
+#[test]
+fn a_queue_with_one_message_takes_under_5_kb() {
+    assert!(bytes_after(|queue| send(queue, Terms::default())) < 5000);
+}
+
+#[test]
+fn a_queue_that_has_had_one_message_takes_under_4_kb() {
+    assert!(bytes_after(|queue| work_through(queue, 1)) < 4000);
+}
+
+#[test]
+fn a_queue_that_has_had_20_000_lanes_and_keys_takes_under_4_kb() {
+    assert!(bytes_after(|queue| work_through(queue, 20_000)) < 4000);
+}
