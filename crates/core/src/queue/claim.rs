@@ -94,22 +94,38 @@ impl Queue {
         let hold_quota = self.policy.resend.hold_quota;
         let needing_room: &[Kind] = if hold_quota { &[Kind::First] } else { &Kind::BOTH };
         loop {
-            let turn = self.reserved_turn(reach).or_else(|| self.ready.next_turn(reach))?;
+            let turn = self.next_turn(reach)?;
             if !self.lane_is_open(turn.lane) {
                 self.reservation.release(turn.seq);
                 self.ready.park(member, &Kind::BOTH, turn.lane);
-            } else if !self.fits_lane(turn.seq) {
+                continue;
+            }
+            if !self.fits_lane(turn.seq) {
                 self.reservation.release(turn.seq);
                 self.ready.park(member, needing_room, turn.lane);
-            } else if self.fits_queue(turn.seq) {
-                return Some(turn);
-            } else {
-                self.reserve(turn.seq);
-                if !hold_quota {
-                    return None;
-                }
-                reach.first_sends = false;
+                continue;
             }
+            if self.fits_queue(turn.seq) {
+                return Some(turn);
+            }
+            self.reserve(turn.seq);
+            if self.fits_queue(turn.seq) {
+                return Some(turn); // It has taken over the room that was kept for another message.
+            }
+            if !hold_quota {
+                return None;
+            }
+            reach.first_sends = false;
+        }
+    }
+
+    /// The message for which room is kept goes first, unless a lane has waited longer than its lane.
+    fn next_turn(&mut self, reach: Reach<'_>) -> Option<Turn> {
+        let in_rotation = self.ready.next_turn(reach);
+        let Some(reserved) = self.reserved_turn(reach) else { return in_rotation };
+        match in_rotation {
+            Some(turn) if self.ready.goes_before(turn.lane, reserved.lane) => Some(turn),
+            _ => Some(reserved),
         }
     }
 

@@ -135,3 +135,30 @@ fn a_lane_that_always_wants_room_kept_does_not_starve_another() {
         assert!(went, "weight {weight}");
     }
 }
+
+/// A claim for all lanes once looked only at the message for which room was kept. So a worker that kept
+/// room for its own lane's next message with each claim starved every other lane.
+#[test]
+fn a_lane_that_always_has_room_kept_does_not_starve_a_claim_for_all_lanes() {
+    let mut f = Fixture::new(json!({ "limits": { "in_flight": 2 } }));
+    f.send_many(50, |terms| (terms.lane, terms.weight) = ("heavy".into(), 2));
+    let light = f.send(lane("light"));
+    let heavy = f.claim_lane("heavy")[0];
+    assert!(f.claim_lane("heavy").is_empty());
+    assert!(f.claim(9).is_empty());
+    f.settle(&heavy, Outcome::Done);
+    assert!(f.claim_lane("heavy").is_empty());
+    f.claim_only(light);
+}
+
+/// Such a claim once took the reservation over and still came back empty, though its message fitted by then.
+#[test]
+fn a_lane_that_has_waited_longer_takes_the_room_that_was_kept_at_once() {
+    let mut f = Fixture::new(json!({ "limits": { "in_flight": 4 } }));
+    let light = f.send(lane("light"));
+    f.send(lane("other"));
+    f.send(|terms| (terms.lane, terms.weight) = ("heavy".into(), 4));
+    f.claim_lane("other");
+    assert!(f.claim_lane("heavy").is_empty());
+    assert_eq!(ids(&f.claim_lane("light")), [light]);
+}
