@@ -77,3 +77,23 @@ fn only_the_latest_done_messages_are_kept_and_only_for_a_while() {
         assert_eq!(f.stored(), stored);
     }
 }
+
+#[test]
+fn before_goes_by_the_clock_that_dated_each_message() {
+    let mut f = Fixture::new(json!({}));
+    let at = |second: u64| doggedly_core::Time::from_millis(START + second * 1000).timestamp();
+    for is_dated_by_source in [false, true] {
+        for second in [1, 3, 5] {
+            f.send(|terms| {
+                terms.created_at = at(second);
+                terms.is_dated_by_source = is_dated_by_source;
+            });
+        }
+    }
+    f.restart();
+    let selection = Selection { before: Some(at(4)), ..Selection::default() };
+    let selector = doggedly_core::Selector::new(&selection);
+    assert_eq!(f.select(&selector), [0, 1, 3, 4]);
+    assert_eq!(f.select(&selector.clone().before_at_source(at(3))), [0, 1, 3]);
+    assert_eq!(f.select(&selector.before_at_source(at(6))), [0, 1, 3, 4, 5]);
+}

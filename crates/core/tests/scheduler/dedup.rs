@@ -51,3 +51,23 @@ fn a_replay_goes_ahead_whoever_has_its_key_by_now() {
     f.act_on(Action::Replay, first);
     assert_eq!((f.claim(9).len(), f.send(dedup_key("k"))), (2, second));
 }
+
+#[test]
+fn at_the_bound_a_new_key_is_refused_and_no_key_is_forgotten_early() {
+    let mut f = Fixture::new(json!({}));
+    f.queue.set_max_dedup_keys(2);
+    let mut sent = Vec::new();
+    for key in ["a", "b"] {
+        let id = f.send(dedup_key(key));
+        f.delay_after(id, Outcome::Done);
+        f.pass("1m");
+        sent.push(id);
+    }
+    let refused = f.try_send(dedup_key("c")).unwrap_err();
+    assert_eq!(refused, doggedly_core::Refused::TooManyDedupKeys(2));
+    assert!(refused.to_string().contains("dedup_window"));
+    assert_eq!([f.send(dedup_key("a")), f.send(dedup_key("b"))], sent[..]);
+    assert!(f.try_send(plain).is_ok());
+    f.pass("8m");
+    assert!(!f.try_send(dedup_key("c")).unwrap().duplicate);
+}

@@ -75,7 +75,12 @@ impl Fixture {
 
     pub(crate) fn commit(&mut self) {
         self.queue.take_events();
-        for change in self.queue.take_changes() {
+        let changes = self.queue.take_changes();
+        self.store(changes);
+    }
+
+    pub(crate) fn store(&mut self, changes: Vec<Change>) {
+        for change in changes {
             match change {
                 Change::Insert(seq, message) => {
                     assert!(self.messages.insert(seq, (message.terms, None)).is_none())
@@ -86,7 +91,7 @@ impl Fixture {
                 Change::Attempt(seq, _) | Change::Error(seq, _) => {
                     assert!(self.messages.contains_key(&seq))
                 }
-                Change::Damaged(..) => {} // This store damages nothing, so it has those terms.
+                Change::Damaged(seq, terms) => self.messages.get_mut(&seq).unwrap().0 = *terms,
                 Change::Delete(seq) => assert!(self.messages.remove(&seq).is_some()),
                 Change::Note(number, note) => assert!(self.notes.insert(number, note).is_none()),
                 Change::DropNote(number) => assert!(self.notes.remove(&number).is_some()),
@@ -105,20 +110,37 @@ impl Fixture {
     }
 
     pub(crate) fn restart_at(&mut self, now: Time) {
+        self.restart_reading(now, |stored| stored);
+    }
+
+    /// Restarts from a store that gives each message as `read` makes it.
+    pub(crate) fn restart_reading(&mut self, now: Time, read: impl Fn(Stored) -> Stored) {
         self.commit();
         self.epoch += 1;
         let mut loader = Loader::new(self.policy.clone(), now, self.epoch);
-        self.messages.iter().for_each(|(&seq, (terms, progress))| {
-            loader.add(Stored::Message(seq, terms.clone(), progress.clone()))
-        });
-        self.notes
-            .iter()
-            .for_each(|(&number, note)| loader.add(Stored::Note(number, note.clone())));
+        for (&seq, (terms, progress)) in &self.messages {
+            loader.add(read(Stored::Message(seq, terms.clone(), progress.clone())));
+        }
+        for (&number, note) in &self.notes {
+            loader.add(Stored::Note(number, note.clone()));
+        }
+        loader.continue_at(self.queue.horizon());
         self.queue = loader.finish();
         self.pass_to(now);
     }
 
-    pub(crate) fn try_send(&mut self, shape: impl Fn(&mut Terms)) -> Result<Admitted, Refused> {
+    /// The intake that would have gone with the last load.
+    pub(crate) fn intake(&self) -> Intake {
+        Intake::new(&self.policy, self.epoch, self.queue.horizon())
+    }
+
+    /// Tells the queue that the present is now called `to`.
+    pub(crate) fn step_clock_to(&mut self, to: Time) {
+        self.queue.follow_clock(self.queue.now(), to);
+        self.pass_to(to);
+    }
+
+    pub(crate) fn message(&self, shape: impl Fn(&mut Terms)) -> Message {
         let mut terms = Terms {
             created_at: self.queue.now().timestamp(),
             weight: 1,
@@ -127,7 +149,11 @@ impl Fixture {
             ..Terms::default()
         };
         shape(&mut terms);
-        self.queue.send(Message { terms, content: Content::default() })
+        Message { terms, content: Content::default() }
+    }
+
+    pub(crate) fn try_send(&mut self, shape: impl Fn(&mut Terms)) -> Result<Admitted, Refused> {
+        self.queue.send(self.message(shape))
     }
 
     pub(crate) fn send(&mut self, shape: impl Fn(&mut Terms)) -> Id {

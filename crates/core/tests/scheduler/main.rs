@@ -3,13 +3,17 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod acting;
+mod clock;
+mod damage;
 mod dedup;
 mod fairness;
 mod fixture;
+mod intake;
 mod leases;
 mod limits;
 mod order;
 mod outage;
+mod polls;
 mod pools;
 mod resends;
 mod retries;

@@ -1,0 +1,94 @@
+//! Producers, who send random messages to the queue, or to its intake while it loads.
+
+use doggedly_core::{Admitted, Content, Intake, KeyHash, Keys, Message, Terms, Time};
+use doggedly_wire::State;
+use sha2::{Digest, Sha256};
+
+use super::dedup_keys::check_send;
+use super::ledger::Entry;
+use super::rules::LANES;
+use super::world::{BACKLOG, HORIZON, World};
+
+fn message_of(entry: &Entry) -> Message {
+    let terms = Terms {
+        created_at: Time::from_millis(entry.created_at).timestamp(),
+        run_at: entry.run_at.map(Time::from_millis),
+        expires_at: entry.expires_at.map(Time::from_millis),
+        lane: entry.lane.to_string().into(),
+        weight: entry.weight as u32,
+        size: entry.size,
+        reply_bytes: 1,
+        keys: Keys {
+            order: entry.order_key.map(|key| KeyHash::of(&key.to_string())),
+            dedup: entry.dedup_key.as_deref().map(KeyHash::of),
+            tag: None,
+        },
+        ..Terms::default()
+    };
+    Message { terms, content: Content::default() }
+}
+
+impl World {
+    fn random_entry(&mut self) -> Entry {
+        let now = self.ledger.now;
+        let run_at = self.one_in(5).then(|| now - 1000 + self.random.u64(..HORIZON));
+        let due = run_at.unwrap_or(now).max(now);
+        Entry {
+            lane: self.random.u8(..LANES),
+            order_key: Some(self.random.u8(..10)).filter(|&key| key < 3),
+            dedup_key: self.one_in(4).then(|| self.random.u8(..15).to_string()),
+            weight: [1, 1, 1, 2, 5][self.random.usize(..5)],
+            size: self.random.u64(..150),
+            created_at: now,
+            run_at,
+            expires_at: self.one_in(10).then(|| now + self.random.u64(..10_000)),
+            first_due: due,
+            not_before: due,
+            due_by: due,
+            turns_from: run_at.unwrap_or(now),
+            ..Entry::default()
+        }
+    }
+
+    fn enter(&mut self, mut entry: Entry, admitted: Admitted) {
+        entry.id = admitted.id.to_string();
+        let digest = Sha256::digest(entry.dedup_key.as_ref().unwrap_or(&entry.id));
+        entry.hash = u64::from_be_bytes(digest[..8].try_into().unwrap());
+        assert!(self.ledger.position(&entry.id).is_none(), "an id was given out twice");
+        self.ledger.entries.push(entry);
+    }
+
+    pub(super) fn send(&mut self) {
+        if self.ledger.entries.len() >= BACKLOG {
+            return;
+        }
+        let entry = self.random_entry();
+        self.fixture.queue.set_max_dedup_keys(self.ledger.rules.max_dedup_keys as u64);
+        let result = self.fixture.queue.send(message_of(&entry));
+        let case = check_send(&self.ledger, entry.dedup_key.as_ref(), &result);
+        self.count(case);
+        if let Ok(admitted) = result
+            && !admitted.duplicate
+        {
+            self.enter(entry, admitted);
+        }
+    }
+
+    pub(super) fn send_during_load(&mut self, intake: &mut Intake) {
+        let entry = self.random_entry();
+        let message = message_of(&entry);
+        let now = Time::from_millis(self.ledger.now);
+        let is_expired = entry.expires_at == Some(self.ledger.now);
+        assert_eq!(intake.takes(&message, now), entry.dedup_key.is_none() && !is_expired);
+        if !intake.takes(&message, now) || self.ledger.entries.len() >= BACKLOG {
+            return;
+        }
+        let admitted = intake.send(message, now);
+        assert_eq!(admitted.state == State::Scheduled, entry.first_due > self.ledger.now);
+        let shares_its_key = entry.order_key.is_some()
+            && self.ledger.entries.iter().any(|other| other.order_key == entry.order_key);
+        assert!(admitted.state != State::Ready || !shares_its_key, "ready behind its order key");
+        self.count("send during a load");
+        self.enter(entry, admitted);
+    }
+}
