@@ -112,7 +112,8 @@ fn step_forward(progress: &mut Progress, slot: &Slot, step: ClockStep, policy: &
         progress.turns_from <= step.from
             && pool.turns_come(progress.turns_from, step.from) < pool.size()
     });
-    if progress.due > step.from {
+    // A message that was never delivered can only be waiting for its `run_at`.
+    if progress.due > step.from && progress.deliveries > 0 {
         move_running_delay(progress, slot, step);
     }
     if turns_are_running {

@@ -182,6 +182,17 @@ fn a_run_at_that_only_the_wrong_clock_had_passed_waits_again_unless_it_was_deliv
     assert_eq!(f.view(sent[1]).progress.due, at(RIGHT + DAY));
 }
 
+/// A step back once made a `run_at` look like a delay that had begun, which the next step then moved.
+#[test]
+fn a_run_at_stays_through_a_step_back_and_a_step_forward() {
+    let mut f = Fixture::new(json!({ "max_age": "1d" }));
+    let id = f.send(|terms| terms.run_at = Some(at(RIGHT + DAY)));
+    for to in [RIGHT + 9 * DAY, RIGHT, RIGHT + DAY / 2] {
+        f.step_clock_to(at(to));
+    }
+    assert_eq!(f.view(id).progress.due, at(RIGHT + DAY));
+}
+
 #[test]
 fn a_small_step_back_keeps_the_order_of_a_lane() {
     let mut f = Fixture::new(json!({}));

@@ -167,7 +167,9 @@ impl World {
             return;
         }
         step.check_wait(entry.delay_began, old.due, new.due, entry);
-        if rules.members > 1 {
+        // A creation in the old clock's future was dated by a correct clock, and the turns count from it.
+        let began_by_another_clock = !before.has_progress && entry.created_at > step.from;
+        if rules.members > 1 && !began_by_another_clock {
             let last_turn = |turns_from: Time| {
                 Time::from_millis(turns_from.millis() + (rules.members as u64 - 1) * TURN)
             };
