@@ -7,7 +7,8 @@ use crate::{Lease, Time};
 
 /// How long holders get to be heard from afterwards: the queue's `lease`, within these bounds. A worker repeats
 /// a request that has failed every second or so.
-const GRACE: (Span, Span) = (Span::from_secs(2), Span::from_secs(5));
+const SHORTEST_GRACE: Span = Span::from_secs(2);
+const LONGEST_GRACE: Span = Span::from_secs(5);
 
 /// The latest absence.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,18 +21,19 @@ pub(crate) struct Absence {
 
 /// What becomes of a lease whose time is up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Expiry {
-    /// Its holder has had its chance.
+pub(crate) enum LeaseExpiry {
+    /// The lease ends as a failure, since its holder has had its chance.
     Failure,
-    /// It ends, through no fault of its message.
+    /// The lease ends, through no fault of its message.
     Excused,
-    /// It lasts until this time, so that its holder can be heard from.
+    /// The lease lasts until this time, so that its holder can be heard from.
     Prolonged(Time),
 }
 
 impl Absence {
     pub(crate) fn new(ended_at: Time, lease: Span, holder_is_gone: bool) -> Self {
-        Self { ended_at, grace_ends_at: ended_at + lease.clamp(GRACE.0, GRACE.1), holder_is_gone }
+        let grace = lease.clamp(SHORTEST_GRACE, LONGEST_GRACE);
+        Self { ended_at, grace_ends_at: ended_at + grace, holder_is_gone }
     }
 
     pub(crate) fn follow_clock(&mut self, step: ClockStep) {
@@ -42,15 +44,15 @@ impl Absence {
         }
     }
 
-    pub(crate) fn judge(&self, lease: &Lease) -> Expiry {
+    pub(crate) fn judge(&self, lease: &Lease) -> LeaseExpiry {
         if lease.granted_at >= self.ended_at {
-            Expiry::Failure
+            LeaseExpiry::Failure
         } else if self.holder_is_gone || lease.expires_at == self.grace_ends_at {
-            Expiry::Excused
+            LeaseExpiry::Excused
         } else if lease.expires_at < self.grace_ends_at {
-            Expiry::Prolonged(self.grace_ends_at)
+            LeaseExpiry::Prolonged(self.grace_ends_at)
         } else {
-            Expiry::Failure
+            LeaseExpiry::Failure
         }
     }
 }

@@ -1,37 +1,38 @@
 //! How long messages have waited: for the age figures, and for `max_age`.
 
 use crate::lanes::LaneId;
+use crate::time::earlier;
 use crate::timeline::{LaneTimelines, Timeline};
 use crate::{Seq, Time};
 
 /// Every live message that is not yet accepted, by when it was first due.
 #[derive(Debug, Default)]
 pub(crate) struct Ages {
-    /// Those that `max_age` can end.
-    pub(crate) mortal: Oldest,
-    /// Those that it can't: the leased, and those with an `expires_at`.
-    pub(crate) exempt: Oldest,
+    /// The messages that `max_age` can end.
+    pub(crate) under_max_age: OldestByLane,
+    /// The messages that are leased or have an `expires_at`.
+    pub(crate) exempt: OldestByLane,
 }
 
 impl Ages {
     pub(crate) fn oldest(&self) -> Option<Time> {
-        [&self.mortal, &self.exempt].into_iter().filter_map(Oldest::earliest).min()
+        earlier(self.under_max_age.earliest(), self.exempt.earliest())
     }
 
     pub(crate) fn oldest_in(&self, lane: LaneId) -> Option<Time> {
-        [&self.mortal, &self.exempt].into_iter().filter_map(|set| set.earliest_in(lane)).min()
+        earlier(self.under_max_age.earliest_in(lane), self.exempt.earliest_in(lane))
     }
 }
 
 /// Finds the oldest message of a lane, or of all lanes, with one entry for each message.
 #[derive(Debug, Default)]
-pub(crate) struct Oldest {
+pub(crate) struct OldestByLane {
     by_lane: LaneTimelines,
     /// Each lane, at the time of its oldest message.
     heads: Timeline,
 }
 
-impl Oldest {
+impl OldestByLane {
     pub(crate) fn set(&mut self, lane: LaneId, since: Time, seq: Seq, present: bool) {
         if !present {
             self.by_lane.set(lane, since, seq, false);
@@ -58,6 +59,7 @@ impl Oldest {
     }
 
     pub(crate) fn first(&self) -> Option<(Time, Seq)> {
-        self.by_lane.first(self.heads.first()?.1 as LaneId)
+        let (_, lane) = self.heads.first()?;
+        self.by_lane.first(lane as LaneId)
     }
 }

@@ -10,6 +10,7 @@ const REQUESTS_TO_STOP: u32 = 5;
 /// What a sink takes with it on one request, and hands back with the result.
 #[derive(Clone, Copy, Debug)]
 pub struct PushTicket {
+    /// The breaker's two counts when the request began.
     successes: u64,
     stops: u64,
     probe: bool,
@@ -17,6 +18,7 @@ pub struct PushTicket {
 
 #[derive(Debug, Default)]
 pub(crate) struct Breaker {
+    /// How many requests in a row have ended `unavailable`.
     unanswered: u32,
     successes: u64,
     stops: u64,
@@ -80,8 +82,9 @@ impl Breaker {
 
     /// A request was never made, and so says nothing of the receiver.
     pub(crate) fn abandoned(&mut self, ticket: PushTicket) {
-        let current = self.is_current_probe(ticket);
-        if let Some(outage) = self.outage.as_mut().filter(|_| current) {
+        if self.is_current_probe(ticket)
+            && let Some(outage) = &mut self.outage
+        {
             outage.probe_in_flight = false;
         }
     }

@@ -38,9 +38,10 @@ pub fn accept(
         return Err(BadMessage::TooLarge(body.len(), Size(max_body as u64)));
     }
     // An empty key is far likelier an unset variable than a wish to drop or line up all such messages.
-    let [order_key, dedup_key] =
-        [message.order_key, message.dedup_key].map(|key| key.filter(|key| !key.is_empty()));
-    let (lane, tag) = (message.lane, message.tag);
+    let order_key = message.order_key.filter(|key| !key.is_empty());
+    let dedup_key = message.dedup_key.filter(|key| !key.is_empty());
+    let lane = message.lane;
+    let tag = message.tag;
     for (field, label) in
         [("lane", &lane), ("order_key", &order_key), ("dedup_key", &dedup_key), ("tag", &tag)]
     {
@@ -50,9 +51,8 @@ pub fn accept(
         (Some(_), Some(_)) => {
             return Err(BadMessage::Invalid("delay: give either delay or run_at, not both".into()));
         }
-        (Some(delay), None) => {
-            Some(delay).filter(|delay| !delay.is_zero()).map(|delay| Time::ceil(created_at) + delay)
-        }
+        (Some(delay), None) if delay.is_zero() => None,
+        (Some(delay), None) => Some(Time::ceil(created_at) + delay),
         (None, run_at) => run_at.map(Time::ceil),
     };
     if message.weight == Some(0) {
@@ -87,38 +87,45 @@ fn reply_bytes(content: &Content, lane: &str) -> u32 {
     let body = match content.form {
         Form::Json => content.body.len(),
         Form::Bytes => content.body.len().div_ceil(3) * 4,
-        Form::Text => {
-            // Summed as bytes, 32 at a time, which the compiler does in a few instructions.
-            let escapes = |&byte: &u8| {
-                u8::from(byte < b' ') * 5 + u8::from(byte == b'"') + u8::from(byte == b'\\')
-            };
-            let chunks = content.body.chunks(32).map(|chunk| chunk.iter().map(escapes).sum::<u8>());
-            content.body.len() + chunks.map(usize::from).sum::<usize>()
-        }
+        Form::Text => content.body.len() + bytes_added_by_escapes(&content.body),
     };
-    let labels = [&content.order_key, &content.dedup_key, &content.tag]
-        .into_iter()
-        .flatten()
-        .map(String::len);
-    let headers = content.headers.iter().map(|(name, value)| name.len() + value.len() + 3);
-    (FIXED_REPLY_BYTES + body + 2 * (lane.len() + labels.chain(headers).sum::<usize>())) as u32
+    let mut other_text = lane.len();
+    for label in [&content.order_key, &content.dedup_key, &content.tag].into_iter().flatten() {
+        other_text += label.len();
+    }
+    for (name, value) in &content.headers {
+        other_text += name.len() + value.len() + 3;
+    }
+    // Escapes can double the other text.
+    (FIXED_REPLY_BYTES + body + 2 * other_text) as u32
 }
 
-/// The body in the form in which it was sent.
-fn body(bytes: Vec<u8>, form: Form) -> (Option<Body>, Option<Base64>) {
-    let text = if form == Form::Bytes {
-        Err(bytes)
-    } else {
-        String::from_utf8(bytes).map_err(|error| error.into_bytes())
-    };
-    match text {
-        Err(bytes) => (None, Some(Base64(bytes))),
-        Ok(text) if form == Form::Text => (Some(Body::Text(text)), None),
-        Ok(json) => (
-            Some(Body::Json(RawValue::from_string(json).expect("it was JSON when it was sent"))),
-            None,
-        ),
+/// At most how much longer the text is as a JSON string.
+fn bytes_added_by_escapes(text: &[u8]) -> usize {
+    let added_by =
+        |&byte: &u8| u8::from(byte < b' ') * 5 + u8::from(byte == b'"') + u8::from(byte == b'\\');
+    let mut added = 0;
+    // The sum for 32 bytes fits in a byte, and the compiler works such a sum out in a few instructions.
+    for chunk in text.chunks(32) {
+        added += usize::from(chunk.iter().map(added_by).sum::<u8>());
     }
+    added
+}
+
+/// The fields `body` and `body_base64`, of which the form in which the body was sent fills one.
+fn body(bytes: Vec<u8>, form: Form) -> (Option<Body>, Option<Base64>) {
+    if form == Form::Bytes {
+        return (None, Some(Base64(bytes)));
+    }
+    let text = match String::from_utf8(bytes) {
+        Ok(text) => text,
+        Err(error) => return (None, Some(Base64(error.into_bytes()))),
+    };
+    if form == Form::Text {
+        return (Some(Body::Text(text)), None);
+    }
+    let json = RawValue::from_string(text).expect("it was JSON when it was sent");
+    (Some(Body::Json(json)), None)
 }
 
 /// Builds one of the shapes that have a message's fields beside their own.
@@ -174,6 +181,10 @@ pub fn record(
 ) -> Record {
     let progress = view.progress;
     let created_at = message.terms.created_at;
+    let dead_reason = match progress.end() {
+        Some(End::Dead(reason)) => Some(reason),
+        _ => None,
+    };
     with_message!(
         message,
         Record {
@@ -186,11 +197,7 @@ pub fn record(
             due_at: progress.due.timestamp(),
             history,
             last_error,
-            dead_reason: if let Some(End::Dead(reason)) = progress.end() {
-                Some(reason)
-            } else {
-                None
-            },
+            dead_reason,
             waiting: view.waiting,
             accepted_at: progress.accepted_at.map(Time::timestamp),
             ended_at: progress.ending.map(|ending| ending.at.timestamp()),

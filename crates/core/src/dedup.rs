@@ -21,7 +21,7 @@ const REWRITE_PAUSE: Span = Span::from_millis(10);
 pub(crate) struct Dedup {
     /// More than one message has a key only after a replay.
     live: SortedSet<(KeyHash, Seq)>,
-    ended: HashMap<KeyHash, Ended>,
+    ended: HashMap<KeyHash, RememberedKey>,
     by_time: SortedSet<(Time, KeyHash)>,
     pub(crate) max_ended: u64,
     /// The keys whose notes still have the time from before a step of the clock.
@@ -42,9 +42,9 @@ impl Default for Dedup {
     }
 }
 
-/// What is remembered of a message that has ended, even once it is deleted.
+/// What is remembered of the message that ended with a key, even once that message is deleted.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Ended {
+pub(crate) struct RememberedKey {
     pub(crate) id: Id,
     pub(crate) state: State,
     pub(crate) at: Time,
@@ -56,16 +56,14 @@ impl Dedup {
         self.live.set((key, seq), present);
     }
 
-    /// The live message that has the key. A replayed one yields to a later one.
+    /// The live message that has the key. Where a replay has made that two, it is the one sent later.
     pub(crate) fn live(&self, key: KeyHash) -> Option<Seq> {
-        self.live
-            .iter_from((key, 0))
-            .take_while(|(found, _)| *found == key)
-            .last()
-            .map(|(_, seq)| seq)
+        let holders = self.live.iter_from((key, 0)).take_while(|(found, _)| *found == key);
+        let (_, latest) = holders.last()?;
+        Some(latest)
     }
 
-    pub(crate) fn ended(&self, key: KeyHash) -> Option<Ended> {
+    pub(crate) fn ended(&self, key: KeyHash) -> Option<RememberedKey> {
         self.ended.get(&key).copied()
     }
 
@@ -78,10 +76,10 @@ impl Dedup {
         changes: &mut Changes,
     ) {
         let note = changes.note(Note::Dedup { key, id, state, at });
-        self.restore(key, Ended { id, state, at, note }, changes);
+        self.restore(key, RememberedKey { id, state, at, note }, changes);
     }
 
-    pub(crate) fn restore(&mut self, key: KeyHash, ended: Ended, changes: &mut Changes) {
+    pub(crate) fn restore(&mut self, key: KeyHash, ended: RememberedKey, changes: &mut Changes) {
         self.forget(key, changes);
         self.ended.insert(key, ended);
         self.by_time.insert((ended.at, key));
@@ -108,12 +106,9 @@ impl Dedup {
     pub(crate) fn ended_from(
         &self,
         start: Option<(Time, KeyHash)>,
-    ) -> impl Iterator<Item = (KeyHash, Ended)> {
-        start
-            .or(self.oldest())
-            .into_iter()
-            .flat_map(|start| self.by_time.iter_from(start))
-            .map(|(_, key)| (key, self.ended[&key]))
+    ) -> impl Iterator<Item = (KeyHash, RememberedKey)> {
+        let start = start.unwrap_or((Time::default(), KeyHash::from_bytes([0; 16])));
+        self.by_time.iter_from(start).map(|(_, key)| (key, self.ended[&key]))
     }
 
     pub(crate) fn is_full(&self) -> bool {

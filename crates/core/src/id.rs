@@ -27,16 +27,17 @@ pub struct Receipt {
 
 impl Receipt {
     pub(crate) fn new(id: Id, delivery: u32, random: u32) -> Self {
-        Self { id, token: u64::from(random) << 32 | u64::from(delivery_tag(id, random, delivery)) }
+        let tag = delivery_tag(id, random, delivery);
+        Self { id, token: (u64::from(random) << 32) | u64::from(tag) }
     }
 
-    /// This can be told after the lease is gone, and so costs no message any memory.
+    /// The receipt alone tells its delivery, so a message needs no memory of a lease that is gone.
     pub(crate) fn is_of_delivery(self, delivery: u32) -> bool {
         self == Self::new(self.id, delivery, (self.token >> 32) as u32)
     }
 }
 
-/// Mixed with the rest of the receipt, so that a mistyped one is no receipt of any delivery.
+/// Mixed with the rest of the receipt, so that a mistyped receipt is no receipt of any delivery.
 fn delivery_tag(id: Id, random: u32, delivery: u32) -> u32 {
     let rest = id.epoch ^ id.counter.rotate_left(32) ^ u64::from(random);
     (rest.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 ^ delivery
@@ -45,11 +46,15 @@ fn delivery_tag(id: Id, random: u32, delivery: u32) -> u32 {
 /// Writes numbers in hexadecimal with dashes between, and the first with all its digits. This is done three
 /// times for every message, and `{:x}` takes several times as long.
 fn write_dashed(f: &mut fmt::Formatter<'_>, numbers: &[u64]) -> fmt::Result {
-    let (mut text, mut length) = ([b'-'; 3 * 17], 0);
+    // Room for three numbers of 16 digits, each with a dash after it.
+    let mut text = [b'-'; 3 * 17];
+    let mut length = 0;
     for &number in numbers {
         let digits = if length == 0 { 16 } else { (number | 1).ilog2() as usize / 4 + 1 };
-        for (place, digit) in text[length..][..digits].iter_mut().rev().enumerate() {
-            *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize % 16];
+        let mut rest = number;
+        for digit in text[length..length + digits].iter_mut().rev() {
+            *digit = b"0123456789abcdef"[(rest % 16) as usize];
+            rest /= 16;
         }
         length += digits + 1;
     }
@@ -119,11 +124,15 @@ impl Ids {
     /// A number from `next` on for a message that has its id already: if it can, one that continues the last run.
     pub(crate) fn seq_for(&self, id: Id, next: Seq) -> Seq {
         const LONGEST_SKIP: u64 = 1 << 20;
-        let last =
-            self.runs.last_key_value().map(|(_, run)| run).filter(|run| run.epoch == id.epoch);
-        last.map(|run| id.counter.wrapping_add(run.shift))
-            .filter(|seq| (next..next + LONGEST_SKIP).contains(seq))
-            .unwrap_or(next)
+        if let Some((_, last)) = self.runs.last_key_value()
+            && last.epoch == id.epoch
+        {
+            let seq = id.counter.wrapping_add(last.shift);
+            if (next..next + LONGEST_SKIP).contains(&seq) {
+                return seq;
+            }
+        }
+        next
     }
 
     /// The id of a message that was added.
@@ -134,10 +143,9 @@ impl Ids {
 
     /// The sequence numbers that a message with this id could have.
     pub(crate) fn candidates(&self, id: Id) -> impl Iterator<Item = Seq> {
-        let runs = self
-            .known
-            .range(Run { epoch: id.epoch, shift: 0 }..=Run { epoch: id.epoch, shift: u64::MAX });
-        runs.map(move |run| id.counter.wrapping_add(run.shift))
+        let first = Run { epoch: id.epoch, shift: 0 };
+        let last = Run { epoch: id.epoch, shift: u64::MAX };
+        self.known.range(first..=last).map(move |run| id.counter.wrapping_add(run.shift))
     }
 }
 

@@ -8,20 +8,20 @@ use doggedly_wire::{Counts, Span};
 
 use crate::Time;
 use crate::clock_step::ClockStep;
-use crate::limits::Load;
+use crate::limits::Usage;
 use crate::policy::Retry;
 use crate::timeline::Timeline;
 
-/// A lane's place in [`Lanes`]. It is given to another lane once this one is empty.
+/// A lane's place in [`Lanes`]. The place is given to another lane once this lane is empty.
 pub(crate) type LaneId = u32;
 
 #[derive(Debug, Default)]
 pub(crate) struct Lane {
     pub(crate) name: Arc<str>,
     pub(crate) counts: Counts,
-    pub(crate) load: Load,
+    pub(crate) usage: Usage,
     pub(crate) resting_until: Option<Time>,
-    /// Rests since its last success.
+    /// How often the lane has rested since its last success.
     pub(crate) rests: u32,
     messages: u64,
 }
@@ -58,10 +58,13 @@ impl Lanes {
             self[id].messages += 1;
             return (id, false);
         }
-        let id = self.vacant.pop().unwrap_or_else(|| {
-            self.lanes.push(Lane::default());
-            (self.lanes.len() - 1) as LaneId
-        });
+        let id = match self.vacant.pop() {
+            Some(id) => id,
+            None => {
+                self.lanes.push(Lane::default());
+                (self.lanes.len() - 1) as LaneId
+            }
+        };
         self[id] = Lane { name: name.clone(), messages: 1, ..Lane::default() };
         self.by_name.insert(name.clone(), id);
         (id, true)
@@ -85,7 +88,7 @@ impl Lanes {
     }
 
     /// Rests a lane whose receiver is busy. The replies to requests that were already under way belong
-    /// to the same rest, so they can lengthen it only by asking to.
+    /// to the same rest, so they lengthen the rest only if they ask for a `retry_after`.
     pub(crate) fn rest(
         &mut self,
         id: LaneId,
@@ -96,7 +99,9 @@ impl Lanes {
     ) {
         let lane = &mut self[id];
         let resting = lane.resting_until.is_some();
-        lane.rests = lane.rests.saturating_add((!resting).into());
+        if !resting {
+            lane.rests = lane.rests.saturating_add(1);
+        }
         let length = match asked {
             Some(asked) => asked.min(retry.after_max),
             None if resting => return,

@@ -2,28 +2,31 @@
 
 use std::ops::{Add, Sub};
 
+use doggedly_wire::Size;
+
 use crate::policy::Limits;
 
-/// Summed weight and size.
+/// The quota that messages use: their summed weight and size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Load {
+pub(crate) struct Usage {
     pub(crate) weight: u64,
-    /// Wide enough that no number of messages overflows it, whatever sizes they claim.
+    /// Wide enough for any number of messages, whatever sizes they claim.
     pub(crate) bytes: u128,
 }
 
-impl Load {
-    /// Whether `more` fits beside this. One that is heavier than the whole limit fits alone.
+impl Usage {
+    /// Whether `more` fits beside this usage. A message that is heavier than the whole limit fits alone.
     pub(crate) fn has_room_for(self, more: Self, limits: &Limits) -> bool {
+        if self.weight == 0 || more.weight == 0 {
+            return true;
+        }
         let sum = self + more;
-        self.weight == 0
-            || more.weight == 0
-            || (limits.in_flight.is_none_or(|limit| sum.weight <= limit.get())
-                && limits.in_flight_bytes.is_none_or(|limit| sum.bytes <= limit.0.into()))
+        limits.in_flight.is_none_or(|limit| sum.weight <= limit.get())
+            && limits.in_flight_bytes.is_none_or(|Size(limit)| sum.bytes <= limit.into())
     }
 
-    pub(crate) fn adjust(&mut self, load: Self, present: bool) {
-        *self = if present { *self + load } else { *self - load };
+    pub(crate) fn adjust(&mut self, other: Self, present: bool) {
+        *self = if present { *self + other } else { *self - other };
     }
 
     pub(crate) fn reported_bytes(self) -> u64 {
@@ -31,7 +34,7 @@ impl Load {
     }
 }
 
-impl Add for Load {
+impl Add for Usage {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -39,7 +42,7 @@ impl Add for Load {
     }
 }
 
-impl Sub for Load {
+impl Sub for Usage {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {

@@ -23,17 +23,17 @@ pub struct Terms {
     pub id: Id,
     /// Kept to the microsecond, so that an outbox's cancel tells earlier rows from later ones.
     pub created_at: Timestamp,
-    /// It is not due before this.
+    /// The message is not due before this time.
     pub run_at: Option<Time>,
-    /// It is dead at this time, in place of `max_age`.
+    /// The message is dead at this time, in place of `max_age`.
     pub expires_at: Option<Time>,
     /// Empty for the default lane.
     pub lane: Arc<str>,
     /// At least 1.
     pub weight: u32,
-    /// What it counts against byte limits.
+    /// What the message counts against byte limits.
     pub size: u64,
-    /// An upper bound on its length in a reply; never zero for a real message.
+    /// An upper bound on the message's length in a reply; never zero for a real message.
     pub reply_bytes: u32,
     /// Its keys and tag.
     pub keys: Keys,
@@ -107,7 +107,11 @@ impl Keys {
 
 /// The first 128 bits of a key's SHA-256, which stand for the key in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct KeyHash(u64, u64);
+pub struct KeyHash {
+    // Two halves need less alignment than a `u128`, and so less padding in every index.
+    high: u64,
+    low: u64,
+}
 
 impl KeyHash {
     /// The hash of `text`.
@@ -117,24 +121,27 @@ impl KeyHash {
 
     /// The hash of these bytes, one after the other.
     pub fn of_parts(parts: &[&[u8]]) -> Self {
-        let digest: [u8; 32] =
-            parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into();
+        let mut hasher = Sha256::new();
+        for part in parts {
+            hasher.update(part);
+        }
+        let digest: [u8; 32] = hasher.finalize().into();
         Self::from_bytes(std::array::from_fn(|index| digest[index]))
     }
 
     /// The inverse of [`KeyHash::to_bytes`].
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         let number = u128::from_be_bytes(bytes);
-        Self((number >> 64) as u64, number as u64)
+        Self { high: (number >> 64) as u64, low: number as u64 }
     }
 
     /// The digest's first 16 bytes.
     pub fn to_bytes(self) -> [u8; 16] {
-        (u128::from(self.0) << 64 | u128::from(self.1)).to_be_bytes()
+        ((u128::from(self.high) << 64) | u128::from(self.low)).to_be_bytes()
     }
 
     /// The digest's first 8 bytes, big-endian.
     pub fn prefix(self) -> u64 {
-        self.0
+        self.high
     }
 }

@@ -6,29 +6,30 @@ use crate::{KeyHash, Seq};
 
 const SEQ_BITS: u32 = 62;
 
-/// A message's claim to its key, strongest first. Among equals the earliest sent wins.
+/// How strong a message's right to its key is, strongest first. Among equals the earliest sent wins.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Standing {
+pub(crate) enum KeyPriority {
     UnderWay,
-    DiedHoldingIt,
-    InLine,
+    DiedHoldingKey,
+    Waiting,
 }
 
-/// The messages that have an order key and still stand in the way of later ones.
+/// The messages that have an order key and still stand in the way of later messages.
 #[derive(Debug, Default)]
-pub(crate) struct Order(SortedSet<(KeyHash, u64)>);
+pub(crate) struct Order {
+    /// Each key, with a number that has the priority in its top two bits and the message in the rest.
+    entries: SortedSet<(KeyHash, u64)>,
+}
 
 impl Order {
-    pub(crate) fn set(&mut self, key: KeyHash, seq: Seq, standing: Standing, present: bool) {
-        self.0.set((key, (standing as u64) << SEQ_BITS | seq), present);
+    pub(crate) fn set(&mut self, key: KeyHash, seq: Seq, priority: KeyPriority, present: bool) {
+        self.entries.set((key, ((priority as u64) << SEQ_BITS) | seq), present);
     }
 
-    /// The message with the strongest claim. So a replayed message waits for one that has had the key,
-    /// and goes before all others.
+    /// The message with the strongest right to the key. So a replayed message waits for a message that has had
+    /// the key, and goes before all others.
     pub(crate) fn holder(&self, key: KeyHash) -> Option<Seq> {
-        self.0
-            .first_from((key, 0))
-            .filter(|(found, _)| *found == key)
-            .map(|(_, entry)| entry % (1 << SEQ_BITS))
+        let (found, entry) = self.entries.first_from((key, 0))?;
+        (found == key).then_some(entry % (1 << SEQ_BITS))
     }
 }

@@ -12,7 +12,7 @@ const MAX_MEMBERS: usize = 64;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with the pool's members")]
 pub(crate) struct Pool {
-    /// Sorted.
+    /// Sorted by name.
     pub(crate) members: Vec<String>,
     #[serde(default = "one_minute")]
     pub(crate) interval: Span,
@@ -32,7 +32,9 @@ impl Pool {
                 self.members.len()
             ));
         }
-        self.members.iter().try_for_each(|name| check_label("pool.members", name))?;
+        for name in &self.members {
+            check_label("pool.members", name)?;
+        }
         if let Some(pair) = self.members.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(format!("pool.members: {:?} is named twice", pair[0]));
         }
@@ -52,10 +54,8 @@ impl Pool {
     }
 
     pub(crate) fn index_of(&self, worker: &str) -> Option<u8> {
-        self.members
-            .binary_search_by(|member| member.as_str().cmp(worker))
-            .ok()
-            .map(|index| index as u8)
+        let index = self.members.binary_search_by(|member| member.as_str().cmp(worker)).ok()?;
+        Some(index as u8)
     }
 
     /// The member of rank 0 for a message whose dedup key, or else id, has this hash.
@@ -77,6 +77,7 @@ impl Pool {
         if now < from {
             return 0;
         }
-        (now.since(from).millis() / self.interval.millis() + 1).min(self.size().into()) as u8
+        let whole_intervals = now.since(from).millis() / self.interval.millis();
+        (whole_intervals + 1).min(self.size().into()) as u8
     }
 }

@@ -11,29 +11,30 @@ use crate::Time;
 /// happened yet has none, in memory or in the store.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
-    /// When it is next due, or last was.
+    /// When the message is next due, or last was.
     pub due: Time,
-    /// From when its age counts. A replay moves it.
+    /// From when the message's age counts. A replay moves this time.
     pub first_due: Time,
-    /// How often it was handed out.
+    /// How often the message was handed out.
     pub deliveries: u32,
     /// How many deliveries counted against `max_failures`.
     pub failures: u32,
-    /// Its latest outcome, and how often that came in a row.
+    /// The latest outcome, and how often that came in a row.
     pub streak: Option<Streak>,
-    /// When it was last handed out, unless it has ended since. While set, it holds its order key.
+    /// When the message was last handed out, unless it has ended since. While this is set, the message holds
+    /// its order key.
     pub started_at: Option<Time>,
-    /// When it was first accepted.
+    /// When the message was first accepted.
     pub accepted_at: Option<Time>,
-    /// Its lease. A message that was ended from outside keeps it, since its holder may still be running.
+    /// A message that was ended from outside keeps its lease, since the holder may still be running.
     pub lease: Option<Lease>,
-    /// When a pool's turns began for it.
+    /// When a pool's turns began for the message.
     pub turns_from: Time,
     /// The index of the pool member whose turn is first, if not the one that its hash picks.
     pub first_member: Option<u8>,
-    /// Whether it was ever replayed.
+    /// Whether the message was ever replayed.
     pub replayed: bool,
-    /// How it ended.
+    /// How and when the message ended.
     pub ending: Option<Ending>,
 }
 
@@ -51,9 +52,9 @@ pub struct Streak {
 pub struct Lease {
     /// What the receipt must show.
     pub token: u64,
-    /// When it began.
+    /// When the lease began.
     pub granted_at: Time,
-    /// When it ends.
+    /// When the lease ends.
     pub expires_at: Time,
     /// The name that the holder gave.
     pub worker: Option<Arc<str>>,
@@ -95,12 +96,12 @@ impl End {
 }
 
 impl Progress {
-    /// How it ended.
+    /// How the message ended.
     pub fn end(&self) -> Option<End> {
         self.ending.map(|ending| ending.end)
     }
 
-    /// Whether a scheduler could have left it so. One that comes from outside is asked this first.
+    /// Whether a scheduler could have made this progress. An import checks that first.
     pub fn is_coherent(&self) -> bool {
         self.end() != Some(End::Erased) && (self.ending.is_none() || self.started_at.is_none())
     }

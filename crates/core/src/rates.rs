@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use doggedly_wire::Rate;
+use doggedly_wire::{Rate, Span};
 
 use crate::change::Changes;
 use crate::clock_step::ClockStep;
@@ -13,6 +13,7 @@ pub(crate) struct Rates {
     windows: BTreeMap<Meter, Window>,
     /// Each meter, at the time when its oldest deliveries stop counting.
     expiries: BTreeSet<(Time, Meter)>,
+    /// The meters that the claim under way has used.
     unsaved: Vec<Meter>,
 }
 
@@ -40,11 +41,12 @@ fn rate_of(meter: &Meter, policy: &Policy) -> Option<Rate> {
 }
 
 impl Window {
+    /// When the oldest deliveries stop counting.
     fn expiry(&self, meter: &Meter, policy: &Policy) -> Option<Time> {
-        Some(
-            self.spends.front()?.at
-                + rate_of(meter, policy).map(|rate| rate.window).unwrap_or_default(),
-        )
+        let oldest = self.spends.front()?;
+        // The policy may have dropped the rate since.
+        let length = rate_of(meter, policy).map_or(Span::ZERO, |rate| rate.window);
+        Some(oldest.at + length)
     }
 }
 
@@ -52,8 +54,8 @@ impl Rates {
     /// How many more deliveries the meter allows now.
     pub(crate) fn left(&self, meter: &Meter, policy: &Policy) -> u64 {
         let Some(rate) = rate_of(meter, policy) else { return u64::MAX };
-        u64::from(rate.count)
-            .saturating_sub(self.windows.get(meter).map_or(0, |window| window.used))
+        let used = self.windows.get(meter).map_or(0, |window| window.used);
+        u64::from(rate.count).saturating_sub(used)
     }
 
     /// When a meter that is used up next frees a delivery.
@@ -90,8 +92,10 @@ impl Rates {
         let window = self.windows.entry(meter.clone()).or_default();
         window.used += u64::from(count);
         window.spends.push_back(Spend { at, count, note });
-        if window.spends.len() == 1 {
-            self.expiries.extend(window.expiry(&meter, policy).map(|at| (at, meter)));
+        if window.spends.len() == 1
+            && let Some(at) = window.expiry(&meter, policy)
+        {
+            self.expiries.insert((at, meter));
         }
     }
 
@@ -106,9 +110,10 @@ impl Rates {
         let spend = window.spends.pop_front()?;
         window.used -= u64::from(spend.count);
         changes.push(Change::DropNote(spend.note));
-        match window.expiry(&meter, policy) {
-            Some(at) => drop(self.expiries.insert((at, meter.clone()))),
-            None => drop(self.windows.remove(&meter)),
+        if let Some(at) = window.expiry(&meter, policy) {
+            self.expiries.insert((at, meter.clone()));
+        } else {
+            self.windows.remove(&meter);
         }
         if self.windows.is_empty() {
             *self = Self::default(); // Emptied B-trees keep their root nodes.
@@ -133,10 +138,13 @@ impl Rates {
         self.apply(policy);
     }
 
+    /// Works out anew when each meter's oldest deliveries stop counting.
     pub(crate) fn apply(&mut self, policy: &Policy) {
-        let expiry = |(meter, window): (&Meter, &Window)| {
-            Some((window.expiry(meter, policy)?, meter.clone()))
-        };
-        self.expiries = self.windows.iter().filter_map(expiry).collect();
+        self.expiries.clear();
+        for (meter, window) in &self.windows {
+            if let Some(at) = window.expiry(meter, policy) {
+                self.expiries.insert((at, meter.clone()));
+            }
+        }
     }
 }

@@ -1,50 +1,58 @@
-//! Keeps room for a heavy message, so that light ones don't overtake it forever.
+//! Keeps room for a heavy message, so that light messages don't overtake it forever.
 //!
 //! A claim that finds its message too heavy for the queue's room reserves that room. The reservation
-//! must not outlive the interest in it, so it lapses unless it is asked for again. Each lapse doubles
-//! the next one's term, until that spans the pauses of even a slow worker.
+//! must not outlive the interest in the message, so it lapses unless a claim asks again. Each lapse doubles
+//! the length of the next reservation, until that length spans the pauses of even a slow worker.
 
 use doggedly_wire::Span;
 
 use crate::clock_step::ClockStep;
 use crate::{Seq, Time};
 
-const FIRST_TERM: Span = Span::from_secs(2);
-const LONGEST_TERM: Span = Span::from_secs(120);
+const FIRST_LENGTH: Span = Span::from_secs(2);
+const LONGEST_LENGTH: Span = Span::from_secs(120);
 
 #[derive(Debug, Default)]
 pub(crate) struct Reservation {
-    held: Option<(Seq, Time)>,
+    held: Option<Held>,
     lapses: u32,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct Held {
+    seq: Seq,
+    until: Time,
+}
+
 impl Reservation {
+    /// The message for which room is kept.
     pub(crate) fn holder(&self) -> Option<Seq> {
-        self.held.map(|(seq, _)| seq)
+        self.held.map(|held| held.seq)
     }
 
     pub(crate) fn lapses_at(&self) -> Option<Time> {
-        self.held.map(|(_, until)| until)
+        self.held.map(|held| held.until)
     }
 
     pub(crate) fn keep_for(&mut self, seq: Seq, now: Time) {
-        let term = Span::from_millis(FIRST_TERM.millis() << self.lapses.min(16)).min(LONGEST_TERM);
-        self.held = Some((seq, now + term));
+        let doubled = Span::from_millis(FIRST_LENGTH.millis() << self.lapses.min(16));
+        self.held = Some(Held { seq, until: now + doubled.min(LONGEST_LENGTH) });
     }
 
     pub(crate) fn advance(&mut self, now: Time) {
-        if self.held.take_if(|(_, until)| *until <= now).is_some() {
+        if self.lapses_at().is_some_and(|at| at <= now) {
+            self.held = None;
             self.lapses = self.lapses.saturating_add(1);
         }
     }
 
     pub(crate) fn follow_clock(&mut self, step: ClockStep) {
-        if let Some((_, until)) = &mut self.held {
-            *until = step.shift(*until);
+        if let Some(held) = &mut self.held {
+            held.until = step.shift(held.until);
         }
     }
 
-    /// `seq` has gone, or can't go for some other reason than room.
+    /// Says that this message has gone, or can't go for some other reason than room.
     pub(crate) fn release(&mut self, seq: Seq) {
         if self.holder() == Some(seq) {
             *self = Self::default();

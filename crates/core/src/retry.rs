@@ -33,7 +33,7 @@ pub(crate) enum Blame {
 }
 
 /// A verdict with its circumstances.
-pub(crate) struct Ruling<'a> {
+pub(crate) struct Settlement<'a> {
     pub(crate) verdict: &'a Verdict,
     pub(crate) at: Time,
     /// The holder's index in the pool.
@@ -41,7 +41,7 @@ pub(crate) struct Ruling<'a> {
     pub(crate) blame: Blame,
 }
 
-impl Ruling<'_> {
+impl Settlement<'_> {
     /// Applies the verdict to a live message whose lease has just been taken from it.
     pub(crate) fn apply(
         &self,
@@ -52,20 +52,21 @@ impl Ruling<'_> {
         let outcome = self.verdict.outcome;
         let asked = self.verdict.retry_after.map(|after| after.min(policy.retry.after_max));
         if outcome == Outcome::NotReady && asked == Some(Span::ZERO) {
-            return; // Handed back untouched: it keeps its place.
+            return; // The message is handed back untouched, and keeps its place.
         }
 
-        let before = progress
-            .streak
-            .filter(|streak| streak.outcome == outcome)
-            .map_or(0, |streak| streak.count);
-        let count = before.saturating_add(1);
+        let count = match progress.streak {
+            Some(streak) if streak.outcome == outcome => streak.count.saturating_add(1),
+            _ => 1,
+        };
         progress.streak = Some(Streak { outcome, count });
         if outcome == Outcome::Accepted {
             progress.accepted_at.get_or_insert(self.at);
         }
         let failure = self.is_failure(progress);
-        progress.failures = progress.failures.saturating_add(failure.into());
+        if failure {
+            progress.failures = progress.failures.saturating_add(1);
+        }
 
         let exhausted =
             failure && policy.max_failures.is_some_and(|max| progress.failures >= max.get());
@@ -78,15 +79,16 @@ impl Ruling<'_> {
 
         let may_have_sent =
             matches!(outcome, Outcome::Contended | Outcome::LeaseExpired | Outcome::Unavailable);
-        if let Some(pool) = policy.pool.as_ref().filter(|_| may_have_sent) {
+        if may_have_sent && let Some(pool) = &policy.pool {
             progress.due = self.at + pool.interval.max(asked.unwrap_or_default());
             progress.turns_from = progress.due;
             progress.first_member = self.member.map(|member| (member + 1) % pool.size());
         } else if self.blame == Blame::Server {
             progress.due = self.at;
+        } else if let Some(asked) = asked {
+            progress.due = self.at + asked;
         } else {
-            progress.due =
-                self.at + asked.unwrap_or_else(|| delay(outcome, count, progress, policy, random));
+            progress.due = self.at + delay(outcome, count, progress, policy, random);
         }
     }
 

@@ -4,7 +4,7 @@ use doggedly_wire::{State, Timestamp};
 
 use crate::clock_step::ClockStep;
 use crate::lanes::LaneId;
-use crate::limits::Load;
+use crate::limits::Usage;
 use crate::{End, Keys, Lease, Progress, Terms, Time};
 
 #[derive(Debug)]
@@ -127,8 +127,8 @@ impl Slot {
         &self.optional().keys
     }
 
-    pub(crate) fn load(&self) -> Load {
-        Load { weight: self.optional().weight.into(), bytes: self.size.into() }
+    pub(crate) fn usage(&self) -> Usage {
+        Usage { weight: self.optional().weight.into(), bytes: self.size.into() }
     }
 
     /// `None` if nothing has happened to the message.

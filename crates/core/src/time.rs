@@ -1,3 +1,5 @@
+//! The scheduler's time, which the driver hands to it.
+
 use std::ops::Add;
 
 use doggedly_wire::{Span, Timestamp};
@@ -48,7 +50,7 @@ impl Time {
         Timestamp::from_millisecond(self.0 as i64).unwrap_or(Timestamp::MAX)
     }
 
-    /// How long after `earlier` this is; nothing if it is not.
+    /// How long after `earlier` this time is; zero if it is not later.
     pub fn since(self, earlier: Self) -> Span {
         Span::from_millis(self.0.saturating_sub(earlier.0))
     }
@@ -71,5 +73,13 @@ impl From<Timestamp> for Time {
 impl From<Time> for Timestamp {
     fn from(time: Time) -> Self {
         time.timestamp()
+    }
+}
+
+/// The earlier of two times, either of which may be missing.
+pub(crate) fn earlier(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        _ => one.or(other),
     }
 }

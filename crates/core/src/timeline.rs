@@ -10,7 +10,7 @@ const BITS: u32 = 48;
 const MASK: u64 = (1 << BITS) - 1;
 
 fn pack(lane: LaneId, time: Time, seq: Seq) -> u128 {
-    u128::from(lane) << (2 * BITS) | u128::from(time.millis()) << BITS | u128::from(seq)
+    (u128::from(lane) << (2 * BITS)) | (u128::from(time.millis()) << BITS) | u128::from(seq)
 }
 
 fn unpack(entry: u128) -> (Time, Seq) {
@@ -23,15 +23,17 @@ fn lane_of(entry: u128) -> LaneId {
 
 /// Numbers, each at a time: earliest first, and then smallest first.
 #[derive(Debug, Default)]
-pub(crate) struct Timeline(SortedSet<u128>);
+pub(crate) struct Timeline {
+    entries: SortedSet<u128>,
+}
 
 impl Timeline {
     pub(crate) fn set(&mut self, time: Time, number: u64, present: bool) {
-        self.0.set(pack(0, time, number), present);
+        self.entries.set(pack(0, time, number), present);
     }
 
     pub(crate) fn first(&self) -> Option<(Time, u64)> {
-        self.0.first().map(unpack)
+        self.entries.first().map(unpack)
     }
 
     pub(crate) fn earliest(&self) -> Option<Time> {
@@ -39,28 +41,28 @@ impl Timeline {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.entries.len()
     }
 }
 
 /// A timeline for each lane, all in one set, so that a lane costs nothing of its own.
 #[derive(Debug, Default)]
-pub(crate) struct LaneTimelines(SortedSet<u128>);
+pub(crate) struct LaneTimelines {
+    entries: SortedSet<u128>,
+}
 
 impl LaneTimelines {
     pub(crate) fn set(&mut self, lane: LaneId, time: Time, seq: Seq, present: bool) {
-        self.0.set(pack(lane, time, seq), present);
+        self.entries.set(pack(lane, time, seq), present);
     }
 
     pub(crate) fn first(&self, lane: LaneId) -> Option<(Time, Seq)> {
-        self.0
-            .first_from(pack(lane, Time::default(), 0))
-            .filter(|&entry| lane_of(entry) == lane)
-            .map(unpack)
+        let entry = self.entries.first_from(pack(lane, Time::default(), 0))?;
+        (lane_of(entry) == lane).then(|| unpack(entry))
     }
 
     pub(crate) fn iter(&self, lane: LaneId) -> impl Iterator<Item = (Time, Seq)> {
-        self.0
+        self.entries
             .iter_from(pack(lane, Time::default(), 0))
             .take_while(move |&entry| lane_of(entry) == lane)
             .map(unpack)

@@ -18,15 +18,16 @@ impl Backoff {
 
     /// The sum of the first `count` delays, without jitter.
     pub(crate) fn total(self, count: u32) -> Span {
-        let rising = count.min(u64::BITS);
-        let flat = u64::from(count - rising).saturating_mul(self.plain(count));
-        Span::from_millis((1..=rising).map(|n| self.plain(n)).sum::<u64>().saturating_add(flat))
+        // After 64 doublings every delay is the same, so the rest are multiplied and not added up.
+        let rising_count = count.min(u64::BITS);
+        let rising: u64 = (1..=rising_count).map(|n| self.plain(n)).sum();
+        let flat = u64::from(count - rising_count).saturating_mul(self.plain(count));
+        Span::from_millis(rising.saturating_add(flat))
     }
 
+    /// The `n`th delay in milliseconds, without jitter.
     fn plain(self, n: u32) -> u64 {
-        self.base
-            .millis()
-            .saturating_mul(2u64.saturating_pow(n.saturating_sub(1)))
-            .min(self.max.millis())
+        let factor = 2u64.saturating_pow(n.saturating_sub(1));
+        self.base.millis().saturating_mul(factor).min(self.max.millis())
     }
 }

@@ -116,6 +116,17 @@ pub(crate) struct Limits {
     pub(crate) messages: Option<u64>,
 }
 
+impl Limits {
+    fn check_for_lane(&self, path: &str) -> Result<(), String> {
+        if self.messages.is_some() {
+            return Err(format!(
+                "{path}.messages: only the queue has a backlog limit; set limits.messages"
+            ));
+        }
+        Ok(())
+    }
+}
+
 /// A setting that can't be used. The text starts with the setting's path.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -170,16 +181,17 @@ impl Policy {
                     .into(),
             );
         }
-        self.lanes.keys().try_for_each(|name| check_label("lanes", name))?;
-        let lanes = self.lanes.iter().map(|(name, limits)| (format!("lanes.{name}"), limits));
-        for (path, limits) in [("lane_limits".into(), &self.lane_limits)].into_iter().chain(lanes) {
-            if limits.messages.is_some() {
-                return Err(format!(
-                    "{path}.messages: only the queue has a backlog limit; set limits.messages"
-                ));
-            }
+        for name in self.lanes.keys() {
+            check_label("lanes", name)?;
         }
-        self.pool.as_ref().map_or(Ok(()), Pool::check)
+        self.lane_limits.check_for_lane("lane_limits")?;
+        for (name, limits) in &self.lanes {
+            limits.check_for_lane(&format!("lanes.{name}"))?;
+        }
+        if let Some(pool) = &self.pool {
+            pool.check()?;
+        }
+        Ok(())
     }
 
     pub(crate) fn limits_of(&self, lane: &str) -> Limits {
@@ -216,6 +228,9 @@ impl Policy {
     pub fn retry_span(&self) -> Option<Span> {
         let by_failures =
             self.max_failures.map(|failures| self.retry.failed.total(failures.get() - 1));
-        [by_failures, self.max_age].into_iter().flatten().min()
+        match (by_failures, self.max_age) {
+            (Some(by_failures), Some(max_age)) => Some(by_failures.min(max_age)),
+            _ => by_failures.or(self.max_age),
+        }
     }
 }

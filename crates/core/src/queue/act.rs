@@ -8,18 +8,18 @@ use crate::{Change, Content, End, KeyHash, Message, Progress, Seq, Terms};
 /// What can be done to messages from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Ends them, dead ones too.
+    /// Ends live and dead messages.
     Cancel,
-    /// Makes those that wait for a time due now.
+    /// Makes messages that wait for a time due now.
     Retry,
-    /// Makes dead ones, and done ones that are named by id, due again.
+    /// Makes dead messages, and done messages that are named by id, due again.
     Replay,
-    /// Cancels and deletes them.
+    /// Cancels and deletes messages.
     Erase,
 }
 
 impl Action {
-    /// Narrows a selector to the messages that this can be done to.
+    /// Narrows a selector to the messages that this action applies to.
     pub fn narrow(self, selector: Selector) -> Selector {
         let by_id = selector.names_ids();
         selector.only(|state| match self {
@@ -55,8 +55,10 @@ impl Queue {
     /// The part of a retry that needs no message: has a stopped sink probe, and ends the rest of one
     /// lane or of all.
     pub fn hurry(&mut self, lane: Option<&str>, all_lanes: bool) {
-        while let Some((_, lane)) = self.lanes.next_rest_end().filter(|_| all_lanes) {
-            self.end_rest(lane);
+        if all_lanes {
+            while let Some((_, lane)) = self.lanes.next_rest_end() {
+                self.end_rest(lane);
+            }
         }
         self.breaker.probe_at_once(self.now);
         if let Some(lane) = lane.and_then(|name| self.lanes.find(name)) {
@@ -69,7 +71,7 @@ impl Queue {
         self.dedup.forget(key, &mut self.changes);
     }
 
-    /// Frees up to `limit` such keys, and says whether that was all.
+    /// Frees up to `limit` dedup keys of ended messages, and says whether that was all.
     pub fn free_dedup_keys(&mut self, limit: usize) -> bool {
         for _ in 0..limit {
             let Some((_, key)) = self.dedup.oldest() else { return true };
@@ -87,9 +89,9 @@ impl Queue {
         let now = self.now;
         self.end_rest(self.slot(seq).lane);
         self.update(seq, |progress, _, _| {
-            for time in [&mut progress.due, &mut progress.first_due, &mut progress.turns_from] {
-                *time = now.min(*time);
-            }
+            progress.due = progress.due.min(now);
+            progress.first_due = progress.first_due.min(now);
+            progress.turns_from = progress.turns_from.min(now);
         });
     }
 

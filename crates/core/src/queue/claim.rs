@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use doggedly_wire::Span;
 
-use super::index::{holds_quota, kind};
+use super::index::{holds_quota, send_kind};
 use super::{Queue, Refused};
 use crate::lanes::LaneId;
-use crate::limits::Load;
-use crate::ready::{Kind, Reach, Turn};
+use crate::limits::Usage;
+use crate::ready::{ClaimScope, SendKind, Turn};
 use crate::{Lease, Meter, Receipt, Seq, Time};
 
 /// How many of a lane's due messages a probe looks at to find the least recently tried.
@@ -17,11 +17,11 @@ const PROBE_CANDIDATES: usize = 1000;
 /// A request for messages.
 #[derive(Clone, Debug, Default)]
 pub struct Claim {
-    /// How many at most.
+    /// How many messages at most.
     pub max: usize,
     /// How many bytes of reply at most, though the first message always goes.
     pub max_bytes: usize,
-    /// How long they are held, if not for the policy's `lease`.
+    /// How long the messages are held, if not for the policy's `lease`.
     pub lease: Option<Span>,
     /// The holder's name.
     pub worker: Option<Arc<str>>,
@@ -36,45 +36,45 @@ pub struct Granted {
     pub seq: Seq,
     /// The message's id, and the proof of this lease.
     pub receipt: Receipt,
-    /// How often it was handed out, this time included.
+    /// How often the message was handed out, this time included.
     pub deliveries: u32,
     /// How many deliveries counted against `max_failures`.
     pub failures: u32,
     /// When the lease ends.
     pub expires_at: Time,
-    /// On a re-send, when it was first accepted.
+    /// On a re-send, when the message was first accepted.
     pub accepted_at: Option<Time>,
 }
 
+/// Which of a lane's due messages goes when the lane has its turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pick {
+    Earliest,
+    /// For the probe of a stopped sink.
+    LeastRecentlyTried,
+}
+
 impl Queue {
-    /// Leases the messages that go next. It comes back short only if nothing else may go.
+    /// Leases the messages that go next. The claim comes back short only if nothing else may go.
     pub fn claim(&mut self, claim: &Claim) -> Result<Vec<Granted>, Refused> {
-        self.grant_all(claim, false)
+        self.grant_all(claim, Pick::Earliest)
     }
 
-    pub(super) fn grant_all(
-        &mut self,
-        claim: &Claim,
-        probe: bool,
-    ) -> Result<Vec<Granted>, Refused> {
-        let member = match &self.policy.pool {
-            None => 0,
-            Some(pool) => (claim.worker.as_deref())
-                .and_then(|worker| pool.index_of(worker))
-                .ok_or_else(|| Refused::NotAMember(pool.members.clone()))?,
-        };
+    pub(super) fn grant_all(&mut self, claim: &Claim, pick: Pick) -> Result<Vec<Granted>, Refused> {
+        let member = self.member_of(claim)?;
         let lanes: Option<Vec<LaneId>> = claim
             .lanes
             .as_ref()
             .map(|names| names.iter().filter_map(|name| self.lanes.find(name)).collect());
 
-        let (mut granted, mut bytes) = (Vec::new(), 0);
+        let mut granted = Vec::new();
+        let mut bytes = 0;
         while !self.paused
             && granted.len() < claim.max
             && self.rates.left(&Meter::Queue, &self.policy) > 0
         {
             let Some(mut turn) = self.next_to_go(member, lanes.as_deref()) else { break };
-            if probe {
+            if pick == Pick::LeastRecentlyTried {
                 turn.seq = self.least_recently_tried(member, turn);
             }
             bytes += self.slot(turn.seq).reply_bytes as usize;
@@ -87,17 +87,26 @@ impl Queue {
         Ok(granted)
     }
 
+    /// The index in the pool of the claim's worker. A queue without a pool has only member 0.
+    fn member_of(&self, claim: &Claim) -> Result<u8, Refused> {
+        let Some(pool) = &self.policy.pool else { return Ok(0) };
+        let member = claim.worker.as_deref().and_then(|worker| pool.index_of(worker));
+        member.ok_or_else(|| Refused::NotAMember(pool.members.clone()))
+    }
+
+    /// Finds the next message that may go, and parks the lanes on the way that can't.
     fn next_to_go(&mut self, member: u8, lanes: Option<&[LaneId]>) -> Option<Turn> {
         let resends_left = self.rates.left(&Meter::Resend, &self.policy);
-        let mut reach = Reach { member, lanes, first_sends: true, resends_left };
+        let mut scope = ClaimScope { member, lanes, first_sends: true, resends_left };
         // A re-send that holds its quota needs no room, so nothing that lacks room may stand in its way.
         let hold_quota = self.policy.resend.hold_quota;
-        let needing_room: &[Kind] = if hold_quota { &[Kind::First] } else { &Kind::BOTH };
+        let needing_room: &[SendKind] =
+            if hold_quota { &[SendKind::First] } else { &SendKind::BOTH };
         loop {
-            let turn = self.next_turn(reach)?;
+            let turn = self.next_turn(scope)?;
             if !self.lane_is_open(turn.lane) {
                 self.reservation.release(turn.seq);
-                self.ready.park(member, &Kind::BOTH, turn.lane);
+                self.ready.park(member, &SendKind::BOTH, turn.lane);
                 continue;
             }
             if !self.fits_lane(turn.seq) {
@@ -110,19 +119,19 @@ impl Queue {
             }
             self.reserve(turn.seq);
             if self.fits_queue(turn.seq) {
-                return Some(turn); // It has taken over the room that was kept for another message.
+                return Some(turn); // The message has taken over the room that was kept for another message.
             }
             if !hold_quota {
                 return None;
             }
-            reach.first_sends = false;
+            scope.first_sends = false;
         }
     }
 
     /// The message for which room is kept goes first, unless a lane has waited longer than its lane.
-    fn next_turn(&mut self, reach: Reach<'_>) -> Option<Turn> {
-        let in_rotation = self.ready.next_turn(reach);
-        let Some(reserved) = self.reserved_turn(reach) else { return in_rotation };
+    fn next_turn(&mut self, scope: ClaimScope<'_>) -> Option<Turn> {
+        let in_rotation = self.ready.next_turn(scope);
+        let Some(reserved) = self.reserved_turn(scope) else { return in_rotation };
         match in_rotation {
             Some(turn) if self.ready.goes_before(turn.lane, reserved.lane) => Some(turn),
             _ => Some(reserved),
@@ -130,27 +139,31 @@ impl Queue {
     }
 
     /// The message for which room is kept, if this claim may take it.
-    fn reserved_turn(&mut self, reach: Reach<'_>) -> Option<Turn> {
-        let seq = self.reservation.holder().filter(|_| reach.first_sends)?;
-        let (lane, kind) = (self.slot(seq).lane, kind(self.slot(seq)));
-        if kind == Kind::Resend && reach.resends_left == 0 {
+    fn reserved_turn(&mut self, scope: ClaimScope<'_>) -> Option<Turn> {
+        if !scope.first_sends {
+            return None;
+        }
+        let seq = self.reservation.holder()?;
+        let lane = self.slot(seq).lane;
+        let kind = send_kind(self.slot(seq));
+        if kind == SendKind::Resend && scope.resends_left == 0 {
             self.reservation.release(seq);
             return None;
         }
-        let reachable = reach.lanes.is_none_or(|lanes| lanes.contains(&lane))
-            && self.is_open_to(seq, reach.member);
-        reachable.then_some(Turn { lane, seq, kind, could_resend: kind == Kind::Resend })
+        let is_in_scope = scope.lanes.is_none_or(|lanes| lanes.contains(&lane))
+            && self.is_open_to(seq, scope.member);
+        is_in_scope.then_some(Turn { lane, seq, kind, could_resend: kind == SendKind::Resend })
     }
 
-    /// Keeps room for a message, unless it is so light that nothing can overtake it. Of two that want
-    /// room kept, the one whose lane has waited longer gets it.
+    /// Keeps room for a message, unless it is so light that nothing can overtake it. If room is kept for
+    /// another message already, the message whose lane has waited longer gets the room.
     fn reserve(&mut self, seq: Seq) {
         let wanted = match self.reservation.holder() {
             Some(holder) => {
                 holder == seq || self.ready.goes_before(self.slot(seq).lane, self.slot(holder).lane)
             }
             None => {
-                self.slot(seq).load().weight > 1 || self.policy.limits.in_flight_bytes.is_some()
+                self.slot(seq).usage().weight > 1 || self.policy.limits.in_flight_bytes.is_some()
             }
         };
         if wanted {
@@ -168,28 +181,30 @@ impl Queue {
     }
 
     /// The room that a message needs beyond what it holds.
-    fn need(&self, seq: Seq) -> Load {
+    fn room_needed(&self, seq: Seq) -> Usage {
         let slot = self.slot(seq);
-        if holds_quota(slot, &self.policy) { Load::default() } else { slot.load() }
+        if holds_quota(slot, &self.policy) { Usage::default() } else { slot.usage() }
     }
 
     pub(super) fn fits_lane(&self, seq: Seq) -> bool {
         let lane = &self.lanes[self.slot(seq).lane];
-        lane.load.has_room_for(self.need(seq), &self.policy.limits_of(&lane.name))
+        lane.usage.has_room_for(self.room_needed(seq), &self.policy.limits_of(&lane.name))
     }
 
     pub(super) fn fits_queue(&self, seq: Seq) -> bool {
-        let reserved = self
-            .reservation
-            .holder()
-            .filter(|&holder| holder != seq)
-            .map(|holder| self.need(holder));
-        (self.load + reserved.unwrap_or_default()).has_room_for(self.need(seq), &self.policy.limits)
+        let mut taken = self.usage;
+        if let Some(holder) = self.reservation.holder()
+            && holder != seq
+        {
+            taken = taken + self.room_needed(holder);
+        }
+        taken.has_room_for(self.room_needed(seq), &self.policy.limits)
     }
 
     /// What a stopped sink tries next in a lane, so that a few bad messages don't pass for an outage.
     fn least_recently_tried(&self, member: u8, turn: Turn) -> Seq {
-        (self.ready.messages(member, turn.kind, turn.lane).take(PROBE_CANDIDATES))
+        let candidates = self.ready.messages(member, turn.kind, turn.lane).take(PROBE_CANDIDATES);
+        candidates
             .filter(|&seq| self.fits_lane(seq) && self.fits_queue(seq))
             .min_by_key(|&seq| self.slot(seq).started_at())
             .unwrap_or(turn.seq)
@@ -198,10 +213,11 @@ impl Queue {
     fn grant(&mut self, turn: Turn, claim: &Claim) -> Granted {
         self.rates.spend(Meter::Queue, &self.policy);
         self.rates.spend(self.lane_meter(turn.lane), &self.policy);
-        if turn.kind == Kind::Resend {
+        if turn.kind == SendKind::Resend {
             self.rates.spend(Meter::Resend, &self.policy);
         }
-        let (seq, now) = (turn.seq, self.now);
+        let seq = turn.seq;
+        let now = self.now;
         let expires_at = now + claim.lease.unwrap_or(self.policy.lease);
         let delivery = self.slot(seq).deliveries().saturating_add(1);
         let receipt = Receipt::new(self.ids.id(seq), delivery, self.random.u32(..));
@@ -218,12 +234,11 @@ impl Queue {
         self.ready.served(turn);
 
         let progress = self.slot_mut(seq).progress_mut();
-        let (deliveries, failures) = (progress.deliveries, progress.failures);
         Granted {
             seq,
             receipt,
-            deliveries,
-            failures,
+            deliveries: progress.deliveries,
+            failures: progress.failures,
             expires_at,
             accepted_at: progress.accepted_at,
         }

@@ -1,4 +1,4 @@
-//! Messages whose stored records can't be read. Each is dead, and harms no other.
+//! Messages whose stored records can't be read. Such a message is dead, and harms no other message.
 
 use doggedly_wire::{DeadReason, State};
 
@@ -6,9 +6,9 @@ use super::Queue;
 use crate::{Change, End, Id, Seq, Terms};
 
 impl Queue {
-    /// Makes a live message dead, because its record can't be read. A lease on it lasts until it is settled.
+    /// Makes a live message dead, because its record can't be read. Its lease, if any, lasts until it is settled.
     ///
-    /// Returns its terms, which are all that is still known of it; or `None` if it is gone.
+    /// Returns the message's terms, which are all that is still known; or `None` if the message is gone.
     pub fn end_as_damaged(&mut self, id: Id, cause: &str) -> Option<Terms> {
         let seq = self.find(id).filter(|&seq| self.slot(seq).state != State::Gone)?;
         let slot = self.slot(seq);
@@ -28,7 +28,7 @@ impl Queue {
     }
 
     /// Stands in for terms that are lost. The id is new, and no other message has it.
-    pub(super) fn terms_in_place_of_lost_ones(&self, seq: Seq) -> Terms {
+    pub(super) fn placeholder_terms(&self, seq: Seq) -> Terms {
         Terms {
             id: Id { epoch: self.epoch, counter: seq },
             created_at: self.now.timestamp(),

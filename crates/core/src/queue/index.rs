@@ -5,20 +5,31 @@ use doggedly_wire::{DeadReason, State};
 use super::{Event, Queue};
 use crate::id::Ids;
 use crate::lanes::Lanes;
-use crate::order::Standing;
+use crate::order::KeyPriority;
 use crate::policy::OnDead;
-use crate::ready::{Kind, Ready};
+use crate::ready::{Ready, SendKind};
 use crate::slot::Slot;
+use crate::time::earlier;
 use crate::{Change, End, KeyHash, Policy, Progress, Seq, Terms, Time};
 
 const LANES_KEPT_WHEN_EMPTY: usize = 4;
 
+/// How many messages [`Queue::for_each_message`] lists at a time.
+const MESSAGES_PER_LIST: usize = 4096;
+
+/// An order key, and the message that held the key before a change.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct KeyHolder {
+    key: KeyHash,
+    holder: Option<Seq>,
+}
+
 impl Queue {
     /// Adds a message to the table and to no index. Calls come in ascending order of `seq`.
     pub(super) fn admit(&mut self, seq: Seq, terms: &Terms, progress: Option<Progress>) {
-        let (lane, new) = self.lanes.join(&terms.lane);
-        if new {
-            self.ready.seat(lane);
+        let (lane, is_new) = self.lanes.join(&terms.lane);
+        if is_new {
+            self.ready.add_lane(lane);
         }
         self.table.insert(seq, Slot::new(terms, lane, progress, self.now));
         self.ids.add(seq, terms.id);
@@ -42,9 +53,12 @@ impl Queue {
         if expiry(slot, &self.policy).is_some_and(|at| at <= self.now) {
             slot.progress_mut().finish(End::Dead(DeadReason::Expired), self.now);
         }
-        let (end, leased) = (slot.end(), slot.lease().is_some());
-        if let Some(end) = end.filter(|_| end != ended_before) {
-            self.ended(seq, end);
+        let end = slot.end();
+        let leased = slot.lease().is_some();
+        if end != ended_before
+            && let Some(end) = end
+        {
+            self.record_end(seq, end);
         }
 
         let state = match end {
@@ -67,7 +81,8 @@ impl Queue {
         state
     }
 
-    fn ended(&mut self, seq: Seq, end: End) {
+    /// Counts a message's end, and keeps or frees its dedup key.
+    fn record_end(&mut self, seq: Seq, end: End) {
         match end {
             End::Done => self.events.push(Event::Done(self.now.since(self.slot(seq).first_due()))),
             End::Dead(reason) => self.events.push(Event::Died(reason)),
@@ -83,6 +98,7 @@ impl Queue {
         }
     }
 
+    /// Whether a message that ends so is kept for any time at all.
     fn keeps(&self, end: End) -> bool {
         match end {
             End::Done | End::Cancelled => {
@@ -123,18 +139,25 @@ impl Queue {
         }
     }
 
-    /// A message's order key, and who holds it.
-    pub(super) fn key_holder(&self, seq: Seq) -> Option<(KeyHash, Option<Seq>)> {
+    /// `None` if the message has no order key.
+    pub(super) fn key_holder(&self, seq: Seq) -> Option<KeyHolder> {
         let key = self.slot(seq).keys().order?;
-        Some((key, self.order.holder(key)))
+        Some(KeyHolder { key, holder: self.order.holder(key) })
     }
 
-    /// Blocks the old holder of a key and frees the new one, if a change to `changed` made them differ.
-    pub(super) fn pass_key_on(&mut self, before: Option<(KeyHash, Option<Seq>)>, changed: Seq) {
-        let Some((key, old)) = before else { return };
-        let new = self.order.holder(key);
-        for seq in [old, new].into_iter().flatten().filter(|&seq| old != new && seq != changed) {
-            self.refresh(seq);
+    /// Blocks the old holder of a key and frees the new holder, if a change to `changed` made them differ.
+    pub(super) fn pass_key_on(&mut self, before: Option<KeyHolder>, changed: Seq) {
+        let Some(before) = before else { return };
+        let new_holder = self.order.holder(before.key);
+        if new_holder == before.holder {
+            return;
+        }
+        for holder in [before.holder, new_holder] {
+            if let Some(seq) = holder
+                && seq != changed
+            {
+                self.refresh(seq);
+            }
         }
     }
 
@@ -155,70 +178,85 @@ impl Queue {
         self.ready = Ready::new(self.policy.members());
         let mut lanes: Vec<_> = self.lanes.ids().collect();
         lanes.sort_unstable();
-        lanes.into_iter().for_each(|lane| self.ready.seat(lane));
+        for lane in lanes {
+            self.ready.add_lane(lane);
+        }
         self.place_all();
     }
 
-    /// Places every message. Who holds a key is known only once all have joined their keys' lines.
+    /// Places every message. Who holds an order key is known only once all messages are in `order`.
     pub(super) fn place_all(&mut self) {
         self.for_each_message(|queue, seq| queue.set_in_order(seq, true));
-        self.for_each_message(|queue, seq| _ = queue.place_in_line(seq));
+        self.for_each_message(|queue, seq| {
+            queue.place_after_order(seq);
+        });
     }
 
     pub(super) fn for_each_message(&mut self, mut visit: impl FnMut(&mut Self, Seq)) {
         let mut start = 0;
         loop {
-            let step: Vec<Seq> =
-                self.table.iter_from(start).take(4096).map(|(seq, _)| seq).collect();
-            let Some(last) = step.last() else { return };
+            let listed = self.table.iter_from(start).take(MESSAGES_PER_LIST);
+            let seqs: Vec<Seq> = listed.map(|(seq, _)| seq).collect();
+            let Some(last) = seqs.last() else { return };
             start = last + 1;
-            step.into_iter().for_each(|seq| visit(self, seq));
+            for seq in seqs {
+                visit(self, seq);
+            }
         }
     }
 
+    /// Takes a message out of every index. The message stays in the table.
     pub(super) fn lift(&mut self, seq: Seq) {
         self.set_in_order(seq, false);
         self.set_in_indexes(seq, false);
     }
 
+    /// Derives a message's state, and puts the message into the indexes that follow from that state.
     pub(super) fn place(&mut self, seq: Seq) -> State {
         self.set_in_order(seq, true);
-        self.place_in_line(seq)
+        self.place_after_order(seq)
     }
 
-    fn place_in_line(&mut self, seq: Seq) -> State {
-        let (state, open_to) = self.derive(seq);
+    /// The rest of [`Queue::place`], for a message that is in `order` already.
+    fn place_after_order(&mut self, seq: Seq) -> State {
+        let slot = self.slot(seq);
+        let state = self.derive_state(seq, slot);
+        let open_to = self.members_open_to(slot, state);
         let slot = self.slot_mut(seq);
-        (slot.state, slot.open_to) = (state, open_to);
+        slot.state = state;
+        slot.open_to = open_to;
         self.set_in_indexes(seq, true);
         state
     }
 
-    /// A message's state, and how many pool members may claim it.
-    fn derive(&self, seq: Seq) -> (State, u8) {
-        let slot = self.slot(seq);
-        let due = slot.due() <= self.now;
-        let state = match slot.end() {
-            Some(end) => end.state(),
-            None if slot.lease().is_some() => State::Leased,
-            None if slot.accepted_at().is_some() => State::Accepted,
-            None if !due && slot.started_at().is_none() => State::Scheduled,
-            None if slot.keys().order.is_some_and(|key| self.order.holder(key) != Some(seq)) => {
-                State::Blocked
-            }
-            None if !due => State::Retrying,
-            None => State::Ready,
-        };
-        if !(due && matches!(state, State::Ready | State::Accepted)) {
-            return (state, 0);
+    fn derive_state(&self, seq: Seq, slot: &Slot) -> State {
+        let is_due = slot.due() <= self.now;
+        if let Some(end) = slot.end() {
+            end.state()
+        } else if slot.lease().is_some() {
+            State::Leased
+        } else if slot.accepted_at().is_some() {
+            State::Accepted
+        } else if !is_due && slot.started_at().is_none() {
+            State::Scheduled
+        } else if slot.keys().order.is_some_and(|key| self.order.holder(key) != Some(seq)) {
+            State::Blocked
+        } else if !is_due {
+            State::Retrying
+        } else {
+            State::Ready
         }
-        (
-            state,
-            self.policy
-                .pool
-                .as_ref()
-                .map_or(1, |pool| pool.turns_come(slot.turns_from(), self.now).max(1)),
-        )
+    }
+
+    /// How many pool members may claim a message that is in this state.
+    fn members_open_to(&self, slot: &Slot, state: State) -> u8 {
+        if slot.due() > self.now || !matches!(state, State::Ready | State::Accepted) {
+            return 0;
+        }
+        match &self.policy.pool {
+            Some(pool) => pool.turns_come(slot.turns_from(), self.now).max(1),
+            None => 1,
+        }
     }
 
     fn set_in_order(&mut self, seq: Seq, present: bool) {
@@ -226,28 +264,27 @@ impl Queue {
         let Some(key) = slot.keys().order else { return };
         let was_delivered = slot.deliveries() > 0;
         let blocks = self.policy.on_dead == OnDead::Block;
-        let standing = match slot.end() {
-            _ if slot.started_at().is_some() || slot.lease().is_some() => Standing::UnderWay,
-            None => Standing::InLine,
-            Some(End::Dead(_)) if blocks && was_delivered => Standing::DiedHoldingIt,
-            Some(End::Dead(_)) if blocks => Standing::InLine,
+        let priority = match slot.end() {
+            _ if slot.started_at().is_some() || slot.lease().is_some() => KeyPriority::UnderWay,
+            None => KeyPriority::Waiting,
+            Some(End::Dead(_)) if blocks && was_delivered => KeyPriority::DiedHoldingKey,
+            Some(End::Dead(_)) if blocks => KeyPriority::Waiting,
             Some(_) => return,
         };
-        self.order.set(key, seq, standing, present);
+        self.order.set(key, seq, priority, present);
     }
 
     fn set_in_indexes(&mut self, seq: Seq, present: bool) {
         let slot = self.table.get(seq).expect("a message that is indexed is in the table");
         let lane = &mut self.lanes[slot.lane];
-        for count in [&mut self.counts, &mut lane.counts]
-            .into_iter()
-            .filter_map(|counts| counts.of_mut(slot.state))
-        {
-            *count = if present { *count + 1 } else { *count - 1 };
+        for counts in [&mut self.counts, &mut lane.counts] {
+            if let Some(count) = counts.of_mut(slot.state) {
+                *count = if present { *count + 1 } else { *count - 1 };
+            }
         }
         if holds_quota(slot, &self.policy) {
-            self.load.adjust(slot.load(), present);
-            lane.load.adjust(slot.load(), present);
+            self.usage.adjust(slot.usage(), present);
+            lane.usage.adjust(slot.usage(), present);
             if !present {
                 self.ready.wake(slot.lane);
             }
@@ -271,19 +308,20 @@ impl Queue {
             None if slot.lease().is_some() || slot.expires_at().is_some() => {
                 self.ages.exempt.set(slot.lane, slot.first_due(), seq, present);
             }
-            None => self.ages.mortal.set(slot.lane, slot.first_due(), seq, present),
+            None => self.ages.under_max_age.set(slot.lane, slot.first_due(), seq, present),
         }
         if slot.open_to > 0 {
-            if slot.load().weight > 1 {
+            if slot.usage().weight > 1 {
                 self.heavy_due = if present { self.heavy_due + 1 } else { self.heavy_due - 1 };
             }
-            if kind(slot) == Kind::Resend {
+            if send_kind(slot) == SendKind::Resend {
                 self.overdue.set(slot.due(), seq, present);
             }
             let first = self.first_member(seq, slot);
             let members = self.policy.members();
-            for member in (0..slot.open_to).map(|rank| (first + rank) % members) {
-                self.ready.set(member, kind(slot), slot.lane, (slot.due(), seq), present);
+            for rank in 0..slot.open_to {
+                let member = (first + rank) % members;
+                self.ready.set(member, send_kind(slot), slot.lane, slot.due(), seq, present);
             }
         }
     }
@@ -291,23 +329,25 @@ impl Queue {
     /// The index of the pool member of rank 0.
     pub(super) fn first_member(&self, seq: Seq, slot: &Slot) -> u8 {
         let Some(pool) = &self.policy.pool else { return 0 };
-        match slot.progress().and_then(|progress| progress.first_member) {
-            Some(member) => member % pool.size(),
-            None => pool.first_member(
-                slot.keys().dedup.unwrap_or_else(|| KeyHash::of(&self.ids.id(seq).to_string())),
-            ),
+        if let Some(member) = slot.progress().and_then(|progress| progress.first_member) {
+            return member % pool.size();
         }
+        let hash = slot.keys().dedup.unwrap_or_else(|| KeyHash::of(&self.ids.id(seq).to_string()));
+        pool.first_member(hash)
     }
 
     pub(super) fn is_open_to(&self, seq: Seq, member: u8) -> bool {
         let slot = self.slot(seq);
-        self.policy.pool.as_ref().map_or(0, |pool| pool.rank(self.first_member(seq, slot), member))
-            < slot.open_to
+        let rank = match &self.policy.pool {
+            Some(pool) => pool.rank(self.first_member(seq, slot), member),
+            None => 0,
+        };
+        rank < slot.open_to
     }
 }
 
-pub(super) fn kind(slot: &Slot) -> Kind {
-    if slot.accepted_at().is_some() { Kind::Resend } else { Kind::First }
+pub(super) fn send_kind(slot: &Slot) -> SendKind {
+    if slot.accepted_at().is_some() { SendKind::Resend } else { SendKind::First }
 }
 
 pub(super) fn holds_quota(slot: &Slot, policy: &Policy) -> bool {
@@ -319,8 +359,13 @@ pub(super) fn expiry(slot: &Slot, policy: &Policy) -> Option<Time> {
     if slot.end().is_some() || slot.lease().is_some() {
         return None;
     }
-    let max_age = policy.max_age.filter(|_| slot.accepted_at().is_none());
-    slot.expires_at().or(max_age.map(|max_age| slot.first_due() + max_age))
+    if let Some(at) = slot.expires_at() {
+        return Some(at);
+    }
+    if slot.accepted_at().is_some() {
+        return None;
+    }
+    Some(slot.first_due() + policy.max_age?)
 }
 
 /// When time next changes a message. `max_age` needs no timer: [`Ages`](crate::ages::Ages) has its order.
@@ -332,9 +377,12 @@ fn timer(slot: &Slot, policy: &Policy) -> Option<Time> {
         State::Done | State::Cancelled | State::Dead | State::Gone | State::Leased => return None,
         State::Blocked => None,
         _ if slot.open_to == 0 => Some(slot.due()),
-        _ => (policy.pool.as_ref())
-            .filter(|pool| slot.open_to < pool.size())
-            .map(|pool| pool.turn(slot.turns_from(), slot.open_to)),
+        _ => match &policy.pool {
+            Some(pool) if slot.open_to < pool.size() => {
+                Some(pool.turn(slot.turns_from(), slot.open_to))
+            }
+            _ => None,
+        },
     };
-    [opens_at, slot.expires_at()].into_iter().flatten().min()
+    earlier(opens_at, slot.expires_at())
 }

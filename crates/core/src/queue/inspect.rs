@@ -1,21 +1,23 @@
 //! Figures, and what each message waits for.
 
+use std::cmp::Reverse;
+
 use doggedly_wire::{Counts, LaneInfo, SinkHealth, Span, State, WaitReason, Waiting};
 
 use super::Queue;
-use super::index::kind;
+use super::index::send_kind;
 use crate::lanes::LaneId;
-use crate::ready::Kind;
+use crate::ready::SendKind;
 use crate::{Id, Meter, Progress, Seq, Time};
 
 /// A queue's figures, all of which are at hand without looking at its messages.
 #[derive(Clone, Debug)]
 pub struct Figures {
-    /// Its messages by state.
+    /// The queue's messages by state.
     pub counts: Counts,
     /// The summed weight of the messages that hold quota.
     pub in_flight: u64,
-    /// Their summed size.
+    /// The summed size of the messages that hold quota.
     pub in_flight_bytes: u64,
     /// When the live message that has waited longest, of those not yet accepted, was first due.
     pub oldest_due_at: Option<Time>,
@@ -23,26 +25,26 @@ pub struct Figures {
     pub oldest_accepted_at: Option<Time>,
     /// When the most overdue re-send was due.
     pub oldest_resend_at: Option<Time>,
-    /// How its sink is doing, if it has one.
+    /// How the queue's sink is doing, if there is a sink.
     pub sink: SinkHealth,
 }
 
 /// What the scheduler knows of one message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct View {
-    /// The key under which the store has it.
+    /// The key under which the store has the message.
     pub seq: Seq,
-    /// Its id.
+    /// The message's id.
     pub id: Id,
-    /// Its state.
+    /// The message's state.
     pub state: State,
-    /// What has happened to it.
+    /// What has happened to the message.
     pub progress: Progress,
-    /// Whether anything has.
+    /// Whether anything has happened to the message. If not, the store has no progress for it.
     pub has_progress: bool,
-    /// What it waits for, unless it is leased or has ended.
+    /// What the message waits for, unless it is leased or has ended.
     pub waiting: Option<Waiting>,
-    /// An upper bound on its length in a reply, history aside.
+    /// An upper bound on the message's length in a reply, history aside.
     pub reply_bytes: u32,
 }
 
@@ -52,8 +54,8 @@ impl Queue {
         let next_probe = self.breaker.next_probe();
         Figures {
             counts: self.counts,
-            in_flight: self.load.weight,
-            in_flight_bytes: self.load.reported_bytes(),
+            in_flight: self.usage.weight,
+            in_flight_bytes: self.usage.reported_bytes(),
             oldest_due_at: self.ages.oldest(),
             oldest_accepted_at: self.accepted.earliest(),
             oldest_resend_at: self.overdue.earliest(),
@@ -72,12 +74,15 @@ impl Queue {
 
     /// Up to `limit` lanes, largest backlog first and then by name, that come after the given backlog and name.
     pub fn lanes(&self, after: Option<(u64, &str)>, limit: usize) -> Vec<LaneInfo> {
-        use std::cmp::Reverse;
         let after = after.map(|(backlog, name)| (Reverse(backlog), name));
-        let mut lanes: Vec<_> = (self.lanes.ids())
-            .map(|id| ((Reverse(self.lanes[id].counts.live()), &*self.lanes[id].name), id))
-            .filter(|(place, _)| after.is_none_or(|after| *place > after))
-            .collect();
+        let mut lanes = Vec::new();
+        for id in self.lanes.ids() {
+            let lane = &self.lanes[id];
+            let sort_key = (Reverse(lane.counts.live()), &*lane.name);
+            if after.is_none_or(|after| sort_key > after) {
+                lanes.push((sort_key, id));
+            }
+        }
         if lanes.len() > limit {
             lanes.select_nth_unstable(limit);
             lanes.truncate(limit);
@@ -91,8 +96,8 @@ impl Queue {
         LaneInfo {
             lane: lane.name.to_string(),
             counts: lane.counts,
-            in_flight: lane.load.weight,
-            in_flight_bytes: lane.load.reported_bytes(),
+            in_flight: lane.usage.weight,
+            in_flight_bytes: lane.usage.reported_bytes(),
             oldest_age_seconds: self.age(self.ages.oldest_in(id)).duration().as_secs_f64(),
             resting_until: lane.resting_until.map(Time::timestamp),
         }
@@ -120,71 +125,92 @@ impl Queue {
     fn waiting(&self, seq: Seq) -> Option<Waiting> {
         let slot = self.slot(seq);
         let due = Some(slot.due());
-        let (reason, until) = match slot.state {
-            State::Scheduled => (WaitReason::NotDue, due),
+        let waiting = match slot.state {
+            State::Scheduled => waiting_for(WaitReason::NotDue, due),
             State::Blocked => {
-                let behind = self
-                    .order
-                    .holder(slot.keys().order?)
-                    .map(|holder| self.ids.id(holder).to_string());
-                return Some(Waiting {
-                    reason: WaitReason::Order,
-                    until: None,
-                    behind,
-                    limit: None,
-                });
+                let holder = self.order.holder(slot.keys().order?);
+                let behind = holder.map(|holder| self.ids.id(holder).to_string());
+                Waiting { behind, ..waiting_for(WaitReason::Order, None) }
             }
             State::Retrying if self.policy.pool.is_some() && slot.turns_from() > self.now => {
-                (WaitReason::Turn, due)
+                waiting_for(WaitReason::Turn, due)
             }
-            State::Retrying => (WaitReason::Backoff, due),
-            State::Accepted if slot.open_to == 0 => (WaitReason::Confirmation, due),
+            State::Retrying => waiting_for(WaitReason::Backoff, due),
+            State::Accepted if slot.open_to == 0 => waiting_for(WaitReason::Confirmation, due),
             State::Ready | State::Accepted => self.obstacle(seq),
             State::Leased
             | State::Done
             | State::Cancelled
             | State::Dead
             | State::Gone
-            | State::Other(_) => {
-                return None;
-            }
+            | State::Other(_) => return None,
         };
-        Some(Waiting { reason, until: until.map(Time::timestamp), behind: None, limit: None })
+        Some(waiting)
     }
 
-    /// What keeps a message that is due from going, and until when.
-    fn obstacle(&self, seq: Seq) -> (WaitReason, Option<Time>) {
+    /// What keeps a message that is due from going. Of several obstacles, the first one here is named.
+    fn obstacle(&self, seq: Seq) -> Waiting {
         let slot = self.slot(seq);
-        let used_up = |meter: Meter| {
-            (self.rates.left(&meter, &self.policy) == 0)
-                .then(|| self.rates.frees_at(&meter, &self.policy))
-        };
-        // It waits for whatever the first of its lane waits for, too.
-        let first = self.ready.messages(self.first_member(seq, slot), kind(slot), slot.lane).next();
-        let lacks = |fits: fn(&Self, Seq) -> bool| {
-            (![seq].into_iter().chain(first).all(|seq| fits(self, seq))).then_some(None)
-        };
-        let obstacles = [
-            (WaitReason::Paused, self.paused.then_some(None)),
-            (WaitReason::SinkDown, self.breaker.next_probe().map(Some)),
-            (WaitReason::LaneBusy, self.lanes[slot.lane].resting_until.map(Some)),
-            (
-                WaitReason::LaneLimit,
-                lacks(Self::fits_lane).or_else(|| used_up(self.lane_meter(slot.lane))),
-            ),
-            (WaitReason::QueueLimit, lacks(Self::fits_queue).or_else(|| used_up(Meter::Queue))),
-            (WaitReason::QueueLimit, used_up(Meter::Resend).filter(|_| kind(slot) == Kind::Resend)),
-            (WaitReason::Turn, self.awaited_turn(seq).map(Some)),
-        ];
-        let found = obstacles.into_iter().find_map(|(reason, until)| Some((reason, until?)));
-        found.unwrap_or((WaitReason::Worker, None))
+        if self.paused {
+            return waiting_for(WaitReason::Paused, None);
+        }
+        if let Some(next_probe) = self.breaker.next_probe() {
+            return waiting_for(WaitReason::SinkDown, Some(next_probe));
+        }
+        if let Some(rest_end) = self.lanes[slot.lane].resting_until {
+            return waiting_for(WaitReason::LaneBusy, Some(rest_end));
+        }
+
+        // A message also waits for the room that the first message of its lane lacks.
+        let member = self.first_member(seq, slot);
+        let first = self.ready.messages(member, send_kind(slot), slot.lane).next().unwrap_or(seq);
+        if !self.fits_lane(seq) || !self.fits_lane(first) {
+            return waiting_for(WaitReason::LaneLimit, None);
+        }
+        if let Some(waiting) =
+            self.waiting_for_rate(&self.lane_meter(slot.lane), WaitReason::LaneLimit)
+        {
+            return waiting;
+        }
+        if !self.fits_queue(seq) || !self.fits_queue(first) {
+            return waiting_for(WaitReason::QueueLimit, None);
+        }
+        if let Some(waiting) = self.waiting_for_rate(&Meter::Queue, WaitReason::QueueLimit) {
+            return waiting;
+        }
+        if send_kind(slot) == SendKind::Resend
+            && let Some(waiting) = self.waiting_for_rate(&Meter::Resend, WaitReason::QueueLimit)
+        {
+            return waiting;
+        }
+
+        match self.awaited_turn(seq) {
+            Some(turn) => waiting_for(WaitReason::Turn, Some(turn)),
+            None => waiting_for(WaitReason::Worker, None),
+        }
     }
 
-    /// The turn of the queue's own sink, or else the next member's, if that is yet to come.
-    fn awaited_turn(&self, seq: Seq) -> Option<Time> {
-        let (pool, slot) = (self.policy.pool.as_ref()?, self.slot(seq));
-        let me = pool.me.as_deref().and_then(|me| pool.index_of(me));
-        let rank = me.map_or(slot.open_to, |me| pool.rank(self.first_member(seq, slot), me));
-        (slot.open_to..pool.size()).contains(&rank).then(|| pool.turn(slot.turns_from(), rank))
+    /// `None` unless the meter is used up.
+    fn waiting_for_rate(&self, meter: &Meter, reason: WaitReason) -> Option<Waiting> {
+        if self.rates.left(meter, &self.policy) > 0 {
+            return None;
+        }
+        Some(waiting_for(reason, self.rates.frees_at(meter, &self.policy)))
     }
+
+    /// The turn of the queue's own sink, or else the next member's, if that turn is yet to come.
+    fn awaited_turn(&self, seq: Seq) -> Option<Time> {
+        let pool = self.policy.pool.as_ref()?;
+        let slot = self.slot(seq);
+        let rank = match pool.me.as_deref().and_then(|me| pool.index_of(me)) {
+            Some(me) => pool.rank(self.first_member(seq, slot), me),
+            None => slot.open_to,
+        };
+        let is_yet_to_come = (slot.open_to..pool.size()).contains(&rank);
+        is_yet_to_come.then(|| pool.turn(slot.turns_from(), rank))
+    }
+}
+
+fn waiting_for(reason: WaitReason, until: Option<Time>) -> Waiting {
+    Waiting { reason, until: until.map(Time::timestamp), behind: None, limit: None }
 }

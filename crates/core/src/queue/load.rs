@@ -1,15 +1,22 @@
 //! Rebuilds a queue from what its store kept.
 
 use super::Queue;
-use crate::dedup::Ended;
+use super::send::Mark;
+use crate::dedup::RememberedKey;
 use crate::{Id, Note, Policy, Seq, Stored, Time};
 
 /// A queue that is being loaded.
 #[derive(Debug)]
 pub struct Loader {
     queue: Queue,
-    /// The messages that can't be read, each with the cause.
-    damaged: Vec<(Id, String)>,
+    damaged: Vec<DamagedMessage>,
+}
+
+/// A message that can't be read. It is ended once all messages are in the indexes.
+#[derive(Debug)]
+struct DamagedMessage {
+    id: Id,
+    cause: String,
 }
 
 impl Loader {
@@ -23,9 +30,9 @@ impl Loader {
         match stored {
             Stored::Message(seq, terms, progress) => self.queue.admit(seq, &terms, progress),
             Stored::Damaged { seq, terms, cause } => {
-                let terms = terms.unwrap_or_else(|| self.queue.terms_in_place_of_lost_ones(seq));
+                let terms = terms.unwrap_or_else(|| self.queue.placeholder_terms(seq));
                 self.queue.admit(seq, &terms, None);
-                self.damaged.push((terms.id, cause));
+                self.damaged.push(DamagedMessage { id: terms.id, cause });
             }
             Stored::Note(number, note) => self.queue.restore_note(number, note),
         }
@@ -40,7 +47,7 @@ impl Loader {
     /// The queue as it was. Call [`Queue::advance`] next.
     pub fn finish(mut self) -> Queue {
         self.queue.place_all();
-        for (id, cause) in self.damaged {
+        for DamagedMessage { id, cause } in self.damaged {
             self.queue.end_as_damaged(id, &cause);
         }
         self.queue
@@ -52,9 +59,15 @@ impl Queue {
         self.changes.next_note = self.changes.next_note.max(number + 1);
         match note {
             Note::Dedup { key, id, state, at } => {
-                self.dedup.restore(key, Ended { id, state, at, note: number }, &mut self.changes);
+                self.dedup.restore(
+                    key,
+                    RememberedKey { id, state, at, note: number },
+                    &mut self.changes,
+                );
             }
-            Note::Mark { source, value } => drop(self.marks.insert(source, (number, value))),
+            Note::Mark { source, value } => {
+                self.marks.insert(source, Mark { value, note: number });
+            }
             Note::Spent { meter, at, count } => {
                 self.rates.add(meter, at.min(self.now), count, number, &self.policy)
             }

@@ -32,6 +32,7 @@ pub use self::intake::Intake;
 pub use self::load::Loader;
 pub use self::select::{Selected, Selector};
 pub use self::send::Admitted;
+use self::send::Mark;
 pub use self::settle::Target;
 pub use self::transfer::EndedKey;
 use crate::absence::Absence;
@@ -42,7 +43,7 @@ use crate::dedup::Dedup;
 use crate::id::Ids;
 use crate::labels::Labels;
 use crate::lanes::Lanes;
-use crate::limits::Load;
+use crate::limits::Usage;
 use crate::order::Order;
 use crate::policy::OnDead;
 use crate::rates::Rates;
@@ -68,7 +69,7 @@ pub struct Queue {
     next_seq: Seq,
 
     counts: Counts,
-    load: Load,
+    usage: Usage,
     /// How many due messages have a weight above 1.
     heavy_due: u64,
     lanes: Lanes,
@@ -80,16 +81,16 @@ pub struct Queue {
     reservation: Reservation,
     breaker: Breaker,
     absence: Absence,
-    /// Each source's mark, with the number of its note.
-    marks: BTreeMap<String, (u64, String)>,
+    /// Each source's mark.
+    marks: BTreeMap<String, Mark>,
     stamp: u64,
 
-    /// Each message that time alone will change, at the time when it next does.
+    /// Each message that time alone will change, at the time of its next change.
     timers: Timeline,
     ages: Ages,
     /// Accepted messages, by their first acceptance.
     accepted: Timeline,
-    /// Re-sends that are due, by when they became so.
+    /// Re-sends that are due, by when they became due.
     overdue: Timeline,
     /// Done and cancelled messages, by when they ended.
     finished: Timeline,
@@ -153,7 +154,7 @@ impl Queue {
             epoch: seed,
             next_seq: 0,
             counts: Counts::default(),
-            load: Load::default(),
+            usage: Usage::default(),
             heavy_due: 0,
             lanes: Lanes::default(),
             order: Order::default(),
@@ -188,15 +189,18 @@ impl Queue {
     /// [`Queue::advance`] next, since what was not due before may be now.
     pub fn set_policy(&mut self, policy: Policy) {
         let old = &self.policy;
-        if (&old.pool, old.on_dead, old.resend.hold_quota)
-            == (&policy.pool, policy.on_dead, policy.resend.hold_quota)
-        {
-            self.policy = policy;
-        } else {
+        let moves_messages = old.pool != policy.pool
+            || old.on_dead != policy.on_dead
+            || old.resend.hold_quota != policy.resend.hold_quota;
+        if moves_messages {
             self.reindex(policy);
+        } else {
+            self.policy = policy;
         }
         self.rates.apply(&self.policy);
-        self.lanes.ids().for_each(|lane| self.ready.wake(lane));
+        for lane in self.lanes.ids() {
+            self.ready.wake(lane);
+        }
     }
 
     /// Whether a dead message holds its order key.
@@ -224,7 +228,7 @@ impl Queue {
         self.changes.take()
     }
 
-    /// What has happened since the last call. It counts once the changes up to here are stored.
+    /// What has happened since the last call. An event counts once the changes up to here are stored.
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.events)
     }

@@ -31,7 +31,7 @@ impl Queue {
             return false;
         }
         let limits = &self.policy.limits;
-        let is_full = limits.in_flight.is_some_and(|limit| self.load.weight >= limit.get());
+        let is_full = limits.in_flight.is_some_and(|limit| self.usage.weight >= limit.get());
         let resend_needs_no_room = self.policy.resend.hold_quota && self.overdue.len() > 0;
         // A claim on a full queue reserves room for a heavy message. If that claim were skipped, light
         // messages could take each bit of room as it came free.

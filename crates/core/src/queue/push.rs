@@ -2,6 +2,7 @@
 
 use doggedly_wire::Outcome;
 
+use super::claim::Pick;
 use super::{Claim, Event, Granted, Queue};
 use crate::retry::Blame;
 use crate::{PushTicket, Receipt, Verdict};
@@ -13,28 +14,32 @@ impl Queue {
         if !self.breaker.may_push(self.now) {
             return None;
         }
-        let granted = match self.breaker.next_probe() {
-            None => self.grant_all(claim, false),
-            Some(_) => self.grant_all(&Claim { max: 1, ..claim.clone() }, true),
+        let granted = if self.sink_is_up() {
+            self.grant_all(claim, Pick::Earliest)
+        } else {
+            self.grant_all(&Claim { max: 1, ..claim.clone() }, Pick::LeastRecentlyTried)
         };
-        granted
-            .ok()
-            .filter(|granted| !granted.is_empty())
-            .map(|granted| (self.breaker.begin(), granted))
+        let granted = granted.ok()?;
+        if granted.is_empty() {
+            return None;
+        }
+        Some((self.breaker.begin(), granted))
     }
 
     /// Takes the result of one request, with a verdict for each message that it carried. A `done`
-    /// has words with it only if the receiver merged the message with an equal one.
+    /// has an `error` only if the receiver merged the message with an equal message.
     pub fn end_push(&mut self, ticket: PushTicket, verdicts: &[(Receipt, Verdict)]) {
-        let outcomes = || verdicts.iter().map(|(_, verdict)| verdict.outcome);
+        let is_unanswered =
+            verdicts.iter().all(|(_, verdict)| verdict.outcome == Outcome::Unavailable);
+        let has_success = verdicts
+            .iter()
+            .any(|(_, verdict)| matches!(verdict.outcome, Outcome::Done | Outcome::Accepted));
         if verdicts.is_empty() {
             self.breaker.abandoned(ticket);
-        } else if outcomes().all(|outcome| outcome == Outcome::Unavailable) {
+        } else if is_unanswered {
             self.breaker.unanswered(ticket, self.now, &self.policy.retry, &mut self.random);
         } else {
-            self.breaker.answered(
-                outcomes().any(|outcome| matches!(outcome, Outcome::Done | Outcome::Accepted)),
-            );
+            self.breaker.answered(has_success);
         }
         let blame =
             if self.breaker.others_got_through(ticket) { Blame::Message } else { Blame::Usual };
@@ -56,7 +61,7 @@ impl Queue {
         self.breaker.next_probe().is_none()
     }
 
-    /// Forgets what is known of the sink's health, because it is another sink now.
+    /// Forgets what is known of the sink's health, because the queue has another sink now.
     pub fn reset_sink(&mut self) {
         self.breaker = Default::default();
     }

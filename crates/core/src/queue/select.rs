@@ -4,7 +4,7 @@ use doggedly_wire::{Selection, State, Timestamp};
 
 use super::Queue;
 use crate::slot::Slot;
-use crate::{Id, Keys, Seq};
+use crate::{Id, KeyHash, Keys, Seq};
 
 /// How many messages one call of [`Queue::select`] looks at.
 const MESSAGES_PER_STEP: usize = 20_000;
@@ -56,10 +56,12 @@ impl Selector {
         })
     }
 
-    /// Narrows it to the states for which `wanted` holds.
+    /// Narrows the selector to the states for which `wanted` holds.
     pub fn only(mut self, wanted: impl Fn(State) -> bool) -> Self {
-        for &state in State::ALL.iter().filter(|&&state| !wanted(state)) {
-            self.left_out |= 1 << state.index();
+        for &state in State::ALL.iter() {
+            if !wanted(state) {
+                self.left_out |= 1 << state.index();
+            }
         }
         self
     }
@@ -74,7 +76,7 @@ impl Selector {
     }
 
     fn takes(&self, state: State) -> bool {
-        self.left_out & 1 << state.index() == 0
+        self.left_out & (1 << state.index()) == 0
     }
 }
 
@@ -87,7 +89,9 @@ impl Queue {
             if looked_at == MESSAGES_PER_STEP || (matches && seqs.len() == limit) {
                 return Selected { seqs, next: Some(seq) };
             }
-            seqs.extend(matches.then_some(seq));
+            if matches {
+                seqs.push(seq);
+            }
         }
         Selected { seqs, next: None }
     }
@@ -97,6 +101,7 @@ impl Queue {
         self.next_seq
     }
 
+    /// The messages that may match, from the narrowest index that the selector allows.
     fn candidates<'a>(
         &'a self,
         selector: &Selector,
@@ -129,11 +134,13 @@ impl Queue {
         let created = i128::from(slot.created_micros) * 1000;
         let before =
             if slot.is_dated_by_source { selector.before_at_source } else { selector.before };
-        let mut keys = selector.keys.each().into_iter().zip(slot.keys().each());
+        let key_matches = |wanted: Option<KeyHash>, key| wanted.is_none() || wanted == key;
         selector.takes(slot.state)
             && selector.lane.as_deref().is_none_or(|lane| *lane == *self.lanes[slot.lane].name)
             && before.is_none_or(|before| created < before.as_nanosecond())
             && selector.after.is_none_or(|after| created > after.as_nanosecond())
-            && keys.all(|(wanted, key)| wanted.is_none() || wanted == key)
+            && key_matches(selector.keys.order, slot.keys().order)
+            && key_matches(selector.keys.dedup, slot.keys().dedup)
+            && key_matches(selector.keys.tag, slot.keys().tag)
     }
 }

@@ -16,14 +16,24 @@ pub struct Admitted {
     pub duplicate: bool,
 }
 
+/// How far a source of messages has come.
+#[derive(Debug)]
+pub(super) struct Mark {
+    pub(super) value: String,
+    /// The number of the note that stores the mark.
+    pub(super) note: u64,
+}
+
 impl Queue {
     /// Adds a message and gives it its id, unless its dedup key is taken.
     pub fn send(&mut self, mut message: Message) -> Result<Admitted, Refused> {
-        if let Some((id, state)) = message.terms.keys.dedup.and_then(|key| self.dedup_holder(key)) {
-            return Ok(Admitted { id, state, duplicate: true });
+        if let Some(key) = message.terms.keys.dedup
+            && let Some(duplicate) = self.duplicate_of(key)
+        {
+            return Ok(duplicate);
         }
-        if let Some(limit) =
-            self.policy.limits.messages.filter(|&limit| self.counts.live() >= limit)
+        if let Some(limit) = self.policy.limits.messages
+            && self.counts.live() >= limit
         {
             return Err(Refused::QueueFull(limit));
         }
@@ -48,19 +58,19 @@ impl Queue {
 
     /// What was last given to [`Queue::set_mark`] for this source.
     pub fn mark(&self, source: &str) -> Option<&str> {
-        self.marks.get(source).map(|(_, value)| value.as_str())
+        self.marks.get(source).map(|mark| mark.value.as_str())
     }
 
     /// Keeps a source's mark, which lasts if and only if the sends since the last commit do.
     pub fn set_mark(&mut self, source: &str, value: String) {
         let note = self.changes.note(Note::Mark { source: source.into(), value: value.clone() });
-        if let Some((replaced, _)) = self.marks.insert(source.into(), (note, value)) {
-            self.changes.push(Change::DropNote(replaced));
+        if let Some(replaced) = self.marks.insert(source.into(), Mark { value, note }) {
+            self.changes.push(Change::DropNote(replaced.note));
         }
     }
 
-    /// A number that changes with each load and each [`Queue::change_stamp`]. A source that has seen it can
-    /// tell whether its sends come too late.
+    /// A number that changes with each load and each [`Queue::change_stamp`]. A source compares the
+    /// number with the one that it last saw, to tell whether its sends come too late.
     pub fn stamp(&self) -> u64 {
         self.stamp
     }
@@ -72,20 +82,26 @@ impl Queue {
 
     /// Every source that has a mark, with that mark.
     pub fn marks(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.marks.iter().map(|(source, (_, value))| (source.as_str(), value.as_str()))
+        self.marks.iter().map(|(source, mark)| (source.as_str(), mark.value.as_str()))
     }
 
     /// Forgets a source's mark.
     pub fn remove_mark(&mut self, source: &str) {
-        if let Some((note, _)) = self.marks.remove(source) {
-            self.changes.push(Change::DropNote(note));
+        if let Some(mark) = self.marks.remove(source) {
+            self.changes.push(Change::DropNote(mark.note));
         }
     }
 
-    fn dedup_holder(&self, key: KeyHash) -> Option<(Id, State)> {
-        match self.dedup.live(key) {
-            Some(seq) => Some((self.ids.id(seq), self.slot(seq).state)),
-            None => self.dedup.ended(key).map(|ended| (ended.id, ended.state)),
+    /// The result of a send with this dedup key, if the key is taken.
+    fn duplicate_of(&self, key: KeyHash) -> Option<Admitted> {
+        if let Some(seq) = self.dedup.live(key) {
+            return Some(Admitted {
+                id: self.ids.id(seq),
+                state: self.slot(seq).state,
+                duplicate: true,
+            });
         }
+        let ended = self.dedup.ended(key)?;
+        Some(Admitted { id: ended.id, state: ended.state, duplicate: true })
     }
 }

@@ -4,15 +4,15 @@ use doggedly_wire::limits::ERROR_BYTES;
 use doggedly_wire::{Attempt, DeadReason, Outcome, Settled, Span, State};
 
 use super::{Event, Queue, Refused};
-use crate::retry::{Blame, Ruling};
+use crate::retry::{Blame, Settlement};
 use crate::{Change, End, Id, KeyHash, Receipt, Seq, Time, Verdict};
 
 /// The message that a confirmation is about.
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
-    /// The one with this id.
+    /// The message with this id.
     Id(Id),
-    /// The live one with this dedup key, or else the latest.
+    /// The live message with this dedup key, or else the latest that has ended.
     DedupKey(KeyHash),
 }
 
@@ -33,17 +33,16 @@ impl Queue {
             return Ok(Settled { state: State::Gone, due_at: None });
         };
         let slot = self.slot(seq);
-        let state = match slot.state {
-            _ if slot.lease().is_some_and(|lease| lease.token == receipt.token) => {
-                self.end_lease(seq, verdict, self.now, blame)
-            }
-            State::Done | State::Cancelled | State::Gone => slot.state,
-            _ if verdict.outcome == Outcome::Done && self.was_last_holder(seq, receipt) => {
-                let now = self.now;
-                self.events.push(Event::Outcome(Outcome::Done));
-                self.update(seq, |progress, _, _| progress.finish(End::Done, now))
-            }
-            _ => return Err(Refused::StaleReceipt),
+        let now = self.now;
+        let state = if slot.lease().is_some_and(|lease| lease.token == receipt.token) {
+            self.end_lease(seq, verdict, now, blame)
+        } else if matches!(slot.state, State::Done | State::Cancelled | State::Gone) {
+            slot.state
+        } else if verdict.outcome == Outcome::Done && self.was_last_holder(seq, receipt) {
+            self.events.push(Event::Outcome(Outcome::Done));
+            self.update(seq, |progress, _, _| progress.finish(End::Done, now))
+        } else {
+            return Err(Refused::StaleReceipt);
         };
         Ok(Settled { state, due_at: state.is_live().then(|| self.slot(seq).due().timestamp()) })
     }
@@ -57,31 +56,38 @@ impl Queue {
         })
     }
 
-    /// Makes a lease end `lease` from now. Without a length it gets the policy's, and is never cut short.
+    /// Makes a lease end `lease` from now. Without a length, the lease gets the policy's and is never cut short.
     pub fn extend(&mut self, receipt: Receipt, lease: Option<Span>) -> Result<Time, Refused> {
         let seq = self.find(receipt.id).ok_or(Refused::StaleReceipt)?;
         let slot = self.slot(seq);
         if matches!(slot.end(), Some(End::Cancelled | End::Erased)) {
             return Err(Refused::Cancelled);
         }
-        let held = slot.lease().filter(|held| held.token == receipt.token && slot.end().is_none());
-        let current = held.ok_or(Refused::StaleReceipt)?.expires_at;
-        let expires_at =
-            lease.map_or(current.max(self.now + self.policy.lease), |lease| self.now + lease);
+        let held = slot.lease().ok_or(Refused::StaleReceipt)?;
+        if held.token != receipt.token || slot.end().is_some() {
+            return Err(Refused::StaleReceipt);
+        }
+        let expires_at = match lease {
+            Some(length) => self.now + length,
+            None => held.expires_at.max(self.now + self.policy.lease),
+        };
         self.move_lease_end(seq, expires_at);
         Ok(expires_at)
     }
 
     pub(super) fn move_lease_end(&mut self, seq: Seq, expires_at: Time) {
         self.update(seq, |progress, _, _| {
-            progress.lease.iter_mut().for_each(|lease| lease.expires_at = expires_at)
+            if let Some(lease) = &mut progress.lease {
+                lease.expires_at = expires_at;
+            }
         });
     }
 
     /// Takes word from outside that a message is `done`, or that an accepted one `failed` or was `rejected`.
     pub fn confirm(&mut self, target: Target, verdict: &Verdict) -> Result<State, Refused> {
         let Some(seq) = self.resolve(target) else { return Ok(State::Gone) };
-        let (slot, now) = (self.slot(seq), self.now);
+        let slot = self.slot(seq);
+        let now = self.now;
         if matches!(slot.state, State::Done | State::Cancelled | State::Gone) {
             return Ok(slot.state);
         }
@@ -101,27 +107,26 @@ impl Queue {
                 progress.finish(End::Done, now);
             }
             Outcome::Rejected => progress.finish(End::Dead(DeadReason::Rejected), now),
-            // Not before a pool's turns begin again: something that was sent may still take effect.
             _ => {
-                progress.due =
-                    progress.due.min((now + policy.resend.short_delay()).max(progress.turns_from))
+                // The re-send waits for a pool's turns to begin again: what was sent may still take effect.
+                let soon = (now + policy.resend.short_delay()).max(progress.turns_from);
+                progress.due = progress.due.min(soon);
             }
         }))
     }
 
     fn resolve(&self, target: Target) -> Option<Seq> {
-        match target {
-            Target::Id(id) => self.find(id),
-            Target::DedupKey(key) => (self.dedup.live(key)).or_else(|| {
-                self.labels
-                    .find(key, 0)
-                    .filter(|&seq| self.slot(seq).keys().dedup == Some(key))
-                    .last()
-            }),
+        let key = match target {
+            Target::Id(id) => return self.find(id),
+            Target::DedupKey(key) => key,
+        };
+        if let Some(seq) = self.dedup.live(key) {
+            return Some(seq);
         }
+        self.labels.find(key, 0).filter(|&seq| self.slot(seq).keys().dedup == Some(key)).last()
     }
 
-    /// Every lease but one that a confirmation overtakes ends here.
+    /// Every lease ends here, unless a confirmation ends it first.
     pub(super) fn end_lease(
         &mut self,
         seq: Seq,
@@ -131,9 +136,12 @@ impl Queue {
     ) -> State {
         self.record_attempt(seq, verdict, at, blame);
         let slot = self.slot(seq);
-        let (lane, worker) = (slot.lane, slot.lease().and_then(|lease| lease.worker.as_deref()));
-        let member =
-            self.policy.pool.as_ref().zip(worker).and_then(|(pool, worker)| pool.index_of(worker));
+        let lane = slot.lane;
+        let worker = slot.lease().and_then(|lease| lease.worker.as_deref());
+        let member = match (&self.policy.pool, worker) {
+            (Some(pool), Some(worker)) => pool.index_of(worker),
+            _ => None,
+        };
         match verdict.outcome {
             Outcome::Done | Outcome::Accepted => self.lanes[lane].rests = 0,
             Outcome::Busy => {
@@ -144,7 +152,7 @@ impl Queue {
         self.update(seq, |progress, policy, random| {
             progress.lease = None;
             match progress.end() {
-                None => Ruling { verdict, at, member, blame }.apply(progress, policy, random),
+                None => Settlement { verdict, at, member, blame }.apply(progress, policy, random),
                 Some(End::Dead(_)) if verdict.outcome == Outcome::Done => {
                     progress.finish(End::Done, at)
                 }
@@ -158,13 +166,16 @@ impl Queue {
         let Some(progress) = self.slot(seq).progress() else { return };
         let Some(lease) = &progress.lease else { return };
         // Don't write what the same commit would delete.
-        let end = progress.end().or((verdict.outcome == Outcome::Done).then_some(End::Done));
-        if end.is_some_and(|end| {
-            end == End::Erased || (end == End::Done && self.policy.keep_done_count == 0)
-        }) {
+        let is_deleted_at_once = match progress.end() {
+            Some(End::Erased) => true,
+            Some(End::Done) => self.policy.keep_done_count == 0,
+            Some(_) => false,
+            None => verdict.outcome == Outcome::Done && self.policy.keep_done_count == 0,
+        };
+        if is_deleted_at_once {
             return;
         }
-        let error = match verdict.outcome {
+        let mut error = match verdict.outcome {
             Outcome::LeaseExpired if blame == Blame::Server => {
                 Some("the server was away during the lease, so this is no failure".into())
             }
@@ -182,10 +193,9 @@ impl Queue {
         // An earlier delivery's error must not pass for that of a later failure.
         let is_failure =
             matches!(verdict.outcome, Outcome::Failed | Outcome::Rejected | Outcome::Contended);
-        let error = error.or_else(|| {
-            (is_failure && attempt.delivery > 1)
-                .then(|| format!("{}, with no error given", verdict.outcome))
-        });
+        if error.is_none() && is_failure && attempt.delivery > 1 {
+            error = Some(format!("{}, with no error given", verdict.outcome));
+        }
         self.changes.push(Change::Attempt(seq, attempt));
         if let Some(error) = error {
             self.changes.push(Change::Error(seq, error));
@@ -195,11 +205,9 @@ impl Queue {
 
 /// The error as every store can keep it: of bounded length, and without NUL.
 fn kept_error(verdict: &Verdict) -> Option<String> {
-    let mut error = verdict
-        .error
-        .as_deref()
-        .map(|error| &error[..error.floor_char_boundary(ERROR_BYTES)])?
-        .replace('\0', "\u{fffd}");
+    let error = verdict.error.as_deref()?;
+    let mut error = error[..error.floor_char_boundary(ERROR_BYTES)].replace('\0', "\u{fffd}");
+    // The replacement character is longer than NUL.
     error.truncate(error.floor_char_boundary(ERROR_BYTES));
     Some(error)
 }

@@ -4,9 +4,10 @@ use doggedly_wire::Outcome;
 
 use super::Queue;
 use super::index::expiry;
-use crate::absence::{Absence, Expiry};
+use crate::absence::{Absence, LeaseExpiry};
 use crate::lanes::LaneId;
 use crate::retry::Blame;
+use crate::time::earlier;
 use crate::{KeyHash, Meter, Seq, Time};
 
 /// How many timers one call of [`Queue::advance`] fires.
@@ -24,7 +25,7 @@ enum Timer {
 
 impl Queue {
     /// Moves the time on to `now`, and does a bounded part of what is due by then. Returns whether
-    /// that was all; until it was, call it again, and no command.
+    /// that was all. Until it returns true, call this again, and call no command.
     #[must_use]
     pub fn advance(&mut self, now: Time) -> bool {
         self.now = self.now.max(now);
@@ -51,35 +52,50 @@ impl Queue {
     /// When time next changes anything, such as what a claim would get. An idle queue has no deadline.
     pub fn deadline(&self) -> Option<Time> {
         let probe = self.breaker.next_probe().filter(|&at| at > self.now);
-        [self.next_timer().map(|(at, _)| at), self.reservation.lapses_at(), probe]
-            .into_iter()
-            .flatten()
-            .min()
+        let timer = self.next_timer().map(|(at, _)| at);
+        earlier(earlier(timer, probe), self.reservation.lapses_at())
     }
 
+    /// The earliest timer. Of two with the same time, the one that is offered first here goes first.
     fn next_timer(&self) -> Option<(Time, Timer)> {
         let policy = &self.policy;
-        let too_many = self.finished.len() > policy.keep_done_count;
-        let timers = [
-            self.timers.first().map(|(at, seq)| (at, Timer::Message(seq))),
-            self.ages
-                .mortal
-                .first()
-                .zip(policy.max_age)
-                .map(|((since, seq), age)| (since + age, Timer::Message(seq))),
-            (self.finished.first()).map(|(at, seq)| {
-                (if too_many { at } else { at + policy.keep_done }, Timer::Retention(seq))
-            }),
-            self.dead
-                .first()
-                .zip(policy.keep_dead)
-                .map(|((at, seq), keep)| (at + keep, Timer::Retention(seq))),
-            self.lanes.next_rest_end().map(|(at, lane)| (at, Timer::Rest(lane))),
-            self.rates.next_expiry().map(|at| (at, Timer::Rate)),
-            self.dedup.oldest().map(|(at, key)| (at + policy.dedup_window, Timer::DedupKey(key))),
-            self.dedup.next_rewrite().map(|at| (at, Timer::DedupNotes)),
-        ];
-        timers.into_iter().flatten().min_by_key(|(at, _)| *at)
+        let mut next: Option<(Time, Timer)> = None;
+        let mut offer = |at: Time, timer: Timer| {
+            if next.is_none_or(|(earliest, _)| at < earliest) {
+                next = Some((at, timer));
+            }
+        };
+        if let Some((at, seq)) = self.timers.first() {
+            offer(at, Timer::Message(seq));
+        }
+        if let Some(max_age) = policy.max_age
+            && let Some((first_due, seq)) = self.ages.under_max_age.first()
+        {
+            offer(first_due + max_age, Timer::Message(seq));
+        }
+        if let Some((ended_at, seq)) = self.finished.first() {
+            let are_too_many = self.finished.len() > policy.keep_done_count;
+            let at = if are_too_many { ended_at } else { ended_at + policy.keep_done };
+            offer(at, Timer::Retention(seq));
+        }
+        if let Some(keep_dead) = policy.keep_dead
+            && let Some((died_at, seq)) = self.dead.first()
+        {
+            offer(died_at + keep_dead, Timer::Retention(seq));
+        }
+        if let Some((at, lane)) = self.lanes.next_rest_end() {
+            offer(at, Timer::Rest(lane));
+        }
+        if let Some(at) = self.rates.next_expiry() {
+            offer(at, Timer::Rate);
+        }
+        if let Some((ended_at, key)) = self.dedup.oldest() {
+            offer(ended_at + policy.dedup_window, Timer::DedupKey(key));
+        }
+        if let Some(at) = self.dedup.next_rewrite() {
+            offer(at, Timer::DedupNotes);
+        }
+        next
     }
 
     fn fire(&mut self, timer: Timer) {
@@ -105,9 +121,9 @@ impl Queue {
         if let Some(lease) = slot.lease() {
             let expires_at = lease.expires_at;
             let blame = match self.absence.judge(lease) {
-                Expiry::Prolonged(until) => return self.move_lease_end(seq, until),
-                Expiry::Excused => Blame::Server,
-                Expiry::Failure => Blame::Usual,
+                LeaseExpiry::Prolonged(until) => return self.move_lease_end(seq, until),
+                LeaseExpiry::Excused => Blame::Server,
+                LeaseExpiry::Failure => Blame::Usual,
             };
             self.end_lease(seq, &Outcome::LeaseExpired.into(), expires_at, blame);
         } else if self.is_expired(seq) {
@@ -121,7 +137,7 @@ impl Queue {
         expiry(self.slot(seq), &self.policy).is_some_and(|at| at <= self.now)
     }
 
-    /// Every update ends a message that is past its time, so this one need do nothing else.
+    /// Every update ends a message that is past its time, so an update that changes nothing is enough.
     pub(super) fn expire(&mut self, seq: Seq) -> doggedly_wire::State {
         self.update(seq, |_, _, _| {})
     }

@@ -19,7 +19,7 @@ pub struct EndedKey {
 }
 
 impl Queue {
-    /// Up to `limit` such keys that come after the given one, oldest first.
+    /// Up to `limit` keys of ended messages that come after the given key, oldest first.
     pub fn ended_keys(&self, after: Option<(Time, KeyHash)>, limit: usize) -> Vec<EndedKey> {
         let keys =
             self.dedup.ended_from(after).filter(|(key, ended)| Some((ended.at, *key)) != after);
@@ -28,7 +28,7 @@ impl Queue {
             .collect()
     }
 
-    /// Takes in such a key, unless a message here has ended with it.
+    /// Takes in the key of an ended message, unless a message here has ended with the same key.
     pub fn adopt_key(&mut self, EndedKey { at, key, id, state }: EndedKey) {
         if self.dedup.ended(key).is_none() {
             self.dedup.remember(key, id, state, at, &mut self.changes);
@@ -56,9 +56,15 @@ impl Queue {
         let has_past = !history.is_empty() || error.is_some();
         let progress = progress.or_else(|| has_past.then(|| self.slot(seq).initial_progress()));
         self.changes.push(Change::Insert(seq, message));
-        self.changes.list.extend(progress.map(|progress| Change::Progress(seq, progress)));
-        self.changes.list.extend(history.into_iter().map(|attempt| Change::Attempt(seq, attempt)));
-        self.changes.list.extend(error.map(|error| Change::Error(seq, error)));
+        if let Some(progress) = progress {
+            self.changes.list.push(Change::Progress(seq, progress));
+        }
+        for attempt in history {
+            self.changes.list.push(Change::Attempt(seq, attempt));
+        }
+        if let Some(error) = error {
+            self.changes.list.push(Change::Error(seq, error));
+        }
         true
     }
 }
