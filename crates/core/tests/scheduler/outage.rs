@@ -64,3 +64,14 @@ fn unavailable_is_a_failure_only_if_another_message_got_through_meanwhile() {
     f.queue.end_push(ticket, &[(slow[0].receipt, Outcome::Unavailable.into())]);
     assert_eq!([0, 2].map(|index| f.state(sent[index])), [State::Dead, State::Retrying]);
 }
+
+#[test]
+fn a_request_that_hangs_into_an_outage_is_no_failure_though_another_got_through() {
+    let mut f = Fixture::new(json!({ "max_failures": 1 }));
+    let sent = f.send_many(20, plain);
+    let (ticket, slow) = f.queue.begin_push(&up_to(1)).unwrap();
+    push(&mut f, |_| Outcome::Done);
+    while push(&mut f, |_| Outcome::Unavailable).is_some() {}
+    f.queue.end_push(ticket, &[(slow[0].receipt, Outcome::Unavailable.into())]);
+    assert_eq!(f.state(sent[0]), State::Retrying);
+}

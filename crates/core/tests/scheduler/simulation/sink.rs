@@ -131,7 +131,14 @@ impl World {
 
     pub(super) fn end_push(&mut self) {
         let under_way = self.sink().requests.len();
-        let Some(position) = self.random.choice(0..under_way) else { return };
+        let Some(mut position) = self.random.choice(0..under_way) else { return };
+        // The oldest request tends to hang, so that successes and stops happen while it is under way.
+        if position == 0 && !self.one_in(10) {
+            if under_way == 1 && !self.sink().is_stopped() {
+                return;
+            }
+            position = under_way - 1;
+        }
         let mut request = self.sink().requests.remove(position);
         if self.one_in(30) {
             // The request was never made, so its leases run out.
