@@ -18,7 +18,9 @@ fn lanes_take_turns_and_each_gives_its_earliest_due() {
     let mut f = Fixture::new(json!({}));
     let soon = f.queue.now() + span("1s");
     let late = f.send(|terms| (terms.lane, terms.run_at) = ("a".into(), Some(soon)));
-    let (a, b, c) = (f.send_many(2, lane("a")), f.send_many(3, lane("b")), f.send(lane("c")));
+    let a = f.send_many(2, lane("a"));
+    let b = f.send_many(3, lane("b"));
+    let c = f.send(lane("c"));
     f.pass("1s");
     assert_eq!(ids(&f.claim(9)), [a[0], b[0], c, a[1], b[1], late, b[2]]);
 }
@@ -38,14 +40,18 @@ fn a_claim_for_named_lanes_takes_turns_among_those_alone() {
 fn a_lane_that_is_busy_with_first_sends_still_gets_its_share_of_scarce_resends() {
     let mut f = Fixture::new(json!({ "resend": { "interval": "1s", "rate": "1/s" } }));
     let accepted = ["busy", "quiet"].map(|name| f.send_many(10, lane(name)));
-    f.claim(20).iter().for_each(|granted| _ = f.settle(granted, Outcome::Accepted));
+    for granted in &f.claim(20) {
+        f.settle(granted, Outcome::Accepted);
+    }
     let mut resent = Vec::new();
     for _ in 0..10 {
         f.pass("1s");
         f.send_many(3, lane("busy"));
         let granted = f.claim(100);
         assert_eq!(granted.len(), 4);
-        granted.iter().for_each(|granted| _ = f.settle(granted, Outcome::Done));
+        for granted in &granted {
+            f.settle(granted, Outcome::Done);
+        }
         resent.extend(ids(&granted));
     }
     assert_eq!(accepted.map(|lane| lane.iter().filter(|id| resent.contains(id)).count()), [5, 5]);

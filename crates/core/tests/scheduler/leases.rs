@@ -13,7 +13,9 @@ fn an_extended_lease_is_never_doubled_while_an_abandoned_one_returns_from_behind
     let mut returned = Vec::new();
     for _ in 0..5 {
         f.pass("5s");
-        live.iter().for_each(|granted| _ = f.queue.extend(granted.receipt, None).unwrap());
+        for granted in &live {
+            f.queue.extend(granted.receipt, None).unwrap();
+        }
         returned.push(f.claim(10));
         live.extend(returned.last().unwrap());
     }

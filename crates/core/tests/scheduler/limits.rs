@@ -14,7 +14,9 @@ fn every_way_that_a_lease_can_end_frees_its_quota() {
         assert_eq!(granted.len(), 2, "before {outcome}");
         f.restart();
         assert!(f.claim(9).is_empty());
-        granted.iter().for_each(|granted| _ = f.settle(granted, outcome));
+        for granted in &granted {
+            f.settle(granted, outcome);
+        }
         f.queue.hurry(None, true);
     }
     // A cancelled or erased message's worker may still be running.
@@ -49,11 +51,9 @@ fn a_full_lane_holds_up_no_other_and_a_lane_can_have_limits_of_its_own() {
 #[test]
 fn one_heavier_than_the_whole_limit_goes_alone() {
     let mut f = Fixture::new(json!({ "limits": { "in_flight": 4 } }));
-    let (light, heavy, last) = (
-        f.send(lane("a")),
-        f.send(|terms| (terms.lane, terms.weight) = ("b".into(), 9)),
-        f.send(lane("a")),
-    );
+    let light = f.send(lane("a"));
+    let heavy = f.send(|terms| (terms.lane, terms.weight) = ("b".into(), 9));
+    let last = f.send(lane("a"));
     for id in [light, heavy, last] {
         let granted = f.claim_only(id);
         f.settle(&granted, Outcome::Done);
@@ -69,7 +69,9 @@ fn light_ones_do_not_overtake_a_heavy_one_forever_even_if_its_worker_asks_rarely
     let went = (1..1000).any(|second| {
         f.pass("1s");
         if second % 3 == 0 {
-            held.pop_front().iter().for_each(|granted| _ = f.settle(granted, Outcome::Done));
+            if let Some(granted) = held.pop_front() {
+                f.settle(&granted, Outcome::Done);
+            }
         }
         held.extend(f.claim_lane("light"));
         second % 20 == 0 && ids(&f.claim_lane("heavy")) == [heavy]
@@ -128,7 +130,9 @@ fn a_lane_that_always_wants_room_kept_does_not_starve_another() {
         f.send(|terms| (terms.lane, terms.weight) = ("b".into(), weight));
         let mut held = Vec::new();
         let went = (0..5).any(|_| {
-            held.pop().iter().for_each(|granted| _ = f.settle(granted, Outcome::Done));
+            if let Some(granted) = held.pop() {
+                f.settle(&granted, Outcome::Done);
+            }
             held.extend(std::iter::from_fn(|| f.claim_lane("a").pop()));
             !f.claim_lane("b").is_empty()
         });

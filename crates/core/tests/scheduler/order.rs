@@ -54,7 +54,9 @@ fn a_replayed_message_waits_for_the_holder_and_goes_before_later_ones() {
     f.act_on(Action::Replay, sent[0]);
     f.restart();
     assert_eq!(f.state(sent[0]), State::Blocked);
-    [1, 0, 2].into_iter().for_each(|next| _ = f.delay_after(sent[next], Outcome::Done));
+    for next in [1, 0, 2] {
+        f.delay_after(sent[next], Outcome::Done);
+    }
 }
 
 #[test]

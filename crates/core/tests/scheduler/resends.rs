@@ -8,13 +8,17 @@ use crate::fixture::*;
 fn a_backlog_ten_times_the_budget_is_covered_before_any_of_it_is_resent_again() {
     let mut f = Fixture::new(json!({ "resend": { "interval": "1s", "rate": "20/30s" } }));
     let sent = f.send_many(200, plain);
-    f.claim(200).iter().for_each(|granted| _ = f.settle(granted, Outcome::Accepted));
+    for granted in &f.claim(200) {
+        f.settle(granted, Outcome::Accepted);
+    }
     let mut resent = Vec::new();
     for _ in 0..20 {
         f.pass("30s");
         let granted = f.claim(999);
         assert_eq!(granted.len(), 20);
-        granted.iter().for_each(|granted| _ = f.settle(granted, Outcome::Accepted));
+        for granted in &granted {
+            f.settle(granted, Outcome::Accepted);
+        }
         resent.extend(ids(&granted));
         // Re-sends that wait for their rate hold up nothing else.
         let fresh = f.send(plain);
@@ -61,7 +65,8 @@ fn with_hold_quota_an_accepted_message_keeps_its_slot_and_can_still_be_resent() 
 #[test]
 fn a_confirmation_of_success_wins_in_any_state_and_others_need_an_accepted_message() {
     let mut f = Fixture::new(json!({}));
-    let (id, key) = (f.send(dedup_key("k")), Target::DedupKey(KeyHash::of("k")));
+    let id = f.send(dedup_key("k"));
+    let key = Target::DedupKey(KeyHash::of("k"));
     assert_eq!(f.queue.confirm(key, &Outcome::Failed.into()), Err(Refused::NotAccepted));
     f.delay_after(id, Outcome::Accepted);
     assert_eq!(f.queue.confirm(key, &Outcome::Failed.into()), Ok(State::Accepted));

@@ -60,7 +60,9 @@ fn retry_after_replaces_the_delay_up_to_its_cap_and_zero_hands_back_untouched() 
 fn the_failure_that_reaches_the_limit_kills_with_that_very_count() {
     let mut f = Fixture::new(json!({ "max_failures": 3 }));
     let id = f.send(plain);
-    (0..3).for_each(|_| _ = f.delay_after(id, Outcome::Failed));
+    for _ in 0..3 {
+        f.delay_after(id, Outcome::Failed);
+    }
     let progress = f.view(id).progress;
     assert_eq!((progress.end(), progress.failures), (Some(End::Dead(DeadReason::MaxFailures)), 3));
 }
@@ -68,7 +70,8 @@ fn the_failure_that_reaches_the_limit_kills_with_that_very_count() {
 #[test]
 fn age_counts_from_first_due_through_pauses_and_spares_a_leased_message() {
     let mut f = Fixture::new(json!({ "max_age": "1m", "lease": "1h" }));
-    let (now, leased) = (f.queue.now(), f.send(plain));
+    let now = f.queue.now();
+    let leased = f.send(plain);
     let granted = f.claim_only(leased);
     let waiting = f.send(plain);
     let later = f.send(|terms| terms.run_at = Some(now + span("10m")));
@@ -101,7 +104,9 @@ fn busy_rests_its_lane_for_longer_each_time_until_a_success() {
     let sent = f.send_many(9, lane("a"));
     for rest in ["1s", "2s", "4s"] {
         // Two replies to requests that were under way together make one rest.
-        f.claim(2).iter().for_each(|granted| _ = f.settle(granted, Outcome::Busy));
+        for granted in &f.claim(2) {
+            f.settle(granted, Outcome::Busy);
+        }
         let waiting = f.view(sent[8]).waiting.unwrap();
         assert_eq!(
             (waiting.reason, waiting.until),
