@@ -68,10 +68,10 @@ fn light_ones_do_not_overtake_a_heavy_one_forever_even_if_its_worker_asks_rarely
     let mut held = std::collections::VecDeque::new();
     let went = (1..1000).any(|second| {
         f.pass("1s");
-        if second % 3 == 0 {
-            if let Some(granted) = held.pop_front() {
-                f.settle(&granted, Outcome::Done);
-            }
+        if second % 3 == 0
+            && let Some(granted) = held.pop_front()
+        {
+            f.settle(&granted, Outcome::Done);
         }
         held.extend(f.claim_lane("light"));
         second % 20 == 0 && ids(&f.claim_lane("heavy")) == [heavy]
