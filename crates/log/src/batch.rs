@@ -1,5 +1,7 @@
 use std::ops::Range;
 
+use crate::Damage;
+
 /// A record's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
@@ -9,7 +11,7 @@ pub struct Key {
     pub id: u64,
 }
 
-/// How much a write matters when the disk is full. Each may use room that those before it may not.
+/// How much a write matters when the disk is full. Each variant may use more of the reserve than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     /// It adds data.
@@ -32,8 +34,25 @@ pub struct Batch {
 
 #[derive(Debug)]
 pub(crate) enum Write {
-    Put(Key, Range<usize>),
-    Delete { space: u64, ids: Range<u64> },
+    /// `bytes` is the value's place in [`Batch::bytes`].
+    Put {
+        key: Key,
+        kind: ValueKind,
+        bytes: Range<usize>,
+    },
+    Delete {
+        space: u64,
+        ids: Range<u64>,
+    },
+}
+
+/// What a record's value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ValueKind {
+    /// What the log's user wrote.
+    Data,
+    /// The user's value was lost. In its place stands a text that says where and how.
+    DamageMarker,
 }
 
 impl Batch {
@@ -48,11 +67,29 @@ impl Batch {
         self.bytes.reserve(bytes);
     }
 
+    /// Gives back the memory that its values don't use. A buffer that has grown can be half empty.
+    pub fn shrink_to_fit(&mut self) {
+        self.bytes.shrink_to_fit();
+    }
+
+    /// How much memory it holds for values.
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     /// Sets a record to the bytes that `write` appends.
     pub fn put(&mut self, key: Key, write: impl FnOnce(&mut Vec<u8>)) {
         let start = self.bytes.len();
         write(&mut self.bytes);
-        self.writes.push(Write::Put(key, start..self.bytes.len()));
+        self.writes.push(Write::Put { key, kind: ValueKind::Data, bytes: start..self.bytes.len() });
+    }
+
+    /// Sets a record to a marker, for which every read gives `damage`.
+    pub(crate) fn put_damage_marker(&mut self, key: Key, damage: &Damage) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(damage.to_string().as_bytes());
+        let bytes = start..self.bytes.len();
+        self.writes.push(Write::Put { key, kind: ValueKind::DamageMarker, bytes });
     }
 
     /// Deletes whichever of these records exist.

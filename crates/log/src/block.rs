@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::Cipher;
+use crate::allocator::PAGE;
 use crate::format::{Codec, Header};
 use crate::ranges::Ranges;
-use crate::room::PAGE;
 
-/// No less than one range of tombstones takes on disk, so that carrying tombstones is never mistaken
-/// for a gain.
+/// What one range of tombstones is taken to cost on disk. The estimate is high, so that compaction never
+/// mistakes copying tombstones for a gain.
 const TOMBSTONE_BYTES: u64 = 12;
 
 pub(crate) fn file_name(block: u64) -> String {
@@ -29,6 +30,16 @@ pub(crate) struct Extent {
     pub(crate) length: u32,
 }
 
+impl Extent {
+    pub(crate) fn is_alive(self) -> bool {
+        self.length > 0
+    }
+
+    pub(crate) fn end(self) -> u32 {
+        self.offset + self.length
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Block {
     pub(crate) header: Header,
@@ -40,8 +51,10 @@ pub(crate) struct Block {
     pub(crate) tombstones: Ranges,
     /// The spaces of its dead records.
     pub(crate) dead_spaces: BTreeSet<u64>,
-    /// Whether it must be rewritten, however much of it is alive.
+    /// Whether an erase, or a new cipher or key, needs the block rewritten.
     pub(crate) doomed: bool,
+    /// Whether a record in the block was found to be unreadable.
+    pub(crate) damaged: bool,
     /// The end of its first frame: what any block spends before its first record.
     pub(crate) overhead: u64,
     pub(crate) file_bytes: u64,
@@ -57,6 +70,7 @@ impl Block {
             tombstones: Ranges::default(),
             dead_spaces: BTreeSet::new(),
             doomed: false,
+            damaged: false,
             overhead,
             file_bytes,
         }
@@ -81,22 +95,68 @@ impl Block {
 
     /// The numbers of its live records among `numbers`.
     pub(crate) fn alive(&self, numbers: &Range<u64>) -> impl Iterator<Item = u64> + use<'_> {
-        self.clip(numbers).filter(|&number| self.extent(number).length > 0)
+        self.clip(numbers).filter(|&number| self.extent(number).is_alive())
     }
 
-    /// What must be written elsewhere before it can go.
+    /// Whether compaction must rewrite the block, however much of it is alive.
+    pub(crate) fn must_be_rewritten(&self) -> bool {
+        self.doomed || self.damaged
+    }
+
+    /// How many bytes must be written elsewhere before the block can be removed.
     pub(crate) fn cost(&self) -> u64 {
         self.live_bytes + self.tombstones.len() as u64 * TOMBSTONE_BYTES
     }
 
-    /// What is written in it and no longer needed. Its overhead doesn't count, since the copies would
-    /// need as much, and compaction would never rest.
+    /// How many of the block's bytes are no longer needed. The overhead doesn't count: the copies would
+    /// need as much again, so compaction would never rest.
     pub(crate) fn dead_bytes(&self) -> u64 {
         self.file_bytes.saturating_sub(self.cost() + self.overhead)
     }
 
-    /// What its going would gain: its dead bytes, and the unused rest of its last page.
+    /// How much removing the block would gain: its dead bytes, and the unused rest of its last page.
     pub(crate) fn garbage(&self) -> u64 {
         self.dead_bytes() + self.file_bytes.next_multiple_of(PAGE) - self.file_bytes
+    }
+}
+
+/// What one block holds.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct BlockSummary {
+    /// Its number.
+    pub id: u64,
+    /// Its file's name.
+    pub file: String,
+    /// Its file's length.
+    pub bytes: u64,
+    /// How many records it has, dead ones included.
+    pub records: u64,
+    /// How many of them are alive.
+    pub live_records: u64,
+    /// Their summed length.
+    pub live_bytes: u64,
+    /// The numbers of the dead records in other blocks whose tombstones it holds.
+    #[serde(skip)]
+    pub tombstones: Vec<Range<u64>>,
+    /// How it is encrypted.
+    pub cipher: Cipher,
+    /// The fingerprint of its master key.
+    pub key: Option<String>,
+}
+
+impl From<&Block> for BlockSummary {
+    fn from(block: &Block) -> Self {
+        Self {
+            id: block.id(),
+            file: file_name(block.id()),
+            bytes: block.file_bytes,
+            records: block.records.len() as u64,
+            live_records: block.alive(&block.numbers()).count() as u64,
+            live_bytes: block.live_bytes,
+            tombstones: block.tombstones.iter().collect(),
+            cipher: block.header.cipher,
+            key: (block.header.cipher != Cipher::None)
+                .then(|| format!("{:016x}", block.header.fingerprint)),
+        }
     }
 }

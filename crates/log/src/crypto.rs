@@ -66,7 +66,8 @@ impl MasterKey {
 
     /// Makes a block's key, and wraps it together with `context`, which unwrapping must repeat.
     pub(crate) fn new_block_key(&self, cipher: Cipher, context: &[u8]) -> (BlockKey, WrappedKey) {
-        let (key, nonce) = (Zeroizing::new(random::<KEY_BYTES>()), random::<NONCE_LEN>());
+        let key = Zeroizing::new(random::<KEY_BYTES>());
+        let nonce = random::<NONCE_LEN>();
         let mut wrapped = Vec::with_capacity(size_of::<WrappedKey>());
         wrapped.extend(nonce.iter().chain(&*key));
         BlockKey::new(Cipher::AesGcm, &*self.0).seal_with(nonce, context, &mut wrapped, NONCE_LEN);

@@ -18,6 +18,7 @@ pub enum Error {
     )]
     NewerFormat { file: String, found: u32, known: u32 },
 
+    /// Only opening or surveying a log gives this. Damage that is found later is a [`Damage`].
     #[error(
         "{file} is damaged at offset {offset}: {cause}. Nothing was changed. Restore a backup, or keep what \
          can be read with `doggedly storage salvage`"
@@ -45,11 +46,16 @@ pub enum Error {
     #[error("{file}: {cause}")]
     Io { file: String, cause: String },
 
+    /// The write that got this error may or may not last. Later ones get [`Error::Stopped`].
     #[error(
         "a write to {file} failed: {cause}. What is on the disk is now unknown, so nothing more is \
          acknowledged. Check the disk, then restart"
     )]
     Failed { file: String, cause: String },
+
+    /// The write that got this error was not made.
+    #[error("the log takes no more writes, because {cause}. {remedy}, then restart")]
+    Stopped { cause: String, remedy: &'static str },
 }
 
 impl Error {
@@ -58,5 +64,23 @@ impl Error {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full,
             _ => Self::Io { file, cause: error.to_string() },
         }
+    }
+}
+
+/// Why one record can't be read: the file, the offset and the cause. No other record is harmed by that.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{description}")]
+pub struct Damage {
+    description: String,
+}
+
+impl Damage {
+    pub(crate) fn new(file: &str, offset: u64, cause: &str) -> Self {
+        Self { description: format!("{file} is damaged at offset {offset}: {cause}") }
+    }
+
+    /// The damage that a marker's value describes.
+    pub(crate) fn from_marker(value: &[u8]) -> Self {
+        Self { description: String::from_utf8_lossy(value).into_owned() }
     }
 }

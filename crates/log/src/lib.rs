@@ -7,6 +7,7 @@
 //!
 //! This crate is internal to Doggedly, and may change in any release.
 
+mod allocator;
 mod batch;
 mod block;
 mod compact;
@@ -14,27 +15,33 @@ mod crypto;
 mod disk;
 mod error;
 mod format;
+mod format_file;
 mod index;
 mod log;
+mod options;
 mod plan;
 mod ranges;
 mod read;
 mod recover;
-mod room;
+mod shared;
 mod survey;
+mod tail;
+mod watch;
 mod writer;
 
 pub use batch::{Batch, Key, Need};
+pub use block::BlockSummary;
 pub use crypto::{Cipher, MasterKey};
 #[cfg(feature = "simulation")]
 pub use disk::SimulatedDisk;
 pub use disk::{Disk, File, Folder};
-pub use error::Error;
+pub use error::{Damage, Error};
 pub use format::Compression;
 #[cfg(feature = "simulation")]
 pub use format::fuzz;
 pub use format::varint;
-pub use log::{BlockSummary, Log, Options};
+pub use log::Log;
+pub use options::Options;
 pub use read::Wait;
 pub use recover::TornTail;
 pub use survey::{Doubt, Loss, Survey};

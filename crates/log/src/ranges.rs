@@ -26,6 +26,14 @@ impl Ranges {
         self.ends.range(..=number).next_back().is_some_and(|(_, &end)| number < end)
     }
 
+    /// Whether every number of `other` is in this set.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        other.iter().all(|range| {
+            let candidate = self.ends.range(..=range.start).next_back();
+            candidate.is_some_and(|(_, &end)| range.end <= end)
+        })
+    }
+
     pub(crate) fn insert(&mut self, mut range: Range<u64>) {
         if range.is_empty() {
             return;

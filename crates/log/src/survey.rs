@@ -7,17 +7,30 @@ use parking_lot::RwLock;
 use crate::index::Index;
 use crate::read::Reader;
 use crate::recover::{self, TornTail};
-use crate::{Batch, BlockSummary, Disk, Error, Key, Log, Need, Options};
+use crate::{Batch, BlockSummary, Damage, Disk, Error, Key, Log, Need, Options};
 
 /// A piece of the log that can't be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loss {
     /// Where it is, and what is wrong.
     pub error: Error,
-    /// The block's id, and the offset in it.
-    pub(crate) place: (u64, u64),
+    pub(crate) place: LogPlace,
     /// Whether tombstones may have been in it, so that deleted records may look alive.
     pub tombstones: bool,
+}
+
+/// A place in the log. Whatever was written later has a greater one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LogPlace {
+    pub(crate) block: u64,
+    pub(crate) offset: u64,
+}
+
+impl Loss {
+    /// What the loss may have done to the records that were written before it.
+    fn doubt(&self) -> Doubt {
+        if self.tombstones { Doubt::MayBeDeleted } else { Doubt::MayBeReplaced }
+    }
 }
 
 impl std::fmt::Display for Loss {
@@ -51,6 +64,8 @@ pub struct Survey {
     pub losses: Vec<Loss>,
     /// What the next opening will cut off.
     pub torn_tails: Vec<TornTail>,
+    /// The first damage in each block that lies in deleted records, and so loses nothing.
+    pub harmless_damage: Vec<Damage>,
     index: RwLock<Index>,
     reader: Reader,
 }
@@ -62,13 +77,14 @@ impl Survey {
         options: Options,
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<Self, Error> {
-        let found = recover::recover(&*disk, &options, progress)?;
+        let mut found = recover::recover(&*disk, &options, progress)?;
         if found.index.blocks.is_empty() && found.losses.is_empty() {
             return Err(Error::NoLog { folder: disk.path("") });
         }
         Ok(Self {
             losses: found.losses,
             torn_tails: found.torn,
+            harmless_damage: std::mem::take(&mut found.index.unreported_damage),
             index: RwLock::new(found.index),
             reader: Reader::new(disk),
         })
@@ -90,22 +106,23 @@ impl Survey {
     }
 
     /// Visits the live records of a space, by id.
-    pub fn scan(&self, space: u64, visit: impl FnMut(u64, &[u8])) -> Result<(), Error> {
+    pub fn scan(
+        &self,
+        space: u64,
+        visit: impl FnMut(u64, Result<&[u8], Damage>),
+    ) -> Result<(), Error> {
         self.reader.scan(&self.index, space, 0..u64::MAX, visit)
     }
 
     /// Whether a live record may have been deleted or replaced by something that is lost. Only what was
-    /// written after it can have done that.
+    /// written after the record can have done that.
     pub fn doubt(&self, key: Key) -> Doubt {
         let index = self.index.read();
-        let Some((block, extent)) = index.number(key).map(|number| index.locate(number)) else {
-            return Doubt::None;
-        };
-        let later =
-            self.losses.iter().filter(|loss| loss.place > (block.id(), extent.offset.into()));
-        let doubt =
-            |loss: &Loss| if loss.tombstones { Doubt::MayBeDeleted } else { Doubt::MayBeReplaced };
-        later.map(doubt).max().unwrap_or(Doubt::None)
+        let Some(number) = index.number(key) else { return Doubt::None };
+        let (block, extent) = index.locate(number);
+        let place = LogPlace { block: block.id(), offset: extent.offset.into() };
+        let later_losses = self.losses.iter().filter(|loss| loss.place > place);
+        later_losses.map(Loss::doubt).max().unwrap_or(Doubt::None)
     }
 
     /// Writes every live record into a new log on `disk`. `progress` is told how many are done, and of how many.
@@ -115,23 +132,35 @@ impl Survey {
         options: Options,
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<Log, Error> {
-        if disk.on("", || disk.list())?.iter().any(|name| crate::block::id_of(name).is_some()) {
+        if !disk.block_ids()?.is_empty() {
             return Err(Error::NotEmpty { folder: disk.path("") });
         }
-        let (batch_bytes, copy) = (options.block_size / 4, Log::open(disk, options)?);
+        let batch_bytes = options.block_size / 4;
+        let copy = Log::open(disk, options)?;
         let total = self.blocks().iter().map(|block| block.live_records).sum();
-        let (mut batch, mut done, mut written) = (Batch::new(Need::Growth), 0, Ok(()));
+        let mut batch = Batch::new(Need::Growth);
+        let mut done = 0;
+        let mut written = Ok(());
         for space in self.spaces() {
             self.scan(space, |id, value| {
-                batch.put(Key { space, id }, |out| out.extend_from_slice(value));
+                if written.is_err() {
+                    return;
+                }
+                let key = Key { space, id };
+                match value {
+                    Ok(value) => batch.put(key, |out| out.extend_from_slice(value)),
+                    Err(damage) => batch.put_damage_marker(key, &damage),
+                }
                 done += 1;
                 if batch.bytes() as u64 >= batch_bytes {
-                    let full = std::mem::replace(&mut batch, Batch::new(Need::Growth));
-                    written = written.clone().and_then(|()| copy.commit([&full]));
+                    written = copy.commit([&batch]);
+                    batch = Batch::new(Need::Growth);
                     progress(done, total);
                 }
             })?;
+            written.clone()?;
         }
-        written.and_then(|()| copy.commit([&batch])).map(|()| copy)
+        copy.commit([&batch])?;
+        Ok(copy)
     }
 }

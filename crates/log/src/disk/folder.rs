@@ -1,9 +1,10 @@
-use std::fs::{self, OpenOptions, TryLockError};
+use std::fs::{self, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::lock::FolderLock;
 use super::{Disk, File};
 use crate::Error;
 
@@ -11,23 +12,13 @@ use crate::Error;
 #[derive(Debug)]
 pub struct Folder {
     path: PathBuf,
-    handle: fs::File,
+    lock: FolderLock,
 }
 
 impl Folder {
     /// Opens and locks a folder, creating it first if need be.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        let create = || {
-            let path = std::path::absolute(path)?;
-            let new = path.ancestors().take_while(|folder| !folder.exists()).count();
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-            // A crash must not take away the folder under what was acknowledged in it.
-            path.ancestors()
-                .skip(1)
-                .take(new)
-                .try_for_each(|parent| fs::File::open(parent)?.sync_all())
-        };
-        create().map_err(|error| Error::io(path.display().to_string(), &error))?;
+        create_durably(path).map_err(|error| Error::io(path.display().to_string(), &error))?;
         Self::open(path)
     }
 
@@ -43,23 +34,21 @@ impl Folder {
         }
     }
 
-    /// Opens and locks a folder that exists.
+    /// Opens and locks a folder that exists. This changes nothing in it, and needs no right to.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let folder = path.display().to_string();
-        let handle = fs::File::open(path).map_err(|error| Error::io(folder.clone(), &error))?;
-        match handle.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), handle }),
-            Err(TryLockError::WouldBlock) => Err(Error::InUse { folder }),
-            Err(TryLockError::Error(error)) => Err(Error::io(folder, &error)),
-        }
+        Ok(Self { path: path.into(), lock: FolderLock::take(path)? })
     }
 }
 
-impl Drop for Folder {
-    /// Closing is not enough: a process that another thread is starting shares the lock for a moment.
-    fn drop(&mut self) {
-        drop(self.handle.unlock());
+/// Creates a folder with its parents, so that no crash can take away what is later acknowledged in it.
+fn create_durably(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let new_folders = path.ancestors().take_while(|folder| !folder.exists()).count();
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+    for parent in path.ancestors().skip(1).take(new_folders) {
+        fs::File::open(parent)?.sync_all()?;
     }
+    Ok(())
 }
 
 impl Disk for Folder {
@@ -71,6 +60,10 @@ impl Disk for Folder {
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
         Ok(Arc::new(OpenOptions::new().read(true).write(true).open(self.path.join(name))?))
+    }
+
+    fn open_to_read(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        Ok(Arc::new(fs::File::open(self.path.join(name))?))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
@@ -93,11 +86,15 @@ impl Disk for Folder {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.handle.sync_all()
+        self.lock.directory().sync_all()
     }
 
     fn path(&self, name: &str) -> String {
         self.path.join(name).display().to_string()
+    }
+
+    fn lock_for_writing(&self) -> Result<(), Error> {
+        self.lock.make_exclusive(&self.path)
     }
 }
 
@@ -128,19 +125,5 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_lock_ends_with_the_folder_although_its_descriptor_has_a_copy() {
-        let path = tempfile::tempdir().unwrap();
-        let folder = Folder::open(path.path()).unwrap();
-        let _inherited = folder.handle.try_clone().unwrap();
-        drop(folder);
-        assert!(Folder::open(path.path()).is_ok());
     }
 }

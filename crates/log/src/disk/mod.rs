@@ -1,17 +1,21 @@
 //! All that the log asks of a disk.
 
 mod folder;
+mod lock;
 #[cfg(feature = "simulation")]
 mod simulated;
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::io;
 use std::sync::Arc;
 
+use rustix::io::Errno;
+
 pub use self::folder::Folder;
 #[cfg(feature = "simulation")]
 pub use self::simulated::SimulatedDisk;
-use crate::Error;
+use crate::{Error, block};
 
 /// One folder. Until [`Disk::sync`], a crash may undo any of its creations, renames and removals.
 pub trait Disk: Debug + Send + Sync {
@@ -19,7 +23,11 @@ pub trait Disk: Debug + Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     /// Opens a file that exists.
     fn open(&self, name: &str) -> io::Result<Arc<dyn File>>;
-    /// Creates a file that doesn't.
+    /// Opens a file that exists, and asks for no right to change it.
+    fn open_to_read(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        self.open(name)
+    }
+    /// Creates a file that doesn't exist.
     fn create(&self, name: &str) -> io::Result<Arc<dyn File>>;
     /// Gives a file another name, in one step.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
@@ -29,6 +37,10 @@ pub trait Disk: Debug + Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// A file's name as a person would look for it.
     fn path(&self, name: &str) -> String;
+    /// Makes sure that nobody else writes here. The log calls this after reading, and before its first write.
+    fn lock_for_writing(&self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// One file. Until [`File::sync`], a crash may undo any part of any write.
@@ -61,17 +73,40 @@ impl dyn Disk + '_ {
 
     pub(crate) fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
         self.on(name, || {
-            let file = self.open(name)?;
+            let file = self.open_to_read(name)?;
             let mut bytes = vec![0; file.size()? as usize];
-            file.read_at(&mut bytes, 0).map(|()| bytes)
+            file.read_at(&mut bytes, 0)?;
+            Ok(bytes)
         })
     }
 
     pub(crate) fn remove_if_there(&self, name: &str) -> Result<(), Error> {
-        self.on(name, || {
-            self.remove(name).or_else(|error| {
-                if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
-            })
+        self.on(name, || match self.remove(name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
         })
     }
+
+    /// Makes the names of the files last.
+    pub(crate) fn sync_names(&self) -> Result<(), Error> {
+        self.on("", || self.sync())
+    }
+
+    /// The ids of the blocks that have a file.
+    pub(crate) fn block_ids(&self) -> Result<BTreeSet<u64>, Error> {
+        let names = self.on("", || self.list())?;
+        Ok(names.iter().filter_map(|name| block::id_of(name)).collect())
+    }
+}
+
+/// Whether a read failed because of the bytes that it asked for. Any other failure, such as a lack of
+/// descriptors or of memory, says nothing about them.
+pub(crate) fn is_damage(error: &io::Error) -> bool {
+    // File systems that keep checksums report a wrong one as EBADMSG or EUCLEAN.
+    let errno = Errno::from_io_error(error);
+    #[cfg(target_os = "linux")]
+    if errno == Some(Errno::UCLEAN) {
+        return true;
+    }
+    matches!(errno, Some(Errno::IO | Errno::BADMSG)) || error.kind() == io::ErrorKind::UnexpectedEof
 }

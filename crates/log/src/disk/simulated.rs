@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Disk, File};
 
@@ -15,7 +16,10 @@ const PAGE: u64 = 4096;
 
 /// A disk that crashes, fills up and fails on demand. Clones are the same disk.
 #[derive(Clone, Debug)]
-pub struct SimulatedDisk(Arc<Mutex<State>>);
+pub struct SimulatedDisk {
+    state: Arc<Mutex<State>>,
+    syncs_resumed: Arc<Condvar>,
+}
 
 #[derive(Debug)]
 struct State {
@@ -26,7 +30,19 @@ struct State {
     unsynced_names: Vec<Naming>,
     capacity: u64,
     syncs_until_failure: Option<u32>,
+    syncs_hang: bool,
+    hanging_syncs: usize,
+    /// The name of the thread whose next sync of a file panics.
+    panicking_thread: Option<String>,
+    read_faults: Vec<ReadFault>,
     crashes: Option<Vec<SimulatedDisk>>,
+}
+
+#[derive(Debug)]
+struct ReadFault {
+    file: usize,
+    bytes: Range<u64>,
+    os_error: i32,
 }
 
 #[derive(Debug, Default)]
@@ -101,7 +117,7 @@ impl State {
     fn maybe_crash(&mut self) {
         if self.crashes.is_some() {
             let crashed = self.crash();
-            self.crashes.iter_mut().for_each(|crashes| crashes.push(crashed.clone()));
+            self.crashes.get_or_insert_default().push(crashed);
         }
     }
 
@@ -109,16 +125,19 @@ impl State {
         let random = &mut self.random;
         let survival = [0.0, 0.5, 0.5, 0.9, 1.0][random.usize(..5)];
         let mut names = self.synced_names.clone();
-        self.unsynced_names
-            .iter()
-            .filter(|_| random.bool())
-            .for_each(|naming| naming.apply(&mut names));
+        for naming in &self.unsynced_names {
+            if random.bool() {
+                naming.apply(&mut names);
+            }
+        }
         let files = names.into_iter().map(|(name, file)| {
             let mut bytes = self.files[file].synced.clone();
             let mut edits: Vec<&Edit> =
                 self.files[file].unsynced.iter().filter(|_| random.f64() < survival).collect();
             random.shuffle(&mut edits);
-            edits.into_iter().for_each(|edit| edit.apply(&mut bytes));
+            for edit in edits {
+                edit.apply(&mut bytes);
+            }
             (name, bytes)
         });
         let disk = SimulatedDisk::with_files(0, files.collect());
@@ -142,7 +161,7 @@ impl SimulatedDisk {
             synced: bytes,
             unsynced: Vec::new(),
         };
-        Self(Arc::new(Mutex::new(State {
+        let state = State {
             random: fastrand::Rng::with_seed(seed),
             files: files.into_values().map(contents).collect(),
             synced_names: names.clone(),
@@ -150,12 +169,17 @@ impl SimulatedDisk {
             unsynced_names: Vec::new(),
             capacity: u64::MAX,
             syncs_until_failure: None,
+            syncs_hang: false,
+            hanging_syncs: 0,
+            panicking_thread: None,
+            read_faults: Vec::new(),
             crashes: None,
-        })))
+        };
+        Self { state: Arc::new(Mutex::new(state)), syncs_resumed: Arc::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock()
+        self.state.lock()
     }
 
     /// Every file as a reader would find it now.
@@ -182,6 +206,50 @@ impl SimulatedDisk {
     /// synced can still be read, but no later sync writes them.
     pub fn fail_sync_after(&self, syncs: u32) {
         self.state().syncs_until_failure = Some(syncs);
+    }
+
+    /// Makes every sync of a file wait, or lets them all go on.
+    pub fn set_syncs_hang(&self, hang: bool) {
+        self.state().syncs_hang = hang;
+        self.syncs_resumed.notify_all();
+    }
+
+    /// How many syncs are waiting now.
+    pub fn hanging_syncs(&self) -> usize {
+        self.state().hanging_syncs
+    }
+
+    /// Makes the thread of this name panic when it next syncs a file.
+    pub fn panic_in_thread(&self, name: &str) {
+        self.state().panicking_thread = Some(name.into());
+    }
+
+    /// Fails each read that touches these bytes of a file, with this error number of the system.
+    pub fn fail_reads(&self, name: &str, bytes: Range<u64>, os_error: i32) {
+        let mut state = self.state();
+        let file = state.find(name).expect("the file exists");
+        state.read_faults.push(ReadFault { file, bytes, os_error });
+    }
+
+    /// Undoes every [`SimulatedDisk::fail_reads`].
+    pub fn mend_reads(&self) {
+        self.state().read_faults.clear();
+    }
+
+    /// The file and the offset at which `text` first stands.
+    pub fn find(&self, text: &[u8]) -> Option<(String, u64)> {
+        self.files().into_iter().find_map(|(name, bytes)| {
+            let offset = bytes.windows(text.len()).position(|window| window == text)?;
+            Some((name, offset as u64))
+        })
+    }
+
+    /// Flips one bit of a file, in the cache and on the disk.
+    pub fn flip_bit(&self, name: &str, offset: u64) {
+        let mut state = self.state();
+        let file = state.find(name).expect("the file exists");
+        state.files[file].cached[offset as usize] ^= 1;
+        state.files[file].synced[offset as usize] ^= 1;
     }
 
     /// What a power cut might leave of it now: whatever was not synced is dropped, torn or reordered.
@@ -263,6 +331,12 @@ impl File for Handle {
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let state = self.disk.state();
+        let end = offset + buffer.len() as u64;
+        for fault in &state.read_faults {
+            if fault.file == self.file && fault.bytes.start < end && offset < fault.bytes.end {
+                return Err(io::Error::from_raw_os_error(fault.os_error));
+            }
+        }
         let bytes =
             state.files[self.file].cached.get(offset as usize..offset as usize + buffer.len());
         buffer.copy_from_slice(bytes.ok_or(io::ErrorKind::UnexpectedEof)?);
@@ -297,13 +371,23 @@ impl File for Handle {
 
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.state();
+        let thread = std::thread::current();
+        if state.panicking_thread.take_if(|name| thread.name() == Some(name)).is_some() {
+            panic!("a simulated panic");
+        }
+        state.hanging_syncs += 1;
+        self.disk.syncs_resumed.wait_while(&mut state, |state| state.syncs_hang);
+        state.hanging_syncs -= 1;
+
         let fails = state.sync_fails();
         let contents = &mut state.files[self.file];
         let edits = std::mem::take(&mut contents.unsynced);
         if fails {
             return Err(io::Error::other("simulated failure of a sync"));
         }
-        edits.iter().for_each(|edit| edit.apply(&mut contents.synced));
+        for edit in edits {
+            edit.apply(&mut contents.synced);
+        }
         state.maybe_crash();
         Ok(())
     }

@@ -11,7 +11,7 @@ pub(crate) struct Control {
     pub(crate) roster: Ranges,
     /// Blocks that no longer exist, whether or not their files do.
     pub(crate) retired: Ranges,
-    /// Blocks that an erase must rewrite.
+    /// Blocks that must be rewritten, for an erase or for a new cipher or key.
     pub(crate) doomed: Ranges,
 }
 

@@ -1,5 +1,7 @@
 //! A frame: all that one sync adds to a block.
 
+use std::ops::Range;
+
 use super::{CHECKSUM_BYTES, Codec, Packed, append_checksum, checked, take};
 use crate::crypto::{Place, TAG_BYTES};
 
@@ -65,8 +67,15 @@ impl FrameHeader {
             control_bytes: count()?,
             record_bytes: count()?,
         };
-        (header.records <= header.record_bytes && first_record <= u64::MAX / 2 && number < u32::MAX)
-            .then_some(header)
+        // With these bounds, no sum of the header's numbers can overflow.
+        let is_plausible = header.records <= header.record_bytes
+            && first_record <= u64::MAX / 2
+            && number < u32::MAX;
+        is_plausible.then_some(header)
+    }
+
+    pub(crate) fn record_numbers(&self) -> Range<u64> {
+        self.first_record..self.first_record + u64::from(self.records)
     }
 
     pub(super) fn frame_bytes(&self) -> usize {
@@ -85,14 +94,22 @@ pub(crate) fn frame_bytes(control: &[u8], records: &[Packed<'_>], encrypted: boo
         + records.iter().map(|record| record.bytes(encrypted)).sum::<usize>()
 }
 
-/// The data frame of this number, for `offset` of the codec's block. Its records are its last bytes.
+/// Where in a block a frame goes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FramePlace {
+    pub(crate) offset: u64,
+    pub(crate) number: u32,
+    pub(crate) first_record: u64,
+}
+
+/// The data frame for this place of the codec's block. Its records are its last bytes.
 pub(crate) fn encode_frame(
     codec: &Codec,
-    (number, offset): (u32, u64),
-    first_record: u64,
+    place: FramePlace,
     control: &[u8],
     records: &[Packed<'_>],
 ) -> Vec<u8> {
+    let FramePlace { offset, number, first_record } = place;
     let encrypted = codec.key.is_some();
     let header = FrameHeader {
         kind: FrameKind::Data,
@@ -109,9 +126,8 @@ pub(crate) fn encode_frame(
         key.seal(Place::Control(number), &header, &mut out, FRAME_HEADER_BYTES);
     }
     append_checksum(codec.salt, offset, &mut out, FRAME_HEADER_BYTES);
-    records
-        .iter()
-        .zip(first_record..)
-        .for_each(|(record, number)| record.encode(codec, number, &mut out));
+    for (record, number) in records.iter().zip(first_record..) {
+        record.encode(codec, number, &mut out);
+    }
     out
 }

@@ -10,9 +10,11 @@ pub(crate) const HEADERS_BYTES: usize = 2 * HEADER_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Header {
+    /// The format in which the block was written. Its key is wrapped together with this.
+    version: u32,
     pub(crate) cipher: Cipher,
     pub(crate) block: u64,
-    /// The number of its first record. This is how the highest number outlives every block that had it.
+    /// The number of its first record. An empty block has one too, so no number is given out twice.
     pub(crate) first_record: u64,
     pub(crate) salt: u64,
     /// Of the master key; zero without a cipher.
@@ -34,6 +36,7 @@ impl Header {
         encryption: Option<(Cipher, &MasterKey)>,
     ) -> (Self, Codec) {
         let mut header = Self {
+            version: VERSION,
             cipher: encryption.map_or(Cipher::None, |(cipher, _)| cipher),
             block,
             first_record,
@@ -41,12 +44,12 @@ impl Header {
             fingerprint: encryption.map_or(0, |(_, master)| master.fingerprint()),
             wrapped_key: [0; _],
         };
-        let key = encryption.map(|(cipher, master)| {
-            let (key, wrapped) = master.new_block_key(cipher, &header.plain_fields());
-            header.wrapped_key = wrapped;
-            key
-        });
-        let codec = Codec { salt: header.salt, key };
+        let mut codec = Codec { salt: header.salt, key: None };
+        if let Some((cipher, master)) = encryption {
+            let (key, wrapped_key) = master.new_block_key(cipher, &header.plain_fields());
+            header.wrapped_key = wrapped_key;
+            codec.key = Some(key);
+        }
         (header, codec)
     }
 
@@ -66,7 +69,7 @@ impl Header {
 
     fn plain_fields(&self) -> Vec<u8> {
         let mut out = MAGIC.to_vec();
-        out.extend([VERSION, self.cipher as u32].map(u32::to_le_bytes).as_flattened());
+        out.extend([self.version, self.cipher as u32].map(u32::to_le_bytes).as_flattened());
         out.extend(
             [self.block, self.first_record, self.salt, self.fingerprint]
                 .map(u64::to_le_bytes)
@@ -103,7 +106,11 @@ impl Header {
         }
         let cipher = *Cipher::ALL.get(u32::from_le_bytes(take(bytes)?) as usize)?;
         let mut number = || take(bytes).map(u64::from_le_bytes);
-        let (block, first_record, salt, fingerprint) = (number()?, number()?, number()?, number()?);
-        Some(Ok(Self { cipher, block, first_record, salt, fingerprint, wrapped_key: take(bytes)? }))
+        let block = number()?;
+        let first_record = number()?;
+        let salt = number()?;
+        let fingerprint = number()?;
+        let wrapped_key = take(bytes)?;
+        Some(Ok(Self { version, cipher, block, first_record, salt, fingerprint, wrapped_key }))
     }
 }

@@ -11,16 +11,16 @@ pub mod varint;
 
 pub(crate) use self::control::Control;
 pub(crate) use self::frame::{
-    FRAME_HEADER_BYTES, FrameHeader, FrameKind, encode_frame, frame_bytes,
+    FRAME_HEADER_BYTES, FrameHeader, FrameKind, FramePlace, encode_frame, frame_bytes,
 };
 pub(crate) use self::header::{HEADERS_BYTES, Header, HeaderFault};
 pub use self::record::Compression;
 pub(crate) use self::record::{Packed, Packer, Record};
-pub(crate) use self::scan::{Frame, Scan};
+pub(crate) use self::scan::{Fault, Frame, Scan};
 use crate::crypto::BlockKey;
 
 /// The format that this release writes, and the newest that it reads.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 const CHECKSUM_BYTES: usize = 4;
 
 /// What it takes to write and read one block's frames.
@@ -45,15 +45,16 @@ fn append_checksum(salt: u64, position: u64, out: &mut Vec<u8>, start: usize) {
     out.extend_from_slice(&sum.to_le_bytes());
 }
 
-/// The bytes before their checksum, if it is right. A fuzzer could never guess one, so it need not.
+/// The bytes before their checksum, if the checksum is right.
 fn checked(salt: u64, position: u64, bytes: &[u8]) -> Option<&[u8]> {
     let (content, sum) = bytes.split_last_chunk()?;
-    (if cfg!(fuzzing) {
+    let is_right = if cfg!(fuzzing) {
+        // A fuzzer could never guess a checksum, and so would never get past one.
         sum[0] != 0
     } else {
         checksum(salt, position, content) == u32::from_le_bytes(*sum)
-    })
-    .then_some(content)
+    };
+    is_right.then_some(content)
 }
 
 /// Takes a field of fixed width off the front.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{CHECKSUM_BYTES, Codec, append_checksum, checked, varint};
+use crate::batch::ValueKind;
 use crate::crypto::{Place, TAG_BYTES};
 use crate::{Error, Key};
 
@@ -11,6 +12,10 @@ const MAX_VALUE_BYTES: usize = 32 << 20;
 /// Shorter values have too little in them to be worth an attempt.
 const SHORTEST_COMPRESSED: usize = 128;
 const ZSTD_LEVEL: i32 = 1;
+
+const UNCOMPRESSED: u64 = 0;
+/// No compressed value is this short.
+const DAMAGE_MARKER: u64 = 1;
 
 /// How new records are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -27,45 +32,63 @@ pub enum Compression {
 #[derive(Debug)]
 pub(crate) struct Packed<'a> {
     pub(crate) key: Key,
-    /// The value's length if `stored` is compressed, or else zero.
-    plain_length: u64,
+    /// [`UNCOMPRESSED`], [`DAMAGE_MARKER`], or else the length that `stored` decompresses to.
+    form: u64,
     stored: Cow<'a, [u8]>,
 }
 
-pub(crate) struct Packer(Option<zstd::bulk::Compressor<'static>>);
+pub(crate) struct Packer {
+    compressor: Option<zstd::bulk::Compressor<'static>>,
+}
 
 impl Packer {
     pub(crate) fn new(compression: Compression) -> Self {
-        let compressor =
-            || zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level is one that zstd has");
-        Self((compression == Compression::Zstd).then(compressor))
+        let compressor = match compression {
+            Compression::None => None,
+            Compression::Zstd => Some(
+                zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level is one that zstd has"),
+            ),
+        };
+        Self { compressor }
     }
 
-    pub(crate) fn pack<'a>(&mut self, key: Key, value: &'a [u8]) -> Result<Packed<'a>, Error> {
+    pub(crate) fn pack<'a>(
+        &mut self,
+        key: Key,
+        kind: ValueKind,
+        value: &'a [u8],
+    ) -> Result<Packed<'a>, Error> {
         if value.len() > MAX_VALUE_BYTES {
             return Err(Error::TooLarge(value.len()));
         }
-        let compressed = (self.0.as_mut().filter(|_| value.len() >= SHORTEST_COMPRESSED))
-            .and_then(|compressor| compressor.compress(value).ok())
-            .filter(|compressed| compressed.len() + varint::MAX_BYTES < value.len());
-        Ok(match compressed {
-            Some(compressed) => {
-                Packed { key, plain_length: value.len() as u64, stored: compressed.into() }
-            }
-            None => Packed { key, plain_length: 0, stored: value.into() },
+        if kind == ValueKind::DamageMarker {
+            return Ok(Packed { key, form: DAMAGE_MARKER, stored: value.into() });
+        }
+        Ok(match self.compress(value) {
+            Some(compressed) => Packed { key, form: value.len() as u64, stored: compressed.into() },
+            None => Packed { key, form: UNCOMPRESSED, stored: value.into() },
         })
+    }
+
+    /// The compressed value, if compression is on and makes the record shorter.
+    fn compress(&mut self, value: &[u8]) -> Option<Vec<u8>> {
+        if value.len() < SHORTEST_COMPRESSED {
+            return None;
+        }
+        let compressed = self.compressor.as_mut()?.compress(value).ok()?;
+        (compressed.len() + varint::MAX_BYTES < value.len()).then_some(compressed)
     }
 }
 
 impl std::fmt::Debug for Packer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Packer").field(&self.0.is_some()).finish()
+        f.debug_struct("Packer").field("compresses", &self.compressor.is_some()).finish()
     }
 }
 
 impl<'a> Packed<'a> {
     fn fields(&self) -> [u64; 3] {
-        [self.key.space, self.key.id, self.plain_length]
+        [self.key.space, self.key.id, self.form]
     }
 
     fn content_bytes(&self, encrypted: bool) -> usize {
@@ -84,7 +107,9 @@ impl<'a> Packed<'a> {
         let start = out.len();
         varint::put(out, self.content_bytes(codec.key.is_some()) as u64);
         let content = out.len();
-        self.fields().into_iter().for_each(|field| varint::put(out, field));
+        for field in self.fields() {
+            varint::put(out, field);
+        }
         out.extend_from_slice(&self.stored);
         if let Some(key) = &codec.key {
             key.seal(Place::Record(number), &[], out, content);
@@ -92,16 +117,18 @@ impl<'a> Packed<'a> {
         append_checksum(codec.salt, number, out, start);
     }
 
+    pub(crate) fn kind(&self) -> ValueKind {
+        if self.form == DAMAGE_MARKER { ValueKind::DamageMarker } else { ValueKind::Data }
+    }
+
     /// The value, unless it doesn't decompress to its stated length.
     pub(crate) fn value(self) -> Option<Cow<'a, [u8]>> {
-        match usize::try_from(self.plain_length).ok()? {
-            0 => Some(self.stored),
-            length @ ..=MAX_VALUE_BYTES => zstd::bulk::decompress(&self.stored, length)
-                .ok()
-                .filter(|value| value.len() == length)
-                .map(Cow::Owned),
-            _ => None,
+        if matches!(self.form, UNCOMPRESSED | DAMAGE_MARKER) {
+            return Some(self.stored);
         }
+        let length = usize::try_from(self.form).ok().filter(|&length| length <= MAX_VALUE_BYTES)?;
+        let value = zstd::bulk::decompress(&self.stored, length).ok()?;
+        (value.len() == length).then_some(Cow::Owned(value))
     }
 }
 
@@ -113,7 +140,7 @@ pub(crate) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// The length of the record at the front of `bytes`, by its own word.
+    /// The length of the record at the front of `bytes`, as the record states it.
     pub(super) fn length(bytes: &[u8]) -> Option<usize> {
         let mut rest = bytes;
         let content = usize::try_from(varint::take(&mut rest)?).ok()?;
@@ -137,7 +164,7 @@ impl<'a> Record<'a> {
         };
         let mut rest = &*plain;
         let key = Key { space: varint::take(&mut rest)?, id: varint::take(&mut rest)? };
-        let plain_length = varint::take(&mut rest)?;
+        let form = varint::take(&mut rest)?;
         let fields = plain.len() - rest.len();
         let stored = match plain {
             Cow::Borrowed(bytes) => bytes[fields..].into(),
@@ -146,6 +173,6 @@ impl<'a> Record<'a> {
                 bytes.into()
             }
         };
-        Some(Packed { key, plain_length, stored })
+        Some(Packed { key, form, stored })
     }
 }

@@ -7,21 +7,65 @@ use super::{
     checked,
 };
 use crate::crypto::Place;
+use crate::ranges::Ranges;
+
+/// Something that is wrong with a block's bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fault {
+    pub(crate) offset: usize,
+    pub(crate) cause: &'static str,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct ControlBytes<'a> {
+    /// An encrypted section is authenticated together with this.
+    frame_header: &'a [u8],
+    section: &'a [u8],
+}
+
+/// The number of a frame, and of its first record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Numbers {
+    frame: u32,
+    record: u64,
+}
 
 /// A frame, or a stretch of bytes where one should be.
 #[derive(Debug)]
 pub(crate) struct Frame<'a> {
     pub(crate) extent: Range<usize>,
     pub(crate) header: Option<FrameHeader>,
-    /// The first thing that is wrong with it, and where.
-    pub(crate) fault: Option<(usize, &'static str)>,
-    /// Its header's bytes and its control section, if both checksums are right.
-    control: Option<(&'a [u8], &'a [u8])>,
+    /// The first thing that is wrong with its header or its control section.
+    pub(crate) fault: Option<Fault>,
+    /// The first thing that is wrong with its records.
+    pub(crate) record_fault: Option<Fault>,
+    /// Its control section, if the checksum is right.
+    control: Option<ControlBytes<'a>>,
     /// Those of its records whose checksums are right, each with its place in the block.
     pub(crate) records: Vec<(Range<usize>, Record<'a>)>,
 }
 
 impl Frame<'_> {
+    fn new(extent: Range<usize>, header: Option<FrameHeader>) -> Self {
+        Self { extent, header, fault: None, record_fault: None, control: None, records: Vec::new() }
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.fault.is_none() && self.record_fault.is_none()
+    }
+
+    /// The numbers of the records that the header announces and that can't be read.
+    pub(crate) fn unreadable_records(&self) -> Ranges {
+        let mut numbers = Ranges::default();
+        if let Some(header) = self.header {
+            numbers.insert(header.record_numbers());
+        }
+        for (_, record) in &self.records {
+            numbers.remove(record.number..record.number + 1);
+        }
+        numbers
+    }
+
     pub(crate) fn kind(&self) -> Option<FrameKind> {
         self.header.map(|header| header.kind)
     }
@@ -32,12 +76,12 @@ impl Frame<'_> {
         if header.kind != FrameKind::Data {
             return Some(());
         }
-        let (header_bytes, bytes) = self.control?;
+        let ControlBytes { frame_header, section } = self.control?;
         match &codec.key {
             Some(key) => {
-                control.absorb(&key.open(Place::Control(header.number), header_bytes, bytes)?)
+                control.absorb(&key.open(Place::Control(header.number), frame_header, section)?)
             }
-            None => control.absorb(bytes),
+            None => control.absorb(section),
         }
     }
 }
@@ -51,7 +95,7 @@ pub(crate) struct Scan<'a> {
     /// Only zeros follow this.
     written: usize,
     /// The numbers of the next frame and record, unless a header was lost.
-    expected: Option<(u32, u64)>,
+    expected: Option<Numbers>,
 }
 
 impl<'a> Scan<'a> {
@@ -65,64 +109,69 @@ impl<'a> Scan<'a> {
             salt: header.salt,
             offset: HEADERS_BYTES,
             written,
-            expected: Some((0, header.first_record)),
+            expected: Some(Numbers { frame: 0, record: header.first_record }),
         }
     }
 
+    /// The bytes up to the next valid frame header.
     fn unreadable(&mut self) -> Frame<'a> {
         let next = (self.offset + 1..self.written)
             .find(|&offset| FrameHeader::decode(self.salt, self.block, offset).is_some());
         self.expected = None;
-        Frame {
-            extent: self.offset..next.unwrap_or(self.written),
-            header: None,
-            fault: Some((self.offset, "a frame's header fails its checksum")),
-            control: None,
-            records: Vec::new(),
-        }
+        let mut frame = Frame::new(self.offset..next.unwrap_or(self.written), None);
+        frame.fault =
+            Some(Fault { offset: self.offset, cause: "a frame's header fails its checksum" });
+        frame
     }
 
     fn readable(&mut self, header: FrameHeader) -> Frame<'a> {
         let start = self.offset;
-        let records_start = start + FRAME_HEADER_BYTES + header.control_bytes as usize;
-        let extent = start..(start + header.frame_bytes()).min(self.block.len());
-        let mut frame =
-            Frame { extent, header: Some(header), fault: None, control: None, records: Vec::new() };
-        let mut fault = |offset, cause| _ = frame.fault.get_or_insert((offset, cause));
+        let control_start = start + FRAME_HEADER_BYTES;
+        let records_start = control_start + header.control_bytes as usize;
+        let end = (start + header.frame_bytes()).min(self.block.len());
+        let mut frame = Frame::new(start..end, Some(header));
 
-        let next = (header.number + 1, header.first_record + u64::from(header.records));
-        if self
-            .expected
-            .replace(next)
-            .is_some_and(|expected| expected != (header.number, header.first_record))
-        {
-            fault(start, "a frame is out of sequence");
+        let found = Numbers { frame: header.number, record: header.first_record };
+        if self.expected.is_some_and(|expected| expected != found) {
+            frame.fault = Some(Fault { offset: start, cause: "a frame is out of sequence" });
         }
+        self.expected =
+            Some(Numbers { frame: header.number + 1, record: header.record_numbers().end });
+
         if header.kind == FrameKind::Data {
-            let control = self.block.get(start + FRAME_HEADER_BYTES..records_start);
-            match control.and_then(|bytes| checked(self.salt, start as u64, bytes)) {
-                Some(control) => {
-                    frame.control = Some((&self.block[start..][..FRAME_HEADER_BYTES], control))
+            let section = self.block.get(control_start..records_start);
+            match section.and_then(|bytes| checked(self.salt, start as u64, bytes)) {
+                Some(section) => {
+                    let frame_header = &self.block[start..control_start];
+                    frame.control = Some(ControlBytes { frame_header, section });
                 }
                 None => {
-                    fault(start + FRAME_HEADER_BYTES, "a frame's tombstones fail their checksum")
+                    let cause = "a frame's tombstones fail their checksum";
+                    frame.fault.get_or_insert(Fault { offset: control_start, cause });
                 }
             }
         }
-        let mut offset = records_start;
-        for number in header.first_record..next.1 {
-            let Some(length) = self.block.get(offset..frame.extent.end).and_then(Record::length)
-            else {
-                fault(offset, "a record is cut short");
-                break;
+        self.read_records(&mut frame, header.record_numbers(), records_start);
+        frame
+    }
+
+    fn read_records(&self, frame: &mut Frame<'a>, numbers: Range<u64>, mut offset: usize) {
+        for number in numbers {
+            let rest = self.block.get(offset..frame.extent.end);
+            let Some(length) = rest.and_then(Record::length) else {
+                frame.record_fault.get_or_insert(Fault { offset, cause: "a record is cut short" });
+                return;
             };
-            match Record::check(self.salt, number, &self.block[offset..offset + length]) {
-                Some(record) => frame.records.push((offset..offset + length, record)),
-                None => fault(offset, "a record fails its checksum"),
+            let place = offset..offset + length;
+            match Record::check(self.salt, number, &self.block[place.clone()]) {
+                Some(record) => frame.records.push((place, record)),
+                None => {
+                    let cause = "a record fails its checksum";
+                    frame.record_fault.get_or_insert(Fault { offset, cause });
+                }
             }
             offset += length;
         }
-        frame
     }
 }
 

@@ -66,10 +66,13 @@ impl Run {
     fn erase(&mut self, log: Log) -> Log {
         let space = self.random.u64(..SPACES);
         log.erase(|candidate| candidate == space).unwrap();
-        let crashed = self.disk.crash();
+        let now = Readable::on(&self.disk, &self.options);
+        let after_crash = Readable::on(&self.disk.crash(), &self.options);
+        // Whatever the cipher and the compression, the search finds what is there.
+        assert!(self.model.values().all(|value| now.contains(&value[..20])));
         for (_, value) in self.gone.extract_if(.., |(of, _)| *of == space) {
             assert!(
-                !on_disk(&self.disk, &value) && !on_disk(&crashed, &value),
+                !now.contains(&value) && !after_crash.contains(&value),
                 "an erased value is on the disk"
             );
         }

@@ -44,15 +44,21 @@ fn salvage(files: Files) -> (Vec<Loss>, Vec<u64>) {
 }
 
 #[test]
-fn any_flipped_bit_in_a_closed_log_is_named_by_file_and_offset() {
+fn any_flipped_bit_in_a_closed_log_is_named_by_file_and_offset_unless_its_record_is_deleted() {
     for options in every_combination() {
         let files = three_blocks(&options, true);
+        let mut harmless = Vec::new();
         for name in BLOCKS {
             // The seal that closes the log is its last frame, which can't be told from a torn one.
             let length = files[name].len() - if name == BLOCKS[2] { 64 } else { 0 };
             for position in 0..length {
                 let mut files = files.clone();
                 files.get_mut(name).unwrap()[position] ^= 1 << (position % 8);
+                if let Ok(log) = try_open(&SimulatedDisk::with_files(1, files.clone()), &options) {
+                    assert_eq!(ids(&log), [1, 2, 3, 4, 5]);
+                    harmless.push((name, position));
+                    continue;
+                }
                 let Error::Damaged { file, offset, .. } = refusal(files, &options) else {
                     panic!("{name} at {position}")
                 };
@@ -63,6 +69,11 @@ fn any_flipped_bit_in_a_closed_log_is_named_by_file_and_offset() {
                 );
             }
         }
+        // Those are the bytes of record 0: its length, three varints, its value, a tag and a checksum.
+        let record_bytes = 1 + 3 + 30 + if options.cipher == Cipher::None { 0 } else { 16 } + 4;
+        let (_, start) = harmless[0];
+        let record: Vec<_> = (start..start + record_bytes).map(|at| (BLOCKS[0], at)).collect();
+        assert_eq!(harmless, record);
     }
 }
 
@@ -107,33 +118,19 @@ fn a_torn_last_write_is_cut_off_and_reported() {
 }
 
 #[test]
-fn a_record_that_rots_while_the_log_is_open_is_never_served() {
-    let disk = SimulatedDisk::new(1);
-    let log = open(&disk);
-    put(&log, 0..1, 100);
-    disk.open(BLOCKS[0]).unwrap().write_at(b"?", 350).unwrap();
-    assert!(matches!(
-        log.read(&[Key { space: 0, id: 0 }], doggedly_log::Wait::ForDisk, |_, _| panic!(
-            "it was served"
-        )),
-        Err(Error::Damaged { .. })
-    ));
-}
-
-#[test]
 fn a_newer_format_is_refused_by_its_marker_or_by_any_block() {
     let files = three_blocks(&small_blocks(), true);
     let mut marked = files.clone();
-    marked.insert("format".into(), b"doggedly log 2\n".into());
+    marked.insert("format".into(), b"doggedly log 3\n".into());
     let mut headed = files;
     let header = headed.get_mut(BLOCKS[1]).unwrap();
-    header[8] = 2;
+    header[8] = 3;
     let checksum = crc32fast::hash(&[&[0; 16], &header[..108]].concat());
     header[108..112].copy_from_slice(&checksum.to_le_bytes());
     for files in [marked, headed] {
         assert!(matches!(
             refusal(files, &small_blocks()),
-            Error::NewerFormat { found: 2, known: 1, .. }
+            Error::NewerFormat { found: 3, known: 2, .. }
         ));
     }
 }

@@ -82,3 +82,37 @@ fn a_folder_is_open_once_at_a_time() {
     drop(first);
     assert!(Folder::open(&folder.path().join("new/log")).is_ok());
 }
+
+#[test]
+fn only_the_write_that_failed_is_in_doubt() {
+    let disk = SimulatedDisk::new(1);
+    let log = open(&disk);
+    disk.fail_sync_after(0);
+    assert!(matches!(try_put(&log, Need::Growth, 0..1, 10), Err(Error::Failed { .. })));
+    assert!(matches!(try_put(&log, Need::Growth, 1..2, 10), Err(Error::Stopped { .. })));
+
+    // Here the sync of a new block's header fails, before the frame is written.
+    let log = open(&disk);
+    put(&log, 2..3, 3000);
+    disk.fail_sync_after(0);
+    assert!(matches!(try_put(&log, Need::Growth, 3..4, 3000), Err(Error::Stopped { .. })));
+    assert!(!on_disk(&disk, b"<value 1>") && !on_disk(&disk, b"<value 3>"));
+}
+
+#[test]
+fn the_lock_file_is_only_created_by_a_start_that_goes_on_to_write() {
+    let folder = tempfile::tempdir().unwrap();
+    let lock_file = folder.path().join("lock");
+    let disk = || std::sync::Arc::new(Folder::open(folder.path()).unwrap());
+    let encrypted =
+        Options { cipher: Cipher::AesGcm, key: Some(MasterKey::generate()), ..small_blocks() };
+    drop(Log::open(disk(), encrypted.clone()).unwrap());
+    std::fs::remove_file(&lock_file).unwrap();
+
+    assert!(Survey::take(disk(), encrypted.clone(), &mut |_, _| {}).is_ok());
+    assert!(matches!(Log::open(disk(), small_blocks()), Err(Error::WrongKey { .. })));
+    assert!(!lock_file.exists());
+
+    let _log = Log::open(disk(), encrypted).unwrap();
+    assert!(std::fs::File::open(&lock_file).unwrap().try_lock().is_err());
+}

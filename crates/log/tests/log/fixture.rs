@@ -65,7 +65,7 @@ pub(crate) fn contents(log: &Log) -> Model {
     let mut model = Model::new();
     for space in log.spaces() {
         log.scan(space, 0..u64::MAX, |id, value| {
-            drop(model.insert(Key { space, id }, value.into()))
+            model.insert(Key { space, id }, value.unwrap().into());
         })
         .unwrap();
     }
@@ -81,8 +81,30 @@ pub(crate) fn block_ids(log: &Log) -> Vec<u64> {
     log.blocks().iter().map(|block| block.id).collect()
 }
 
+/// Whether `text` stands in a file as it is.
 pub(crate) fn on_disk(disk: &SimulatedDisk, text: &[u8]) -> bool {
-    disk.files().values().any(|bytes| bytes.windows(text.len()).any(|window| window == text))
+    disk.find(text).is_some()
+}
+
+/// All that someone with the keys could read on a disk: each file's bytes, and the decrypted and
+/// decompressed value of each record, dead or alive.
+pub(crate) struct Readable {
+    pieces: Vec<Vec<u8>>,
+}
+
+impl Readable {
+    pub(crate) fn on(disk: &SimulatedDisk, options: &Options) -> Self {
+        let mut pieces = Vec::new();
+        for file in disk.files().into_values() {
+            pieces.extend(fuzz::values_in(&file, options));
+            pieces.push(file);
+        }
+        Self { pieces }
+    }
+
+    pub(crate) fn contains(&self, text: &[u8]) -> bool {
+        self.pieces.iter().any(|piece| memchr::memmem::find(piece, text).is_some())
+    }
 }
 
 pub(crate) fn variable(name: &str, default: u64) -> u64 {

@@ -7,5 +7,8 @@ mod damage;
 mod encryption;
 mod faults;
 mod fixture;
+mod rot;
 mod space;
+mod threads;
 mod tombstones;
+mod upgrade;

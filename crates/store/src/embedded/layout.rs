@@ -1,16 +1,12 @@
 //! Which of the log's keys holds what.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use doggedly_core::Seq;
-use doggedly_log::{Batch, Key, Log};
+use doggedly_log::{Batch, Key};
 use doggedly_wire::limits::HISTORY;
 
-use super::unreadable;
-use crate::{Error, Settings};
-
-/// The space with an [`Entry`] for each queue, under its id.
+/// The space with an entry for each queue, under its id.
 pub(super) const CATALOG: u64 = 0;
 pub(super) const ALL: Range<u64> = 0..u64::MAX;
 
@@ -39,6 +35,12 @@ impl QueueId {
         Self(self.0 + 1)
     }
 
+    /// The key of the queue's entry in the catalog.
+    pub(super) fn catalog_key(self) -> Key {
+        Key { space: CATALOG, id: self.0 }
+    }
+
+    /// The queue that a space belongs to. The catalog belongs to none.
     pub(super) fn of_space(space: u64) -> Option<Self> {
         (space != CATALOG).then_some(Self(space / Part::ALL.len() as u64))
     }
@@ -66,37 +68,11 @@ impl QueueId {
     }
 }
 
+/// The ids of one message's attempts and error.
 pub(super) fn history_ids(seq: Seq) -> Range<u64> {
     seq * HISTORY_KEYS..(seq + 1) * HISTORY_KEYS
 }
 
 pub(super) fn seq_of_history(id: u64) -> Seq {
     id / HISTORY_KEYS
-}
-
-/// A queue in the catalog, as JSON.
-#[derive(Debug, serde::Serialize, serde::Deserialize)]
-pub(super) struct Entry {
-    pub(super) name: String,
-    pub(super) settings: Settings,
-}
-
-impl Entry {
-    pub(super) fn put(&self, id: QueueId, batch: &mut Batch) {
-        batch.put(Key { space: CATALOG, id: id.0 }, |out| {
-            serde_json::to_writer(out, self).expect("settings are JSON")
-        });
-    }
-}
-
-pub(super) fn read_catalog(log: &Log) -> Result<BTreeMap<QueueId, Entry>, Error> {
-    let mut entries = Vec::new();
-    log.scan(CATALOG, ALL, |id, bytes| {
-        entries.push(
-            serde_json::from_slice(bytes)
-                .map(|entry| (QueueId(id), entry))
-                .map_err(|_| unreadable("a queue", CATALOG, id)),
-        );
-    })?;
-    entries.into_iter().collect()
 }

@@ -7,8 +7,8 @@ use doggedly_core::Progress;
 use doggedly_log::{Folder, Options, Survey};
 
 use super::layout::{Part, QueueId};
+use super::records::decode;
 use crate::Error;
-use crate::encoding::Encoded;
 
 /// How many messages in a folder have yet to end. This reads all of it, and changes nothing.
 pub fn live_messages_in(path: &Path, options: Options) -> Result<usize, Error> {
@@ -21,18 +21,23 @@ pub fn live_messages_in(path: &Path, options: Options) -> Result<usize, Error> {
     }
     let mut live = 0;
     for space in survey.spaces() {
-        let Some(queue) =
-            QueueId::of_space(space).filter(|queue| queue.space(Part::Messages) == space)
-        else {
-            continue;
-        };
-        let mut ended = 0;
-        survey.scan(queue.space(Part::Progress), |_, mut bytes| {
-            ended += usize::from(
-                Progress::take(&mut bytes).is_some_and(|progress| progress.ending.is_some()),
-            );
-        })?;
-        live += survey.count(space).saturating_sub(ended);
+        if let Some(queue) = QueueId::of_space(space)
+            && space == queue.space(Part::Messages)
+        {
+            live += survey.count(space).saturating_sub(count_ended(&survey, queue)?);
+        }
     }
     Ok(live)
+}
+
+/// A message whose progress can't be read is not known to have ended.
+fn count_ended(survey: &Survey, queue: QueueId) -> Result<usize, Error> {
+    let mut ended = 0;
+    survey.scan(queue.space(Part::Progress), |seq, value| {
+        if let Ok(Progress { ending: Some(_), .. }) = decode(queue.key(Part::Progress, seq), value)
+        {
+            ended += 1;
+        }
+    })?;
+    Ok(ended)
 }

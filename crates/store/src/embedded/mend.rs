@@ -1,15 +1,16 @@
 //! Makes sense of a salvaged log, in which any record may be missing.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use doggedly_core::{End, Ending, Progress, Terms, Time};
+use doggedly_core::{End, Ending, Progress, Seq, Terms, Time};
 use doggedly_log::{Batch, Doubt, Log, Need, Survey};
 use doggedly_wire::{DeadReason, Timestamp};
 
-use super::layout::{ALL, Entry, Part, QueueId, history_ids, read_catalog, seq_of_history};
-use super::queue::scan;
+use super::catalog::{CatalogChange, Entry, scan_entries};
+use super::layout::{ALL, Part, QueueId, history_ids, seq_of_history};
+use super::records::scan;
 use crate::encoding::Encoded;
-use crate::{Error, Settings};
+use crate::{Error, QueueRecord, Settings};
 
 /// What was kept of one queue.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -28,44 +29,50 @@ pub struct QueueSummary {
 /// belonged to lost messages, which a later message would otherwise inherit. `log` is the copy of
 /// what `survey` found.
 pub fn mend_salvaged(log: &Log, survey: &Survey) -> Result<Vec<QueueSummary>, Error> {
-    let mut catalog = read_catalog(log)?;
-    let queues: BTreeSet<QueueId> = log
-        .spaces()
-        .into_iter()
-        .filter_map(QueueId::of_space)
-        .chain(catalog.keys().copied())
-        .collect();
-    // A queue that was deleted and made again comes back twice if its tombstone is lost.
-    let mut names = BTreeSet::new();
+    let mut queues: BTreeMap<QueueId, Option<Entry>> =
+        log.spaces().into_iter().filter_map(QueueId::of_space).map(|id| (id, None)).collect();
+    scan_entries(log, |id, entry| {
+        queues.insert(id, entry.ok());
+    })?;
+
     let mut batch = Batch::new(Need::Update);
-    let summaries = queues.into_iter().rev().map(|queue| {
-        let known = catalog
-            .remove(&queue)
-            .map(|entry| entry.name)
-            .filter(|name| names.insert(name.clone()));
-        let renamed = known.is_none();
-        let name = known.unwrap_or_else(|| format!("salvaged-{}", queue.0));
-        if renamed {
-            Entry {
-                name: name.clone(),
-                settings: Settings { paused: true, ..Settings::default() },
-            }
-            .put(queue, &mut batch);
-        }
+    let mut names = BTreeSet::new();
+    let mut summaries = Vec::new();
+    // A queue that was deleted and made again comes back twice if its tombstone is lost. The newer one
+    // keeps the name, so this goes from the newest queue to the oldest.
+    for (queue, entry) in queues.into_iter().rev() {
+        let own_name = entry.map(|entry| entry.name).filter(|name| !names.contains(name));
+        let renamed = own_name.is_none();
+        let name = own_name.unwrap_or_else(|| rename(queue, &mut batch));
+        names.insert(name.clone());
         let messages = log.ids(queue.space(Part::Messages), ALL);
-        let histories = log.ids(queue.space(Part::History), ALL).into_iter().map(seq_of_history);
-        for seq in log.ids(queue.space(Part::Progress), ALL).into_iter().chain(histories) {
-            if messages.binary_search(&seq).is_err() {
-                queue.delete_messages(seq..seq + 1, &mut batch);
-            }
-        }
+        drop_orphans(log, queue, &messages, &mut batch);
         let in_doubt = end_those_in_doubt(log, survey, queue, &mut batch)?;
-        Ok(QueueSummary { name, renamed, messages: messages.len() as u64, in_doubt })
-    });
-    let mut summaries = summaries.collect::<Result<Vec<_>, Error>>()?;
+        summaries.push(QueueSummary { name, renamed, messages: messages.len() as u64, in_doubt });
+    }
     summaries.reverse();
     log.commit([&batch])?;
     Ok(summaries)
+}
+
+/// Gives a queue a new entry, and returns the name in it.
+fn rename(queue: QueueId, batch: &mut Batch) -> String {
+    let name = format!("salvaged-{}", queue.0);
+    let settings = Settings { paused: true, ..Settings::default() };
+    let entry = Entry::new(&name, QueueRecord { settings, ..QueueRecord::default() });
+    CatalogChange::put(queue, &entry).add_to(batch);
+    name
+}
+
+/// Deletes each progress and history that belongs to none of `messages`.
+fn drop_orphans(log: &Log, queue: QueueId, messages: &[Seq], batch: &mut Batch) {
+    let with_progress = log.ids(queue.space(Part::Progress), ALL).into_iter();
+    let with_history = log.ids(queue.space(Part::History), ALL).into_iter().map(seq_of_history);
+    for seq in with_progress.chain(with_history) {
+        if messages.binary_search(&seq).is_err() {
+            queue.delete_messages(seq..seq + 1, batch);
+        }
+    }
 }
 
 /// Makes dead each live message that may have ended, so that only an operator brings it back. Returns how many.
@@ -78,29 +85,17 @@ fn end_those_in_doubt(
     if survey.losses.is_empty() {
         return Ok(0);
     }
-    let mut progresses = HashMap::new();
-    scan(log, queue.space(Part::Progress), ALL, |seq, progress: Progress| {
+    let mut progresses: HashMap<Seq, Result<Progress, String>> = HashMap::new();
+    scan(log, queue.space(Part::Progress), ALL, |seq, progress| {
         progresses.insert(seq, progress);
     })?;
-    let (now, mut count) = (Time::floor(Timestamp::now()), 0);
-    scan(log, queue.space(Part::Messages), ALL, |seq, terms: Terms| {
-        let progress = progresses.remove(&seq);
-        let doubt = |part| survey.doubt(queue.key(part, seq));
-        let may_have_ended = match &progress {
-            Some(progress) if progress.ending.is_some() => false,
-            // A progress that was written after the loss shows that it was alive then.
-            Some(progress) => match doubt(Part::Progress) {
-                Doubt::None => false,
-                Doubt::MayBeReplaced => progress.lease.is_some(),
-                Doubt::MayBeDeleted => true,
-            },
-            // With a history, it has had a progress, which is lost.
-            None => {
-                doubt(Part::Messages) == Doubt::MayBeDeleted
-                    || !log.ids(queue.space(Part::History), history_ids(seq)).is_empty()
-            }
-        };
-        if may_have_ended {
+    let now = Time::floor(Timestamp::now());
+    let mut count = 0;
+    scan(log, queue.space(Part::Messages), ALL, |seq, terms: Result<Terms, String>| {
+        // A message with a record that is marked as damaged is dead anyway, once it is loaded.
+        let Ok(terms) = terms else { return };
+        let Ok(progress) = progresses.remove(&seq).transpose() else { return };
+        if may_have_ended(log, survey, queue, seq, progress.as_ref()) {
             let due = Time::floor(terms.created_at).max(terms.run_at.unwrap_or_default());
             let ended = Progress {
                 lease: None,
@@ -113,4 +108,28 @@ fn end_those_in_doubt(
         }
     })?;
     Ok(count)
+}
+
+/// Whether a message that looks alive may have ended in what was lost.
+fn may_have_ended(
+    log: &Log,
+    survey: &Survey,
+    queue: QueueId,
+    seq: Seq,
+    progress: Option<&Progress>,
+) -> bool {
+    let Some(progress) = progress else {
+        // A message with a history has had a progress, which is lost.
+        let has_history = !log.ids(queue.space(Part::History), history_ids(seq)).is_empty();
+        return has_history || survey.doubt(queue.key(Part::Messages, seq)) == Doubt::MayBeDeleted;
+    };
+    if progress.ending.is_some() {
+        return false;
+    }
+    match survey.doubt(queue.key(Part::Progress, seq)) {
+        // The progress was written after every loss, so the message was alive then.
+        Doubt::None => false,
+        Doubt::MayBeReplaced => progress.lease.is_some(),
+        Doubt::MayBeDeleted => true,
+    }
 }

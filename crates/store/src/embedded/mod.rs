@@ -1,41 +1,48 @@
 //! The store on the embedded log.
 
+mod catalog;
+mod changes;
+mod hang;
 mod layout;
 mod leftover;
 mod mend;
 mod queue;
+mod records;
+#[cfg(test)]
+mod tests;
 mod threads;
+mod upkeep;
+mod writer;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use doggedly_log::{Batch, Disk, Log, Need, Options};
-use parking_lot::Mutex;
 
-use self::layout::{CATALOG, Entry, QueueId};
+use self::catalog::{Catalog, CatalogChange, Entry};
+use self::hang::HangAlarm;
+use self::layout::{Part, QueueId};
 pub use self::leftover::live_messages_in;
 pub use self::mend::{QueueSummary, mend_salvaged};
 use self::queue::EmbeddedQueue;
-use self::threads::{Chain, Threads};
-use crate::{Error, Opened, Settings, Store};
+use self::threads::Threads;
+use self::writer::{Chain, Write};
+use crate::{Error, Opened, QueueRecord, Store};
 
 /// Queues in a folder of this machine.
 #[derive(Debug)]
-pub struct Embedded(Arc<Shared>);
+pub struct Embedded {
+    shared: Arc<Shared>,
+}
 
+/// What the store and each of its open queues hold.
 #[derive(Debug)]
 struct Shared {
     log: Arc<Log>,
+    catalog: Arc<Catalog>,
     threads: Threads,
-    catalog: Mutex<Catalog>,
-}
-
-/// The queues as they were last committed.
-#[derive(Debug)]
-struct Catalog {
-    queues: BTreeMap<String, (QueueId, Settings)>,
-    last_id: QueueId,
+    hang_alarm: HangAlarm,
 }
 
 impl Embedded {
@@ -50,77 +57,103 @@ impl Embedded {
                 "cut off a torn write, which a crash had interrupted before it was acknowledged"
             );
         }
-        let entries = layout::read_catalog(&log)?;
-        let last_id = entries.keys().copied().max().unwrap_or_default();
-        let queues =
-            entries.into_iter().map(|(id, entry)| (entry.name, (id, entry.settings))).collect();
-        let catalog = Mutex::new(Catalog { queues, last_id });
-        Ok(Self(Arc::new(Shared { threads: Threads::start(&log), log, catalog })))
+        let catalog = Arc::new(Catalog::read(&log)?);
+        log.restore_damaged_from({
+            let catalog = catalog.clone();
+            move |key| catalog.stored_value(key)
+        });
+        let threads = Threads::start(&log, &catalog);
+        let shared = Shared { log, catalog, threads, hang_alarm: HangAlarm::default() };
+        Ok(Self { shared: Arc::new(shared) })
+    }
+
+    /// Refuses all further commits of whoever had the queue before, and waits for those under way. What
+    /// is read of the queue afterwards is therefore complete.
+    async fn end_earlier_term(&self, name: &str) {
+        if let Some(earlier) = self.shared.catalog.chain_of(name) {
+            earlier.fail(Error::TermLost);
+            self.shared.threads.wait_for_earlier_writes().await;
+        }
+    }
+
+    async fn create(&self, name: &str, chain: &Arc<Chain>) -> Result<(), Error> {
+        let id = self.shared.catalog.reserve(name, chain);
+        let entry = Entry::new(name, QueueRecord::default());
+        let mut write = Write::new(Batch::new(Need::Update));
+        write.change_catalog(CatalogChange::put(id, &entry));
+        let created = self.shared.threads.commit(write, chain).await;
+        if created.is_err() {
+            self.shared.catalog.drop_reservation(name);
+        }
+        created
+    }
+
+    /// A message may have been committed without the queue's record, so the record alone may be behind.
+    fn next_seq(&self, id: QueueId, entry: &Entry) -> u64 {
+        let last_stored = self.shared.log.last_id(id.space(Part::Messages));
+        entry.next_seq.max(last_stored.map_or(0, |seq| seq + 1))
+    }
+
+    fn refusal_at(&self, need: Need, now: Instant) -> Option<Error> {
+        let log = &self.shared.log;
+        let hang = self.shared.hang_alarm.check(log.busy_since(), now);
+        hang.or_else(|| log.refusal(need).map(Error::from))
     }
 }
 
 impl Shared {
-    /// Runs work that waits for the disk where it holds up no other task.
+    /// Runs work that waits for the disk where it holds up no other task. The work must commit nothing.
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Log) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let log = self.log.clone();
-        tokio::task::spawn_blocking(move || work(&log))
-            .await
-            .map_err(|error| Error::Unknown(error.to_string()))?
+        let result = tokio::task::spawn_blocking(move || work(&log)).await;
+        self.wake_upkeep_if_damaged();
+        result.unwrap_or_else(|error| {
+            Err(Error::Unavailable(format!("work on the log was cut short: {error}")))
+        })
+    }
+
+    /// Call this after reading. Upkeep rewrites a damaged block, but sleeps while nothing is committed.
+    fn wake_upkeep_if_damaged(&self) {
+        if self.log.has_new_damage() {
+            self.threads.wake_upkeep();
+        }
     }
 }
 
 #[async_trait]
 impl Store for Embedded {
     async fn queues(&self) -> Result<Vec<String>, Error> {
-        Ok(self.0.catalog.lock().queues.keys().cloned().collect())
+        Ok(self.shared.catalog.names())
     }
 
     async fn open(&self, name: &str, create: bool) -> Result<Opened, Error> {
-        let (id, settings, new) = {
-            let mut catalog = self.0.catalog.lock();
-            match catalog.queues.get(name) {
-                Some((id, settings)) => (*id, settings.clone(), false),
-                None if !create => return Ok(Opened::Missing),
-                None => {
-                    catalog.last_id = catalog.last_id.next();
-                    (catalog.last_id, Settings::default(), true)
-                }
-            }
-        };
-        let chain = Chain::default();
-        if new {
-            let mut batch = Batch::new(Need::Update);
-            Entry { name: name.into(), settings: settings.clone() }.put(id, &mut batch);
-            self.0.threads.commit(batch, &chain).await?;
-            self.0.catalog.lock().queues.insert(name.into(), (id, settings.clone()));
+        self.end_earlier_term(name).await;
+        let chain = Arc::new(Chain::default());
+        let mut found = self.shared.catalog.open(name, &chain);
+        if found.is_none() && create {
+            self.create(name, &chain).await?;
+            found = self.shared.catalog.open(name, &chain);
         }
-        let last = self.0.log.ids(id.space(layout::Part::Messages), layout::ALL).pop();
-        Ok(Opened::Here(
-            Arc::new(EmbeddedQueue { store: self.0.clone(), id, name: name.into(), chain }),
-            crate::QueueRecord { settings, next_seq: last.map_or(0, |seq| seq + 1) },
-        ))
+        let Some((id, entry)) = found else { return Ok(Opened::Missing) };
+
+        let record = QueueRecord { next_seq: self.next_seq(id, &entry), settings: entry.settings };
+        let queue = EmbeddedQueue { store: self.shared.clone(), id, name: name.into(), chain };
+        Ok(Opened::Here(Arc::new(queue), record))
     }
 
     fn refusal(&self, need: Need) -> Option<Error> {
-        self.0.log.refusal(need).map(Into::into)
+        self.refusal_at(need, Instant::now())
     }
 
     fn bytes(&self) -> u64 {
-        self.0.log.bytes()
+        self.shared.log.bytes()
     }
 
     async fn close(&self) -> Result<(), Error> {
-        self.0.threads.stop_maintenance();
-        self.0.blocking(|log| Ok(log.close()?)).await
+        self.shared.threads.stop_upkeep();
+        self.shared.blocking(|log| Ok(log.close()?)).await
     }
-}
-
-fn unreadable(what: &str, space: u64, id: u64) -> Error {
-    let place = if space == CATALOG { "the catalog".into() } else { format!("space {space}") };
-    Error::Refused(format!(
-        "record {id} of {place} has a right checksum but is not {what}; please report this"
-    ))
 }

@@ -1,25 +1,28 @@
 //! Which record each key has, and where it is. Recovery rebuilds all of this from the blocks.
 
+mod space;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use doggedly_dense::DenseMap;
-
-use crate::Key;
+use self::space::Space;
 use crate::block::{Block, Extent};
 use crate::ranges::Ranges;
+use crate::{Damage, Key};
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     /// The number of each live record, by space and id.
-    spaces: BTreeMap<u64, DenseMap<u64>>,
+    spaces: BTreeMap<u64, Space>,
     /// Oldest first. The last one is being written.
     pub(crate) blocks: Vec<Block>,
+    /// The first damage that was found in each block, until the log's user asks for it.
+    pub(crate) unreported_damage: Vec<Damage>,
 }
 
 impl Index {
     pub(crate) fn number(&self, key: Key) -> Option<u64> {
-        self.spaces.get(&key.space)?.get(key.id).copied()
+        self.spaces.get(&key.space)?.get(key.id)
     }
 
     pub(crate) fn spaces(&self) -> impl Iterator<Item = u64> {
@@ -28,11 +31,30 @@ impl Index {
 
     /// The live records of a space among `ids`, each with its number.
     pub(crate) fn range(&self, space: u64, ids: Range<u64>) -> impl Iterator<Item = (Key, u64)> {
-        let entries =
-            self.spaces.get(&space).into_iter().flat_map(move |map| map.iter_from(ids.start));
-        entries
+        let records = self.spaces.get(&space).into_iter();
+        records
+            .flat_map(move |records| records.iter_from(ids.start))
             .take_while(move |(id, _)| *id < ids.end)
-            .map(move |(id, &number)| (Key { space, id }, number))
+            .map(move |(id, number)| (Key { space, id }, number))
+    }
+
+    /// The live records of all spaces from `start` on, each with its number.
+    pub(crate) fn iter_from(&self, start: Key) -> impl Iterator<Item = (Key, u64)> {
+        self.spaces.range(start.space..).flat_map(move |(&space, records)| {
+            let first_id = if space == start.space { start.id } else { 0 };
+            records.iter_from(first_id).map(move |(id, number)| (Key { space, id }, number))
+        })
+    }
+
+    /// The highest id of a live record in a space.
+    pub(crate) fn last_id(&self, space: u64) -> Option<u64> {
+        self.spaces.get(&space)?.last_id()
+    }
+
+    /// The highest space of any record that a block holds, dead or alive.
+    pub(crate) fn last_space(&self) -> Option<u64> {
+        let dead = self.blocks.iter().filter_map(|block| block.dead_spaces.last());
+        dead.chain(self.spaces.keys().next_back()).max().copied()
     }
 
     pub(crate) fn set(&mut self, key: Key, number: u64) {
@@ -41,9 +63,9 @@ impl Index {
 
     /// Marks the record of this key as dead.
     pub(crate) fn kill(&mut self, key: Key) {
-        let Some(map) = self.spaces.get_mut(&key.space) else { return };
-        let Some(number) = map.remove(key.id) else { return };
-        if map.is_empty() {
+        let Some(records) = self.spaces.get_mut(&key.space) else { return };
+        let Some(number) = records.remove(key.id) else { return };
+        if records.is_empty() {
             self.spaces.remove(&key.space);
         }
         let position = self.position_of(number);
@@ -73,9 +95,31 @@ impl Index {
     }
 
     pub(crate) fn block(&self, id: u64) -> Option<&Block> {
-        self.blocks.binary_search_by_key(&id, Block::id).ok().map(|position| &self.blocks[position])
+        let position = self.blocks.binary_search_by_key(&id, Block::id).ok()?;
+        Some(&self.blocks[position])
     }
 
+    pub(crate) fn block_mut(&mut self, id: u64) -> Option<&mut Block> {
+        let position = self.blocks.binary_search_by_key(&id, Block::id).ok()?;
+        Some(&mut self.blocks[position])
+    }
+
+    /// Has compaction rewrite a block in which a record can't be read, unless the block is retired by now.
+    pub(crate) fn note_damage(&mut self, block_id: u64, damage: &Damage) {
+        if let Some(block) = self.block_mut(block_id)
+            && !block.damaged
+        {
+            block.damaged = true;
+            self.unreported_damage.push(damage.clone());
+        }
+    }
+
+    /// The summed length of the blocks' files.
+    pub(crate) fn file_bytes(&self) -> u64 {
+        self.blocks.iter().map(|block| block.file_bytes).sum()
+    }
+
+    /// The block that is being written.
     pub(crate) fn active(&self) -> &Block {
         self.blocks.last().expect("an open log has a block")
     }
@@ -87,13 +131,11 @@ impl Index {
     /// Records that the block at `position` holds these tombstones, as far as other blocks need them.
     pub(crate) fn hold_tombstones(&mut self, position: usize, tombstones: &Ranges) {
         let own_start = self.blocks[position].numbers().start;
-        let earlier = tombstones
-            .iter()
-            .map(|range| range.start..range.end.min(own_start))
-            .filter(|range| !range.is_empty());
-        let needed: Vec<_> = earlier
-            .flat_map(|range| self.overlapping(&range).map(move |block| block.clip(&range)))
-            .collect();
+        let mut needed = Vec::new();
+        for range in tombstones.iter().take_while(|range| range.start < own_start) {
+            let earlier = range.start..range.end.min(own_start);
+            needed.extend(self.overlapping(&earlier).map(|block| block.clip(&earlier)));
+        }
         self.blocks[position].tombstones.extend(needed);
     }
 
@@ -109,7 +151,7 @@ impl Index {
         tombstones.extend(lifeless);
     }
 
-    /// Forgets blocks with nothing alive in them, and with them the need for their tombstones.
+    /// Forgets blocks with nothing alive in them, and the tombstones that point into those blocks.
     pub(crate) fn retire(&mut self, ids: &Ranges) {
         let mut gone = Ranges::default();
         for block in self.blocks.extract_if(.., |block| ids.contains(block.id())) {
@@ -117,7 +159,9 @@ impl Index {
             gone.insert(block.numbers());
         }
         for block in self.blocks.iter_mut().filter(|block| !block.tombstones.is_empty()) {
-            gone.iter().for_each(|numbers| block.tombstones.remove(numbers));
+            for numbers in gone.iter() {
+                block.tombstones.remove(numbers);
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! Space on the disk: a spare file for the next block, and a reserve for when the disk is full.
+//! Gets the files for new blocks. It keeps a spare file for the next one, and a reserve for when the disk is full.
 //!
 //! Blocks are filled with zeros before use. A write into one can then not run out of space, and its sync
 //! has no change of length to record, which halves its time.
@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
+use crate::watch::Watch;
 use crate::{Disk, Error, File, Need};
 
 pub(crate) const PAGE: u64 = 4096;
@@ -19,29 +20,42 @@ const RESERVE: &str = "reserve";
 const PIECE: u64 = 256 << 10;
 
 #[derive(Debug)]
-pub(crate) struct Room {
+pub(crate) struct Allocator {
     disk: Arc<dyn Disk>,
     block_size: u64,
+    watch: Arc<Watch>,
     /// Held while anything is allocated, so that what the reserve gives up goes to whoever asked for it.
     spare: Mutex<Option<Arc<dyn File>>>,
     reserve: Arc<dyn File>,
+    /// The length of the reserve's file.
     reserved: AtomicU64,
     full: AtomicBool,
+    /// Whether `spare` has a file. This can be read while a hanging sync holds the lock.
     has_spare: AtomicBool,
 }
 
-impl Room {
-    pub(crate) fn open(disk: Arc<dyn Disk>, block_size: u64) -> Result<Self, Error> {
+impl Allocator {
+    pub(crate) fn open(
+        disk: Arc<dyn Disk>,
+        block_size: u64,
+        watch: Arc<Watch>,
+    ) -> Result<Self, Error> {
         // A spare from before may have been cut short, or have had a header written to it.
         disk.remove_if_there(SPARE)?;
         let reserve = disk.on(RESERVE, || disk.open(RESERVE).or_else(|_| disk.create(RESERVE)))?;
         let size = disk.on(RESERVE, || reserve.size())? / PAGE * PAGE;
-        let block_size = block_size.next_multiple_of(PAGE);
-        let (reserved, full, has_spare) = Default::default();
-        let room =
-            Self { disk, block_size, spare: Mutex::new(None), reserve, reserved, full, has_spare };
-        room.shrink_reserve(size.min(room.floor(Need::Growth)))?;
-        Ok(room)
+        let allocator = Self {
+            disk,
+            block_size: block_size.next_multiple_of(PAGE),
+            watch,
+            spare: Mutex::new(None),
+            reserve,
+            reserved: AtomicU64::new(0),
+            full: AtomicBool::new(false),
+            has_spare: AtomicBool::new(false),
+        };
+        allocator.shrink_reserve(size.min(allocator.floor(Need::Growth)))?;
+        Ok(allocator)
     }
 
     /// How much of the reserve a write must leave alone. Compaction's share takes one block's survivors.
@@ -70,12 +84,15 @@ impl Room {
 
     /// Whether a write may use what is left of the current block.
     pub(crate) fn admits(&self, need: Need) -> bool {
-        !self.is_full()
-            || need >= Need::Release
-            || (need == Need::Update && self.reserved() >= self.floor(need))
+        match need {
+            Need::Growth => !self.is_full(),
+            Need::Update => !self.is_full() || self.reserved() >= self.floor(need),
+            Need::Release | Need::Compaction => true,
+        }
     }
 
-    /// A zero-filled file named [`SPARE`] of at least `bytes`, with its length. `install` must rename it.
+    /// Gives `install` a zero-filled file of at least `bytes`, and the file's length. The file is named
+    /// [`SPARE`], and `install` must rename it.
     pub(crate) fn take<T>(
         &self,
         bytes: u64,
@@ -83,7 +100,8 @@ impl Room {
         install: impl FnOnce(Arc<dyn File>, u64) -> T,
     ) -> Result<T, Error> {
         let mut spare = self.spare.lock();
-        let (ready, bytes) = (spare.take(), bytes.next_multiple_of(PAGE));
+        let bytes = bytes.next_multiple_of(PAGE);
+        let ready = spare.take();
         self.has_spare.store(false, Relaxed);
         if !self.is_full() {
             let length = bytes.max(self.block_size);
@@ -95,6 +113,7 @@ impl Room {
         if need == Need::Growth {
             return Err(Error::Full);
         }
+        // The disk is full. Give up the reserve piece by piece, until a small block fits.
         let length = bytes.max(PIECE.min(self.block_size));
         loop {
             match self.allocate(None, length) {
@@ -149,25 +168,34 @@ impl Room {
             };
             if filled < length {
                 fill(&*file, filled, length)?;
+                let _watched = self.watch.begin();
                 file.sync()?;
             }
             Ok(file)
         });
-        made.or_else(|error| self.disk.remove_if_there(SPARE).and(Err(error)))
+        if made.is_err() {
+            self.disk.remove_if_there(SPARE)?;
+        }
+        made
     }
 
+    /// Runs `work` on a file, and remembers if it finds the disk full.
     fn noting_full<T>(&self, name: &str, work: impl FnOnce() -> io::Result<T>) -> Result<T, Error> {
-        self.disk
-            .on(name, work)
-            .inspect_err(|error| _ = self.full.fetch_or(*error == Error::Full, Relaxed))
+        let result = self.disk.on(name, work);
+        if let Err(Error::Full) = result {
+            self.full.store(true, Relaxed);
+        }
+        result
     }
 }
 
+/// Writes zeros from `start` to `end`.
 fn fill(file: &dyn File, start: u64, end: u64) -> io::Result<()> {
     // Larger writes get larger pages in the kernel's cache, and each later sync would write one whole.
     static ZEROS: [u8; 16 << 10] = [0; _];
-    let mut offsets = (start..end).step_by(ZEROS.len());
-    offsets.try_for_each(|offset| {
-        file.write_at(&ZEROS[..ZEROS.len().min((end - offset) as usize)], offset)
-    })
+    for offset in (start..end).step_by(ZEROS.len()) {
+        let length = ZEROS.len().min((end - offset) as usize);
+        file.write_at(&ZEROS[..length], offset)?;
+    }
+    Ok(())
 }

@@ -1,0 +1,152 @@
+//! The values that both stores keep, as `docs/log-format.md` lays them out.
+//!
+//! `layouts.rs` lists the fields of each value, and `tagged.rs` lets a value take new ones. This file
+//! encodes the numbers, texts and times of which they are made.
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+mod layouts;
+mod macros;
+mod tagged;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use doggedly_core::{KeyHash, Time};
+use doggedly_log::varint;
+use doggedly_wire::Timestamp;
+
+pub(crate) use self::layouts::LostContent;
+
+/// A value that can be stored.
+pub(crate) trait Encoded: Sized {
+    /// Appends the value.
+    fn put(&self, out: &mut Vec<u8>);
+    /// Takes a value off the front, unless the bytes there are no such value.
+    fn take(bytes: &mut &[u8]) -> Option<Self>;
+}
+
+macro_rules! numbers {
+    ($($type:ty),*) => {$(
+        impl Encoded for $type {
+            fn put(&self, out: &mut Vec<u8>) {
+                varint::put(out, (*self).into());
+            }
+
+            fn take(bytes: &mut &[u8]) -> Option<Self> {
+                varint::take(bytes)?.try_into().ok()
+            }
+        }
+    )*};
+}
+
+numbers!(u8, u16, u32, u64);
+
+impl Encoded for bool {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push((*self).into());
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        match bytes.split_off_first()? {
+            0 => Some(false),
+            1 => Some(true),
+            _ => None,
+        }
+    }
+}
+
+impl<T: Encoded> Encoded for Option<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_some().put(out);
+        if let Some(value) = self {
+            value.put(out);
+        }
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let is_present = bool::take(bytes)?;
+        if is_present { Some(Some(T::take(bytes)?)) } else { Some(None) }
+    }
+}
+
+/// Appends bytes, with their length first.
+fn put_with_length(bytes: &[u8], out: &mut Vec<u8>) {
+    (bytes.len() as u64).put(out);
+    out.extend_from_slice(bytes);
+}
+
+/// Takes what [`put_with_length`] has appended.
+fn take_with_length<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = u64::take(bytes)?.try_into().ok()?;
+    bytes.split_off(..length)
+}
+
+macro_rules! texts {
+    ($($type:ty),*) => {$(
+        impl Encoded for $type {
+            fn put(&self, out: &mut Vec<u8>) {
+                put_with_length(self.as_bytes(), out);
+            }
+
+            fn take(bytes: &mut &[u8]) -> Option<Self> {
+                let text = str::from_utf8(take_with_length(bytes)?).ok()?;
+                // The default takes no allocation, and most lanes are empty.
+                Some(if text.is_empty() { Self::default() } else { text.into() })
+            }
+        }
+    )*};
+}
+
+texts!(String, Arc<str>);
+
+/// Names with their values, as headers are.
+impl Encoded for Vec<(String, String)> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        for (name, value) in self {
+            name.put(out);
+            value.put(out);
+        }
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        // Nothing is reserved by the count, which damage could make huge.
+        let mut pairs = Vec::new();
+        for _ in 0..u64::take(bytes)? {
+            pairs.push((String::take(bytes)?, String::take(bytes)?));
+        }
+        Some(pairs)
+    }
+}
+
+impl Encoded for Time {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.millis().put(out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        u64::take(bytes).map(Self::from_millis)
+    }
+}
+
+impl Encoded for Timestamp {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.as_microsecond().cast_unsigned().put(out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Self::from_microsecond(u64::take(bytes)?.cast_signed()).ok()
+    }
+}
+
+impl Encoded for KeyHash {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.extend(self.to_bytes());
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        bytes.split_off(..16)?.try_into().ok().map(Self::from_bytes)
+    }
+}
