@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use doggedly_log::{BlockSummary, Cipher, Folder, MasterKey, Options, Survey};
 use doggedly_server::{Config, Overrides};
+use doggedly_store::QueueSummary;
 use serde_json::json;
 
 use crate::output::{self, plural};
@@ -43,34 +44,48 @@ pub(crate) struct Source {
     key_files: Vec<PathBuf>,
 }
 
+/// A log that has been read, with the settings by which it was found.
+struct Surveyed {
+    survey: Survey,
+    folder: PathBuf,
+    options: Options,
+}
+
 impl Source {
-    fn survey(self) -> Result<(Survey, PathBuf, Options)> {
+    fn survey(self) -> Result<Surveyed> {
         let config = Config::load(&Overrides {
             config: self.config,
             data: self.data,
             ..Overrides::default()
         })?;
-        let (folder, mut options) = (config.data, config.storage);
+        let folder = config.data;
+        let mut options = config.storage;
         for path in self.key_files {
             let key = doggedly_server::read_key(&path).map_err(anyhow::Error::msg)?;
-            options.old_keys.extend(options.key.replace(key));
+            if let Some(earlier) = options.key.replace(key) {
+                options.old_keys.push(earlier);
+            }
         }
 
-        let survey = Survey::take(
-            Arc::new(Folder::open(&folder)?),
-            options.clone(),
-            &mut progress("reading blocks"),
-        )?;
-        Ok((survey, folder, options))
+        let disk = Arc::new(Folder::open(&folder)?);
+        let survey = Survey::take(disk, options.clone(), &mut progress("reading blocks"))?;
+        Ok(Surveyed { survey, folder, options })
     }
+}
+
+/// How much a report says, in text. As JSON it always lists the blocks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    Summary,
+    EachBlock,
 }
 
 impl StorageCommand {
     pub(crate) fn run(self, as_json: bool) -> Result<()> {
         match self {
-            Self::Verify(source) => report(&source.survey()?.0, as_json, false),
-            Self::Inspect(source) => report(&source.survey()?.0, as_json, true),
-            Self::Salvage { source, to } => salvage(source, to, as_json),
+            Self::Verify(source) => report(&source.survey()?.survey, Detail::Summary, as_json),
+            Self::Inspect(source) => report(&source.survey()?.survey, Detail::EachBlock, as_json),
+            Self::Salvage { source, to } => salvage(source.survey()?, to, as_json),
             Self::Keygen => {
                 output::keep_private()?;
                 output::say(&*MasterKey::generate().to_base64())
@@ -91,30 +106,56 @@ fn losses(survey: &Survey) -> Vec<String> {
     survey.losses.iter().map(ToString::to_string).collect()
 }
 
-fn report(survey: &Survey, as_json: bool, each_block: bool) -> Result<()> {
+/// What is wrong with the log, but loses nothing and stops no start.
+fn notes(survey: &Survey) -> Vec<String> {
+    let mut notes = Vec::new();
+    for torn in &survey.torn_tails {
+        notes.push(format!(
+            "{}: a crash tore the write at offset {}; it was never acknowledged, and the next start cuts it off",
+            torn.file, torn.offset
+        ));
+    }
+    for damage in &survey.harmless_damage {
+        notes.push(format!(
+            "{damage}; only deleted records are hit, and the next start rewrites the block. Check the disk"
+        ));
+    }
+    notes
+}
+
+/// Prints what a survey has found, and fails if that keeps the log from opening.
+fn report(survey: &Survey, detail: Detail, as_json: bool) -> Result<()> {
     let blocks = survey.blocks();
-    let sum = |part: fn(&BlockSummary) -> u64| blocks.iter().map(part).sum::<u64>();
-    let (bytes, live_bytes, live_records) =
-        (sum(|block| block.bytes), sum(|block| block.live_bytes), sum(|block| block.live_records));
-    let torn = survey.torn_tails.iter().map(|torn| {
-        format!("{}: a crash tore the write at offset {}; it was never acknowledged, and the next start cuts it off", torn.file, torn.offset)
+    let bytes: u64 = blocks.iter().map(|block| block.bytes).sum();
+    let live_bytes: u64 = blocks.iter().map(|block| block.live_bytes).sum();
+    let live_records: u64 = blocks.iter().map(|block| block.live_records).sum();
+    let damage = losses(survey);
+    let notes = notes(survey);
+    let all = json!({
+        "ok": damage.is_empty(),
+        "damage": damage,
+        "notes": notes,
+        "bytes": bytes,
+        "live_bytes": live_bytes,
+        "live_records": live_records,
+        "blocks": blocks,
     });
-    let (damage, notes) = (losses(survey), torn.collect::<Vec<_>>());
-    let all = json!({ "ok": damage.is_empty(), "damage": damage, "notes": notes, "bytes": bytes, "live_bytes": live_bytes, "live_records": live_records, "blocks": blocks });
     output::either(as_json, &all, |_| {
-        if each_block {
+        if detail == Detail::EachBlock {
             output::headed(
                 "FILE SIZE RECORDS ALIVE LIVE_SIZE TOMBSTONE_RANGES CIPHER KEY",
                 blocks.iter().map(row),
             )?;
         }
-        damage.iter().chain(&notes).try_for_each(output::say)?;
-        let verdict = if damage.is_empty() { "ok" } else { "damaged" };
-        let (blocks, records) =
-            (plural(blocks.len() as u64, "block"), plural(live_records, "live record"));
+        for line in damage.iter().chain(&notes) {
+            output::say(line)?;
+        }
         output::say(format!(
-            "{verdict}: {blocks} of {}, with {records} of {}",
+            "{}: {} of {}, with {} of {}",
+            if damage.is_empty() { "ok" } else { "damaged" },
+            plural(blocks.len() as u64, "block"),
             ByteSize(bytes),
+            plural(live_records, "live record"),
             ByteSize(live_bytes)
         ))
     })?;
@@ -125,28 +166,20 @@ fn report(survey: &Survey, as_json: bool, each_block: bool) -> Result<()> {
 }
 
 fn row(block: &BlockSummary) -> Vec<String> {
-    let cipher = json!(block.cipher).as_str().unwrap_or_default().into();
-    let (size, live_size) =
-        (ByteSize(block.bytes).to_string(), ByteSize(block.live_bytes).to_string());
-    let (records, alive, ranges) = (
-        block.records.to_string(),
-        block.live_records.to_string(),
-        block.tombstones.len().to_string(),
-    );
     vec![
         block.file.clone(),
-        size,
-        records,
-        alive,
-        live_size,
-        ranges,
-        cipher,
+        ByteSize(block.bytes).to_string(),
+        block.records.to_string(),
+        block.live_records.to_string(),
+        ByteSize(block.live_bytes).to_string(),
+        block.tombstones.len().to_string(),
+        json!(block.cipher).as_str().unwrap_or_default().into(),
         block.key.clone().unwrap_or("-".into()),
     ]
 }
 
-fn salvage(source: Source, to: Option<PathBuf>, as_json: bool) -> Result<()> {
-    let (survey, folder, mut options) = source.survey()?;
+fn salvage(source: Surveyed, to: Option<PathBuf>, as_json: bool) -> Result<()> {
+    let Surveyed { survey, folder, mut options } = source;
     let to = match to {
         Some(to) => to,
         None => std::fs::canonicalize(&folder)?.with_added_extension("salvaged"),
@@ -155,46 +188,31 @@ fn salvage(source: Source, to: Option<PathBuf>, as_json: bool) -> Result<()> {
         bail!("salvage works on a copy; name another folder with --to");
     }
     // A copy of what was encrypted is encrypted too, whether or not the config file was named.
-    if let (Cipher::None, Some(newest)) = (options.cipher, survey.blocks().last()) {
+    if options.cipher == Cipher::None
+        && let Some(newest) = survey.blocks().last()
+    {
         options.cipher = newest.cipher;
     }
-    let copy = survey.salvage(
-        Arc::new(Folder::create(&to)?),
-        options,
-        &mut progress("copying records"),
-    )?;
+    let disk = Arc::new(Folder::create(&to)?);
+    let copy = survey.salvage(disk, options, &mut progress("copying records"))?;
     let queues = doggedly_store::mend_salvaged(&copy, &survey).context("the copy is unfinished")?;
     copy.close()?;
 
-    let (lost, tombstones_lost) =
-        (losses(&survey), survey.losses.iter().any(|loss| loss.tombstones));
+    let lost = losses(&survey);
+    let tombstones_lost = survey.losses.iter().any(|loss| loss.tombstones);
     let all =
         json!({ "folder": to, "lost": lost, "tombstones_lost": tombstones_lost, "queues": queues });
     output::either(as_json, &all, |_| {
-        lost.iter().try_for_each(|loss| output::say(format!("lost: {loss}")))?;
+        for loss in &lost {
+            output::say(format!("lost: {loss}"))?;
+        }
         if !lost.is_empty() {
             output::say(
                 "warning: a message whose body was lost is gone, and a cancel or confirmation whose own record was lost is undone",
             )?;
         }
         for queue in &queues {
-            let note = if queue.renamed {
-                " (its name and policy were lost, so it is paused)"
-            } else {
-                ""
-            };
-            output::say(format!(
-                "kept {} of {}{note}",
-                plural(queue.messages, "message"),
-                queue.name
-            ))?;
-            if queue.in_doubt > 0 {
-                output::say(format!(
-                    "  {} of them may have been done, cancelled or erased, and so are dead, for the reason salvaged; \
-                     `doggedly replay` sends those that you still want",
-                    queue.in_doubt
-                ))?;
-            }
+            say_what_was_kept(queue)?;
         }
         output::say(format!(
             "{} is unchanged. Serve the copy with --data {}",
@@ -202,4 +220,17 @@ fn salvage(source: Source, to: Option<PathBuf>, as_json: bool) -> Result<()> {
             to.display()
         ))
     })
+}
+
+fn say_what_was_kept(queue: &QueueSummary) -> Result<()> {
+    let note = if queue.renamed { " (its name and policy were lost, so it is paused)" } else { "" };
+    output::say(format!("kept {} of {}{note}", plural(queue.messages, "message"), queue.name))?;
+    if queue.in_doubt > 0 {
+        output::say(format!(
+            "  {} of them may have been done, cancelled or erased, and so are dead, for the reason salvaged; \
+             `doggedly replay` sends those that you still want",
+            queue.in_doubt
+        ))?;
+    }
+    Ok(())
 }

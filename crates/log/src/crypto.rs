@@ -115,11 +115,11 @@ pub(crate) enum Place {
 
 impl Place {
     fn nonce(self) -> [u8; NONCE_LEN] {
-        let mut nonce = [0; NONCE_LEN];
         let (kind, number) = match self {
             Self::Record(number) => (0, number),
             Self::Control(frame) => (1, frame.into()),
         };
+        let mut nonce = [0; NONCE_LEN];
         nonce[0] = kind;
         nonce[4..].copy_from_slice(&number.to_le_bytes());
         nonce

@@ -2,6 +2,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A set of numbers, held as ranges that neither overlap nor touch.
+///
+/// Every commit builds one of these from its tombstones. Where those are scattered, the `rangemap` crate
+/// takes twice as long to do that.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ranges {
     /// Each range's end, under its start.
@@ -38,8 +41,9 @@ impl Ranges {
         if range.is_empty() {
             return;
         }
-        while let Some((&start, &end)) =
-            self.ends.range(..=range.end).next_back().filter(|(_, end)| **end >= range.start)
+        // The new range swallows each one that it overlaps or touches, from the last to the first.
+        while let Some((&start, &end)) = self.ends.range(..=range.end).next_back()
+            && end >= range.start
         {
             self.ends.remove(&start);
             range = range.start.min(start)..range.end.max(end);
@@ -51,15 +55,17 @@ impl Ranges {
         if range.is_empty() {
             return;
         }
-        while let Some((&start, &end)) =
-            self.ends.range(..range.end).next_back().filter(|(_, end)| **end > range.start)
+        // Each range that overlaps is taken out, and its parts before and after `range` are put back.
+        while let Some((&start, &end)) = self.ends.range(..range.end).next_back()
+            && end > range.start
         {
             self.ends.remove(&start);
-            self.ends.extend(
-                [(start, range.start), (range.end, end)]
-                    .into_iter()
-                    .filter(|(start, end)| start < end),
-            );
+            if start < range.start {
+                self.ends.insert(start, range.start);
+            }
+            if range.end < end {
+                self.ends.insert(range.end, end);
+            }
         }
     }
 
@@ -78,7 +84,9 @@ impl Ranges {
 
 impl Extend<Range<u64>> for Ranges {
     fn extend<I: IntoIterator<Item = Range<u64>>>(&mut self, ranges: I) {
-        ranges.into_iter().for_each(|range| self.insert(range));
+        for range in ranges {
+            self.insert(range);
+        }
     }
 }
 
@@ -92,7 +100,8 @@ mod tests {
     fn behaves_like_a_set_of_numbers() {
         println!("seed 1");
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut ranges, mut model) = (Ranges::default(), BTreeSet::new());
+        let mut ranges = Ranges::default();
+        let mut model = BTreeSet::new();
         for _ in 0..5000 {
             let start = random.u64(..200);
             let range = start..start + random.u64(..12);
@@ -105,6 +114,9 @@ mod tests {
             }
             assert_eq!(ranges, Ranges::of_sorted(model.iter().copied()));
             assert_eq!(ranges.contains(start + 1), model.contains(&(start + 1)));
+            let probe = [start / 2, start / 2 + 1, start / 2 + 4];
+            let is_covered = probe.iter().all(|number| model.contains(number));
+            assert_eq!(ranges.covers(&Ranges::of_sorted(probe)), is_covered);
         }
     }
 }

@@ -66,6 +66,30 @@ async fn a_real_full_disk_refuses_sends_and_is_drained_after_a_restart() {
     assert_eq!(server.raw("POST", "q/messages", batch).await.0, 200);
 }
 
+/// Its name begins as that of the test above does, since `SKIP_MOUNT` must leave both out.
+#[tokio::test]
+async fn a_real_full_disk_that_has_turned_read_only_is_verified_and_salvaged() {
+    let mut server = Server::with("").await;
+    server.send_bodies("q", ["kept"]).await;
+    server.stop().await;
+    let read_only = |arguments: &str| {
+        let script = format!(
+            "mount --bind data data && mount -o remount,bind,ro data && exec \"$0\" {arguments} --data data"
+        );
+        let mut command = Command::new("unshare");
+        command
+            .args(["--map-root-user", "--mount", "sh", "-c", &script])
+            .arg(env!("CARGO_BIN_EXE_doggedly"))
+            .current_dir(server.path(""));
+        command
+    };
+    assert!(run(read_only("storage verify")).await.ok().starts_with("ok"));
+    assert!(run(read_only("storage salvage")).await.ok().contains("kept 1 message of q"));
+    run(read_only("serve --no-config --listen 127.0.0.1:0"))
+        .await
+        .fails(1, "Read-only file system");
+}
+
 #[tokio::test]
 async fn after_a_failed_sync_nothing_is_acknowledged_until_a_restart() {
     let mut server = Server::with("").await;

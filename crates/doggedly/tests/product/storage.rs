@@ -1,11 +1,25 @@
 //! Erase, encryption, damage and the `storage` commands.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 
 use serde_json::json;
 
 use crate::harness::*;
+
+fn flip_a_bit_of(text: &str, file: &Path) {
+    let mut bytes = fs::read(file).unwrap();
+    let position = bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap();
+    bytes[position] ^= 1;
+    fs::write(file, &bytes).unwrap();
+}
+
+fn files_in(folder: &Path) -> BTreeMap<OsString, Vec<u8>> {
+    let files = fs::read_dir(folder).unwrap().map(Result::unwrap);
+    files.map(|file| (file.file_name(), fs::read(file.path()).unwrap())).collect()
+}
 
 #[tokio::test]
 async fn erase_leaves_no_trace_of_its_matches_or_of_what_was_deleted_before() {
@@ -81,10 +95,8 @@ async fn damage_stops_the_server_and_salvage_keeps_the_rest_in_a_copy() {
     assert!(server.cli(&["storage", "verify", "--data", "data"]).await.ok().starts_with("ok"));
 
     let block = server.path("data/000000000001.block");
-    let mut bytes = fs::read(&block).unwrap();
-    let position = bytes.windows(6).position(|window| window == b"rotten").unwrap();
-    bytes[position] ^= 1;
-    fs::write(&block, &bytes).unwrap();
+    flip_a_bit_of("rotten", &block);
+    let bytes = fs::read(&block).unwrap();
     run(server.serve()).await.fails(1, "000000000001.block is damaged at offset");
     server.cli(&["storage", "verify", "--data", "data"]).await.fails(1, "storage salvage");
     let said = server.cli(&["storage", "salvage", "--data", "data"]).await.ok();
@@ -104,6 +116,42 @@ async fn damage_stops_the_server_and_salvage_keeps_the_rest_in_a_copy() {
         column(&server.get("q/messages").await["messages"], "state"),
         json!(["leased", "leased", "ready"])
     );
+}
+
+#[tokio::test]
+async fn damage_in_a_deleted_message_is_noted_and_stops_no_start() {
+    let mut server = Server::with("[queues.q]\nkeep_done_count = 0").await;
+    server.send_bodies("q", ["rotten"]).await;
+    assert_eq!(server.drain("q").await, ["rotten"]);
+    server.send_bodies("q", ["kept"]).await;
+    server.stop().await;
+    let block = server.path("data/000000000001.block");
+    flip_a_bit_of("rotten", &block);
+
+    let said = server.cli(&["storage", "verify", "--data", "data"]).await.ok();
+    assert!(said.contains("only deleted records are hit"), "{said}");
+    server.start().await;
+    server.logs("000000000001.block is damaged at offset").await;
+    eventually("the rewrite", async || !block.exists()).await;
+    assert_eq!(server.drain("q").await, ["kept"]);
+}
+
+#[tokio::test]
+async fn only_a_start_that_succeeds_changes_a_log_of_format_1() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/log-1");
+    let mut server = Server::new("");
+    server.copy_log_from(&fixture.join("aes-gcm"));
+    let key_file = fixture.join("fixture.key");
+    let key_file = key_file.to_str().unwrap();
+    for command in ["verify", "inspect", "salvage"] {
+        server.cli(&["storage", command, "--data", "data", "--key-file", key_file]).await.ok();
+    }
+    run(server.serve()).await.fails(1, "Nothing was changed");
+    assert!(files_in(&server.path("data")) == files_in(&fixture.join("aes-gcm")));
+
+    server.configure(&format!("[storage]\nblock_size = '4KiB'\nkey_file = {key_file:?}"));
+    server.start().await;
+    assert_eq!(fs::read_to_string(server.path("data/format")).unwrap(), "doggedly log 2\n");
 }
 
 /// Each fixture was written by the release that introduced its format, and is never written again.

@@ -17,8 +17,18 @@ pub(crate) enum FrameKind {
     Continued,
 }
 
-const MAGICS: [(FrameKind, [u8; 4]); 3] =
-    [(FrameKind::Data, *b"DATA"), (FrameKind::Closed, *b"SHUT"), (FrameKind::Continued, *b"NEXT")];
+impl FrameKind {
+    const ALL: [Self; 3] = [Self::Data, Self::Closed, Self::Continued];
+
+    /// The bytes with which such a frame begins.
+    fn magic(self) -> &'static [u8; 4] {
+        match self {
+            Self::Data => b"DATA",
+            Self::Closed => b"SHUT",
+            Self::Continued => b"NEXT",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FrameHeader {
@@ -39,7 +49,7 @@ impl FrameHeader {
 
     pub(crate) fn encode(&self, salt: u64, offset: u64) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.frame_bytes());
-        out.extend(MAGICS[self.kind as usize].1);
+        out.extend(self.kind.magic());
         out.extend(self.number.to_le_bytes());
         out.extend(self.first_record.to_le_bytes());
         out.extend(
@@ -54,7 +64,7 @@ impl FrameHeader {
     /// The header at `offset` of a block, if a valid one is there.
     pub(super) fn decode(salt: u64, block: &[u8], offset: usize) -> Option<Self> {
         let bytes = block.get(offset..offset + FRAME_HEADER_BYTES)?;
-        let (kind, _) = MAGICS.into_iter().find(|(_, magic)| bytes.starts_with(magic))?;
+        let kind = FrameKind::ALL.into_iter().find(|kind| bytes.starts_with(kind.magic()))?;
         let bytes = &mut checked(salt, offset as u64, bytes)?.get(4..)?;
         let number = u32::from_le_bytes(take(bytes)?);
         let first_record = u64::from_le_bytes(take(bytes)?);

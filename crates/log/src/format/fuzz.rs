@@ -1,11 +1,11 @@
 //! Decodes blocks by themselves: for the fuzzer, and for tests that must see all that a file gives away.
 
-use super::{Codec, Control, Header, Scan};
+use super::{Codec, Control, DecodedHeader, Header, Scan};
 use crate::Options;
 
 /// Decodes all that can be decoded of an unencrypted block, and returns how many records that gave.
 pub fn decode_block(block: &[u8]) -> usize {
-    let Ok((header, _)) = Header::decode(block) else { return 0 };
+    let Ok(DecodedHeader { header, .. }) = Header::decode(block) else { return 0 };
     let codec = Codec { salt: header.salt, key: None };
     let mut control = Control::default();
     let records = Scan::new(&header, block).flat_map(|frame| {
@@ -21,7 +21,7 @@ pub fn decode_block(block: &[u8]) -> usize {
 ///
 /// If `options` lacks the block's key, since a caller would take the empty answer for an empty block.
 pub fn values_in(file: &[u8], options: &Options) -> Vec<Vec<u8>> {
-    let Ok((header, _)) = Header::decode(file) else { return Vec::new() };
+    let Ok(DecodedHeader { header, .. }) = Header::decode(file) else { return Vec::new() };
     let codec = header.codec(options.keys()).expect("the options have the block's key");
     let records = Scan::new(&header, file).flat_map(|frame| frame.records);
     records.filter_map(|(_, record)| Some(record.open(&codec)?.value()?.into_owned())).collect()

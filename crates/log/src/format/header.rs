@@ -22,6 +22,13 @@ pub(crate) struct Header {
     wrapped_key: WrappedKey,
 }
 
+#[derive(Debug)]
+pub(crate) struct DecodedHeader {
+    pub(crate) header: Header,
+    /// The offset of the other copy, if that one can't be read.
+    pub(crate) damaged_copy: Option<usize>,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum HeaderFault {
     Unreadable,
@@ -86,18 +93,20 @@ impl Header {
         out.repeat(2)
     }
 
-    /// Reads either copy, and gives the offset of the other if that one is damaged.
-    pub(crate) fn decode(block: &[u8]) -> Result<(Self, Option<usize>), HeaderFault> {
+    /// Reads either copy.
+    pub(crate) fn decode(block: &[u8]) -> Result<DecodedHeader, HeaderFault> {
         let copy = |offset: usize| Self::decode_copy(block.get(offset..offset + HEADER_BYTES)?);
         match (copy(0), copy(HEADER_BYTES)) {
-            (Some(first), second) => {
-                first.map(|header| (header, second.is_none().then_some(HEADER_BYTES)))
+            (Some(first), Some(_)) => Ok(DecodedHeader { header: first?, damaged_copy: None }),
+            (Some(first), None) => {
+                Ok(DecodedHeader { header: first?, damaged_copy: Some(HEADER_BYTES) })
             }
-            (None, Some(second)) => second.map(|header| (header, Some(0))),
+            (None, Some(second)) => Ok(DecodedHeader { header: second?, damaged_copy: Some(0) }),
             (None, None) => Err(HeaderFault::Unreadable),
         }
     }
 
+    /// `None` if this copy is damaged.
     fn decode_copy(bytes: &[u8]) -> Option<Result<Self, HeaderFault>> {
         let bytes = &mut checked(0, 0, bytes)?.strip_prefix(&MAGIC)?;
         let version = u32::from_le_bytes(take(bytes)?);

@@ -13,7 +13,7 @@ pub(crate) use self::control::Control;
 pub(crate) use self::frame::{
     FRAME_HEADER_BYTES, FrameHeader, FrameKind, FramePlace, encode_frame, frame_bytes,
 };
-pub(crate) use self::header::{HEADERS_BYTES, Header, HeaderFault};
+pub(crate) use self::header::{DecodedHeader, HEADERS_BYTES, Header, HeaderFault};
 pub use self::record::Compression;
 pub(crate) use self::record::{Packed, Packer, Record};
 pub(crate) use self::scan::{Fault, Frame, Scan};

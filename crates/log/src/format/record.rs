@@ -165,11 +165,11 @@ impl<'a> Record<'a> {
         let mut rest = &*plain;
         let key = Key { space: varint::take(&mut rest)?, id: varint::take(&mut rest)? };
         let form = varint::take(&mut rest)?;
-        let fields = plain.len() - rest.len();
+        let fields_bytes = plain.len() - rest.len();
         let stored = match plain {
-            Cow::Borrowed(bytes) => bytes[fields..].into(),
+            Cow::Borrowed(bytes) => bytes[fields_bytes..].into(),
             Cow::Owned(mut bytes) => {
-                bytes.drain(..fields);
+                bytes.drain(..fields_bytes);
                 bytes.into()
             }
         };

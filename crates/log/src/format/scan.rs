@@ -100,15 +100,11 @@ pub(crate) struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub(crate) fn new(header: &Header, block: &'a [u8]) -> Self {
-        let blank_pages =
-            block.rchunks(4096).take_while(|page| **page == [0; 4096][..page.len()]).count();
-        let used = &block[..block.len().saturating_sub(blank_pages * 4096)];
-        let written = used.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
         Self {
             block,
             salt: header.salt,
             offset: HEADERS_BYTES,
-            written,
+            written: length_without_trailing_zeros(block),
             expected: Some(Numbers { frame: 0, record: header.first_record }),
         }
     }
@@ -173,6 +169,15 @@ impl<'a> Scan<'a> {
             offset += length;
         }
     }
+}
+
+/// Most of a new block is zeros, so whole chunks are compared before single bytes.
+fn length_without_trailing_zeros(block: &[u8]) -> usize {
+    const ZEROS: [u8; 4096] = [0; _];
+    let blank_chunks =
+        block.rchunks(ZEROS.len()).take_while(|chunk| ZEROS.starts_with(chunk)).count();
+    let rest = &block[..block.len().saturating_sub(blank_chunks * ZEROS.len())];
+    rest.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
 }
 
 impl<'a> Iterator for Scan<'a> {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Lost, Recovery, TornTail};
 use crate::block::{self, Block, Extent};
 use crate::format::{
-    Codec, Control, Fault, Frame, FrameKind, HEADERS_BYTES, Header, HeaderFault, Scan, VERSION,
+    Codec, Control, DecodedHeader, Fault, Frame, FrameKind, HEADERS_BYTES, Header, HeaderFault,
+    Scan, VERSION,
 };
 use crate::tail::UnprovenTail;
 use crate::writer::SEALS_BYTES;
@@ -62,7 +63,7 @@ impl Recovery<'_> {
         let next_block = self.found.index.blocks.last();
         let highest_start = next_block.map_or(u64::MAX, |block| block.header.first_record);
         match Header::decode(bytes) {
-            Ok((header, damaged_copy))
+            Ok(DecodedHeader { header, damaged_copy })
                 if header.block == id && header.first_record <= highest_start =>
             {
                 if let Some(offset) = damaged_copy {
