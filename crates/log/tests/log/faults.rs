@@ -116,3 +116,24 @@ fn the_lock_file_is_only_created_by_a_start_that_goes_on_to_write() {
     let _log = Log::open(disk(), encrypted).unwrap();
     assert!(std::fs::File::open(&lock_file).unwrap().try_lock().is_err());
 }
+
+/// The blocks are retired by then, so the second erase finds none to rewrite.
+#[test]
+fn an_erase_that_could_not_sync_the_removal_of_its_blocks_is_finished_by_the_next() {
+    let mut failed_removals = 0;
+    for syncs in 0..10 {
+        let disk = SimulatedDisk::new(1);
+        let log = open(&disk);
+        put(&log, 0..2, 100);
+        delete(&log, 0..1);
+        disk.fail_sync_after(syncs);
+        if let Err(Error::Io { file, .. }) = log.erase(|_| true)
+            && file.is_empty()
+        {
+            failed_removals += 1;
+            log.erase(|_| true).unwrap();
+            assert!((0..20).all(|_| !on_disk(&disk.crash(), b"<value 0>")));
+        }
+    }
+    assert_eq!(failed_removals, 1);
+}

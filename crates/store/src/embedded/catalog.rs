@@ -25,6 +25,10 @@ impl Entry {
     pub(super) fn new(name: &str, record: QueueRecord) -> Self {
         Self { name: name.into(), settings: record.settings, next_seq: record.next_seq }
     }
+
+    fn to_json(&self) -> Box<[u8]> {
+        serde_json::to_vec(self).expect("settings are JSON").into()
+    }
 }
 
 /// A change to one entry. It goes into a batch first, and into memory once that batch is committed.
@@ -32,6 +36,7 @@ impl Entry {
 pub(super) enum CatalogChange {
     Put {
         id: QueueId,
+        name: String,
         json: Box<[u8]>,
     },
     /// Deletes the queue with all that is in it.
@@ -40,12 +45,12 @@ pub(super) enum CatalogChange {
 
 impl CatalogChange {
     pub(super) fn put(id: QueueId, entry: &Entry) -> Self {
-        Self::Put { id, json: serde_json::to_vec(entry).expect("settings are JSON").into() }
+        Self::Put { id, name: entry.name.clone(), json: entry.to_json() }
     }
 
     pub(super) fn add_to(&self, batch: &mut Batch) {
         match self {
-            Self::Put { id, json } => {
+            Self::Put { id, json, .. } => {
                 batch.put(id.catalog_key(), |out| out.extend_from_slice(json))
             }
             Self::Delete(id) => {
@@ -84,23 +89,36 @@ pub(super) struct Catalog {
 struct State {
     ids: BTreeMap<Arc<str>, QueueId>,
     queues: BTreeMap<QueueId, Queue>,
+    /// The queues whose first entry is yet to be committed, by name.
+    reserved: BTreeMap<String, Reservation>,
     last_id: QueueId,
 }
 
 #[derive(Debug)]
 struct Queue {
     name: Arc<str>,
-    /// The entry as the log has it, which is far smaller than a parsed one. `None` while the queue is being created.
-    json: Option<Box<[u8]>>,
+    /// The entry as JSON, which is far smaller than a parsed one.
+    json: Box<[u8]>,
     /// The chain of whoever opened the queue last, for as long as they or one of their commits hold it.
     chain: Weak<Chain>,
 }
 
+#[derive(Debug)]
+struct Reservation {
+    id: QueueId,
+    chain: Weak<Chain>,
+}
+
 impl State {
-    fn add(&mut self, id: QueueId, name: &str, json: Option<Box<[u8]>>) {
+    fn put(&mut self, id: QueueId, name: &str, json: Box<[u8]>) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            queue.json = json;
+            return;
+        }
+        let chain = self.reserved.remove(name).map_or_else(Weak::new, |reserved| reserved.chain);
         let name: Arc<str> = name.into();
         self.ids.insert(name.clone(), id);
-        self.queues.insert(id, Queue { name, json, chain: Weak::new() });
+        self.queues.insert(id, Queue { name, json, chain });
         self.last_id = self.last_id.max(id);
     }
 
@@ -108,11 +126,6 @@ impl State {
         if let Some(queue) = self.queues.remove(&id) {
             self.ids.remove(&queue.name);
         }
-    }
-
-    fn find(&mut self, name: &str) -> Option<(QueueId, &mut Queue)> {
-        let id = *self.ids.get(name)?;
-        Some((id, self.queues.get_mut(&id)?))
     }
 }
 
@@ -124,9 +137,7 @@ impl Catalog {
         let mut state = State { last_id, ..State::default() };
         let mut unreadable = None;
         scan_entries(log, |id, entry| match entry {
-            Ok(entry) => {
-                state.add(id, &entry.name, serde_json::to_vec(&entry).ok().map(Into::into))
-            }
+            Ok(entry) => state.put(id, &entry.name, entry.to_json()),
             Err(cause) => unreadable = Some((id, cause)),
         })?;
         match unreadable {
@@ -140,60 +151,51 @@ impl Catalog {
 
     /// The names of all queues, in order.
     pub(super) fn names(&self) -> Vec<String> {
-        let state = self.state.read();
-        let committed = state.ids.iter().filter(|(_, id)| state.queues[id].json.is_some());
-        committed.map(|(name, _)| name.to_string()).collect()
+        self.state.read().ids.keys().map(|name| String::from(&**name)).collect()
     }
 
     pub(super) fn contains(&self, id: QueueId) -> bool {
         self.state.read().queues.contains_key(&id)
     }
 
-    /// The chain of the queue's last holder, if that holder or one of its commits is still about.
+    /// The chain of the queue's last holder or creator, if they or one of their commits still hold it.
     pub(super) fn chain_of(&self, name: &str) -> Option<Arc<Chain>> {
         let state = self.state.read();
-        state.queues.get(state.ids.get(name)?)?.chain.upgrade()
+        match state.ids.get(name) {
+            Some(id) => state.queues[id].chain.upgrade(),
+            None => state.reserved.get(name)?.chain.upgrade(),
+        }
     }
 
     /// Finds a queue, and notes the chain of its new holder.
     pub(super) fn open(&self, name: &str, chain: &Arc<Chain>) -> Option<(QueueId, Entry)> {
         let mut state = self.state.write();
-        let (id, queue) = state.find(name)?;
-        let entry = serde_json::from_slice(queue.json.as_ref()?).expect("it was written as JSON");
+        let id = *state.ids.get(name)?;
+        let queue = state.queues.get_mut(&id)?;
         queue.chain = Arc::downgrade(chain);
-        Some((id, entry))
+        Some((id, serde_json::from_slice(&queue.json).expect("it was written as JSON")))
     }
 
-    /// The id for a queue that is about to be created on `chain`. Should that caller stop waiting for its
+    /// The id for a queue that is about to be created on `chain`. Should the caller stop waiting for its
     /// commit, the next one finds the chain and the id, so one name never gets two entries.
     pub(super) fn reserve(&self, name: &str, chain: &Arc<Chain>) -> QueueId {
         let mut state = self.state.write();
-        if !state.ids.contains_key(name) {
-            let id = state.last_id.next();
-            state.add(id, name, None);
-        }
-        let (id, queue) = state.find(name).expect("it was there, or has just been added");
-        queue.chain = Arc::downgrade(chain);
+        let id = state.reserved.get(name).map_or(state.last_id.next(), |reserved| reserved.id);
+        state.last_id = state.last_id.max(id);
+        state.reserved.insert(name.into(), Reservation { id, chain: Arc::downgrade(chain) });
         id
     }
 
     /// Forgets a queue whose creation has failed.
     pub(super) fn drop_reservation(&self, name: &str) {
-        let mut state = self.state.write();
-        if let Some((id, Queue { json: None, .. })) = state.find(name) {
-            state.remove(id);
-        }
+        self.state.write().reserved.remove(name);
     }
 
     /// Follows a change that has been committed.
     pub(super) fn apply(&self, change: CatalogChange) {
         let mut state = self.state.write();
         match change {
-            CatalogChange::Put { id, json } => {
-                if let Some(queue) = state.queues.get_mut(&id) {
-                    queue.json = Some(json);
-                }
-            }
+            CatalogChange::Put { id, name, json } => state.put(id, &name, json),
             CatalogChange::Delete(id) => state.remove(id),
         }
     }
@@ -203,7 +205,6 @@ impl Catalog {
         if key.space != CATALOG {
             return None;
         }
-        let state = self.state.read();
-        state.queues.get(&QueueId(key.id))?.json.as_deref().map(<[u8]>::to_vec)
+        Some(self.state.read().queues.get(&QueueId(key.id))?.json.to_vec())
     }
 }

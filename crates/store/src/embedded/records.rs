@@ -31,6 +31,7 @@ pub(super) fn scan<T: Encoded>(
 }
 
 /// What a message's record holds.
+#[allow(clippy::large_enum_variant, reason = "nearly all are whole")]
 pub(super) enum MessageRecord {
     Whole(Message),
     /// The record was damaged, and has been replaced by one that has the terms alone.
