@@ -66,7 +66,8 @@ impl MasterKey {
 
     /// Makes a block's key, and wraps it together with `context`, which unwrapping must repeat.
     pub(crate) fn new_block_key(&self, cipher: Cipher, context: &[u8]) -> (BlockKey, WrappedKey) {
-        let (key, nonce) = (Zeroizing::new(random::<KEY_BYTES>()), random::<NONCE_LEN>());
+        let key = Zeroizing::new(random::<KEY_BYTES>());
+        let nonce = random::<NONCE_LEN>();
         let mut wrapped = Vec::with_capacity(size_of::<WrappedKey>());
         wrapped.extend(nonce.iter().chain(&*key));
         BlockKey::new(Cipher::AesGcm, &*self.0).seal_with(nonce, context, &mut wrapped, NONCE_LEN);
@@ -114,11 +115,11 @@ pub(crate) enum Place {
 
 impl Place {
     fn nonce(self) -> [u8; NONCE_LEN] {
-        let mut nonce = [0; NONCE_LEN];
         let (kind, number) = match self {
             Self::Record(number) => (0, number),
             Self::Control(frame) => (1, frame.into()),
         };
+        let mut nonce = [0; NONCE_LEN];
         nonce[0] = kind;
         nonce[4..].copy_from_slice(&number.to_le_bytes());
         nonce

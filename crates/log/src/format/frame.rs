@@ -1,5 +1,7 @@
 //! A frame: all that one sync adds to a block.
 
+use std::ops::Range;
+
 use super::{CHECKSUM_BYTES, Codec, Packed, append_checksum, checked, take};
 use crate::crypto::{Place, TAG_BYTES};
 
@@ -15,8 +17,18 @@ pub(crate) enum FrameKind {
     Continued,
 }
 
-const MAGICS: [(FrameKind, [u8; 4]); 3] =
-    [(FrameKind::Data, *b"DATA"), (FrameKind::Closed, *b"SHUT"), (FrameKind::Continued, *b"NEXT")];
+impl FrameKind {
+    const ALL: [Self; 3] = [Self::Data, Self::Closed, Self::Continued];
+
+    /// The bytes with which such a frame begins.
+    fn magic(self) -> &'static [u8; 4] {
+        match self {
+            Self::Data => b"DATA",
+            Self::Closed => b"SHUT",
+            Self::Continued => b"NEXT",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FrameHeader {
@@ -37,7 +49,7 @@ impl FrameHeader {
 
     pub(crate) fn encode(&self, salt: u64, offset: u64) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.frame_bytes());
-        out.extend(MAGICS[self.kind as usize].1);
+        out.extend(self.kind.magic());
         out.extend(self.number.to_le_bytes());
         out.extend(self.first_record.to_le_bytes());
         out.extend(
@@ -52,7 +64,7 @@ impl FrameHeader {
     /// The header at `offset` of a block, if a valid one is there.
     pub(super) fn decode(salt: u64, block: &[u8], offset: usize) -> Option<Self> {
         let bytes = block.get(offset..offset + FRAME_HEADER_BYTES)?;
-        let (kind, _) = MAGICS.into_iter().find(|(_, magic)| bytes.starts_with(magic))?;
+        let kind = FrameKind::ALL.into_iter().find(|kind| bytes.starts_with(kind.magic()))?;
         let bytes = &mut checked(salt, offset as u64, bytes)?.get(4..)?;
         let number = u32::from_le_bytes(take(bytes)?);
         let first_record = u64::from_le_bytes(take(bytes)?);
@@ -65,8 +77,15 @@ impl FrameHeader {
             control_bytes: count()?,
             record_bytes: count()?,
         };
-        (header.records <= header.record_bytes && first_record <= u64::MAX / 2 && number < u32::MAX)
-            .then_some(header)
+        // With these bounds, no sum of the header's numbers can overflow.
+        let is_plausible = header.records <= header.record_bytes
+            && first_record <= u64::MAX / 2
+            && number < u32::MAX;
+        is_plausible.then_some(header)
+    }
+
+    pub(crate) fn record_numbers(&self) -> Range<u64> {
+        self.first_record..self.first_record + u64::from(self.records)
     }
 
     pub(super) fn frame_bytes(&self) -> usize {
@@ -85,14 +104,22 @@ pub(crate) fn frame_bytes(control: &[u8], records: &[Packed<'_>], encrypted: boo
         + records.iter().map(|record| record.bytes(encrypted)).sum::<usize>()
 }
 
-/// The data frame of this number, for `offset` of the codec's block. Its records are its last bytes.
+/// Where in a block a frame goes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FramePlace {
+    pub(crate) offset: u64,
+    pub(crate) number: u32,
+    pub(crate) first_record: u64,
+}
+
+/// The data frame for this place of the codec's block. Its records are its last bytes.
 pub(crate) fn encode_frame(
     codec: &Codec,
-    (number, offset): (u32, u64),
-    first_record: u64,
+    place: FramePlace,
     control: &[u8],
     records: &[Packed<'_>],
 ) -> Vec<u8> {
+    let FramePlace { offset, number, first_record } = place;
     let encrypted = codec.key.is_some();
     let header = FrameHeader {
         kind: FrameKind::Data,
@@ -109,9 +136,8 @@ pub(crate) fn encode_frame(
         key.seal(Place::Control(number), &header, &mut out, FRAME_HEADER_BYTES);
     }
     append_checksum(codec.salt, offset, &mut out, FRAME_HEADER_BYTES);
-    records
-        .iter()
-        .zip(first_record..)
-        .for_each(|(record, number)| record.encode(codec, number, &mut out));
+    for (record, number) in records.iter().zip(first_record..) {
+        record.encode(codec, number, &mut out);
+    }
     out
 }
