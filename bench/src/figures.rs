@@ -1,5 +1,7 @@
 //! Repeated measurements, and how they are printed.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use crate::Plan;
@@ -57,6 +59,23 @@ pub(crate) async fn in_turns<Subject, const N: usize>(
         }
     }
     Ok(all)
+}
+
+/// Begins a table that compares this build with the one that `--against` names.
+pub(crate) fn comparison_headings(figure: &str) {
+    headings(&[figure, "This build", "The other", "Ratio"]);
+}
+
+/// Measures with each of the two binaries in turns, and prints a row of that table.
+pub(crate) async fn comparison_row(
+    plan: &Plan,
+    other: &Path,
+    name: &str,
+    mut measure: impl AsyncFnMut(&Path) -> Result<f64>,
+) -> Result<()> {
+    let programs = [&plan.doggedly, other];
+    let [this, other] = in_turns(plan, &programs, async |program| measure(program).await).await?;
+    Ok(println!("| {name} | {this} | {other} | {} |", this.against(&other)))
 }
 
 /// To three digits, with commas between thousands.

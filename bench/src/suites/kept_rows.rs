@@ -39,9 +39,11 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
         database.batch_execute(&statements).await?;
     }
     postgres::connect(&postgres.admin_url("app")).await.batch_execute("CHECKPOINT").await?;
-    let server =
-        Doggedly::start(&[EMPTY, FULL].map(|table| outbox(&postgres.url(), table)).concat())
-            .await?;
+    let server = Doggedly::start(
+        &plan.doggedly,
+        &[EMPTY, FULL].map(|table| outbox(&postgres.url(), table)).concat(),
+    )
+    .await?;
 
     let [empty, full] = in_turns(plan, &[EMPTY, FULL], async |table| {
         let [_, swept] = round(&database, &server.client, table).await?;

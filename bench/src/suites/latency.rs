@@ -64,7 +64,7 @@ impl Run {
 }
 
 async fn measure(plan: &Plan, name: &str, shape: Shape) -> Result<()> {
-    let mut server = Doggedly::start("").await?;
+    let mut server = Doggedly::start(&plan.doggedly, "").await?;
     let rate = server.rate(shape, plan.round()).await? / 2.0;
     server.fields =
         |number| if number % SURVIVOR == 0 { r#""delay":"1h","#.into() } else { String::new() };

@@ -52,7 +52,7 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
     headings(&["A million waiting", "Seconds to the first claim", "Bytes each", "MB when empty"]);
     measure(plan, "Redis Streams", Redis::start().await?, |redis| &mut redis.process).await?;
     for (name, fields) in KINDS {
-        let server = Doggedly { fields, ..Doggedly::start("").await? };
+        let server = Doggedly { fields, ..Doggedly::start(&plan.doggedly, "").await? };
         measure(plan, name, server, |server| &mut server.process).await?;
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! What can be measured. Each suite starts its own servers, and prints its own tables.
 
 mod codecs;
+mod edges;
 mod kept_rows;
 mod latency;
 mod memory;
@@ -12,8 +13,11 @@ mod sink;
 mod snapshot;
 mod soak;
 
+use std::path::Path;
+
 use anyhow::Result;
 
+pub(crate) use self::edges::Case;
 use crate::Plan;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -40,6 +44,8 @@ pub(crate) enum Suite {
     KeptRows,
     /// Memory and disk over ten minutes of full load
     Soak,
+    /// Hung disks and sinks, huge requests, and crowds of queues and polls; see --case
+    Edges,
 }
 
 impl Suite {
@@ -55,7 +61,24 @@ impl Suite {
             Self::Scheduler => Ok(scheduler::run(plan)),
             Self::Outbox => outbox::run(plan).await,
             Self::KeptRows => kept_rows::run(plan).await,
-            Self::Soak => soak::run().await,
+            Self::Soak => soak::run(plan).await,
+            Self::Edges => edges::run(plan).await,
+        }
+    }
+
+    pub(crate) fn can_compare(self) -> bool {
+        matches!(self, Self::Peers | Self::Sink | Self::Codecs | Self::Outbox | Self::Edges)
+    }
+
+    /// Measures Doggedly's figures of this suite with two binaries in turns.
+    pub(crate) async fn compare(self, plan: &Plan, other: &Path) -> Result<()> {
+        match self {
+            Self::Peers => peers::compare(plan, other).await,
+            Self::Sink => sink::compare(plan, other).await,
+            Self::Codecs => codecs::compare(plan, other).await,
+            Self::Outbox => outbox::compare(plan, other).await,
+            Self::Edges => edges::compare(plan, other).await,
+            _ => unreachable!("{self:?} can't compare"),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The outbox sweep: its rate, that rate beside an old snapshot, and its latency.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use doggedly_client::{Client, Selection};
 use serde_json::json;
 use tokio_postgres::Client as Database;
 
-use crate::figures::{Samples, headings, rounded};
+use crate::figures::{Samples, comparison_headings, comparison_row, headings, rounded};
 use crate::load::body;
 use crate::systems::{Doggedly, database, old_snapshot};
 use crate::{Plan, postgres};
@@ -76,7 +77,9 @@ async fn latencies(database: &Database, client: &Client) -> Result<Samples> {
 
 pub(super) async fn run(plan: &Plan) -> Result<()> {
     let postgres = database().await;
-    let server = Doggedly::start(&format!("[[outboxes]]\nurl = '{}'", postgres.url())).await?;
+    let server =
+        Doggedly::start(&plan.doggedly, &format!("[[outboxes]]\nurl = '{}'", postgres.url()))
+            .await?;
     let (database, client) = (postgres::connect(&postgres.url()).await, &server.client);
     let latencies = latencies(&database, client).await?;
     let [inserted, swept] = rounds(plan, &database, client).await?;
@@ -95,4 +98,18 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
     );
     let [median, slow] = [0.5, 0.99].map(|share| rounded(latencies.quantile(share)));
     Ok(println!("\nFrom commit to sink: median {median} ms, 99th percentile {slow} ms."))
+}
+
+/// Each round has a database of its own, since an outbox feeds one store, and each release makes its own tables.
+pub(super) async fn compare(plan: &Plan, other: &Path) -> Result<()> {
+    comparison_headings("Rows a second");
+    comparison_row(plan, other, "Swept", async |program| {
+        let postgres = database().await;
+        let config = format!("[[outboxes]]\nurl = '{}'", postgres.url());
+        let server = Doggedly::start(program, &config).await?;
+        let database = postgres::connect(&postgres.url()).await;
+        let [_, swept] = round(&database, &server.client, STANDARD).await?;
+        Ok(swept)
+    })
+    .await
 }

@@ -1,10 +1,11 @@
 //! Messages a second through each system, on a fresh server in every round.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::figures::{headings, in_turns};
+use crate::figures::{comparison_headings, comparison_row, headings, in_turns};
 use crate::load::{BATCHES, SINGLES, Shape, System};
 use crate::systems::{Beanstalkd, Doggedly, Nats, Redis, Table, database};
 use crate::{Plan, chart};
@@ -30,15 +31,15 @@ const CONTENDERS: [(Contender, &str, Contender); 6] = [
 ];
 
 impl Contender {
-    async fn rate(self, shape: Shape, length: Duration) -> Result<f64> {
+    async fn rate(self, doggedly: &Path, shape: Shape, length: Duration) -> Result<f64> {
         match self {
-            Self::Embedded => Doggedly::start("").await?.rate(shape, length).await,
+            Self::Embedded => Doggedly::start(doggedly, "").await?.rate(shape, length).await,
             Self::Redis => Redis::start().await?.rate(shape, length).await,
             Self::Nats => Nats::start().await?.rate(shape, length).await,
             Self::Beanstalkd => Beanstalkd::start()?.rate(shape, length).await,
             Self::OnPostgres => {
                 let postgres = database().await;
-                Doggedly::on(&postgres).await?.rate(shape, length).await
+                Doggedly::on(doggedly, &postgres).await?.rate(shape, length).await
             }
             Self::Table => {
                 let postgres = database().await;
@@ -51,7 +52,7 @@ impl Contender {
 pub(super) async fn run(plan: &Plan) -> Result<()> {
     let measure = async |shape| {
         in_turns(plan, &CONTENDERS, async |(contender, ..)| {
-            contender.rate(shape, plan.round()).await
+            contender.rate(&plan.doggedly, shape, plan.round()).await
         })
         .await
     };
@@ -71,4 +72,17 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
         )
     });
     Ok(std::fs::write(&plan.chart, chart::bars(&groups)?)?)
+}
+
+pub(super) async fn compare(plan: &Plan, other: &Path) -> Result<()> {
+    comparison_headings("Messages a second");
+    for (contender, store) in
+        [(Contender::Embedded, "Embedded log"), (Contender::OnPostgres, "PostgreSQL")]
+    {
+        for (shape, shape_name) in [(BATCHES, "batches"), (SINGLES, "singles")] {
+            let measure = async |program: &Path| contender.rate(program, shape, plan.round()).await;
+            comparison_row(plan, other, &format!("{store}, {shape_name}"), measure).await?;
+        }
+    }
+    Ok(())
 }

@@ -19,9 +19,12 @@ const IDLE: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(plan: &Plan) -> Result<()> {
     let servers = [
-        ("Empty", Doggedly::start("").await?),
-        ("Ten million waiting", Doggedly::start("").await?),
-        ("10,000 queues, all in use", Doggedly { queues: QUEUES, ..Doggedly::start("").await? }),
+        ("Empty", Doggedly::start(&plan.doggedly, "").await?),
+        ("Ten million waiting", Doggedly::start(&plan.doggedly, "").await?),
+        (
+            "10,000 queues, all in use",
+            Doggedly { queues: QUEUES, ..Doggedly::start(&plan.doggedly, "").await? },
+        ),
     ];
     let [_, (_, long), (_, many)] = &servers;
     long.fill(MESSAGES).await?;

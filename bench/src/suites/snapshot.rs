@@ -24,7 +24,7 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..plan.long_rounds() {
         let postgres = database().await;
-        ours.push(rates(plan, &postgres, Doggedly::on(&postgres).await?).await?);
+        ours.push(rates(plan, &postgres, Doggedly::on(&plan.doggedly, &postgres).await?).await?);
         drop(postgres);
         let postgres = database().await;
         theirs.push(rates(plan, &postgres, Table::create(&postgres).await?).await?);

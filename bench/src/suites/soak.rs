@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::Plan;
 use crate::figures::{Samples, headings, rounded};
 use crate::load::{BATCHES, System};
 use crate::systems::Doggedly;
@@ -12,8 +13,8 @@ const BACKLOG: usize = 100_000;
 const STAGES: u64 = 5;
 const MINUTES_PER_STAGE: u64 = 2;
 
-pub(super) async fn run() -> Result<()> {
-    let server = Doggedly::start("").await?;
+pub(super) async fn run(plan: &Plan) -> Result<()> {
+    let server = Doggedly::start(&plan.doggedly, "").await?;
     server.fill(BACKLOG).await?;
     headings(&["Minutes", "Messages a second", "Memory, MB", "Disk, MB"]);
     for start in (0..STAGES).map(|stage| stage * MINUTES_PER_STAGE) {

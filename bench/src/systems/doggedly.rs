@@ -1,6 +1,7 @@
 //! Doggedly, over HTTP that is written and read by hand.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use doggedly_client::Client;
@@ -26,20 +27,38 @@ pub(crate) struct Doggedly {
 
 impl Doggedly {
     /// With the defaults and `config`, but keeping no done messages, as the peers keep none.
-    pub(crate) async fn start(config: &str) -> Result<Self> {
-        let program = std::env::current_exe()?.with_file_name("doggedly");
-        let config = format!(
-            "listen = '127.0.0.1:PORT'\ndata = 'data'\n{config}\n[defaults.'*']\nkeep_done_count = 0"
-        );
-        let process = Process::start(program, "serve --config config --log-level warn", &config)?;
-        let client = Client::new(&format!("http://127.0.0.1:{}", process.port))?;
-        let server = Self { process, client, queues: 1, fields: |_| String::new() };
+    pub(crate) async fn start(program: &Path, config: &str) -> Result<Self> {
+        Self::start_with(program, config, &[]).await
+    }
+
+    /// The same, with more variables in its environment.
+    pub(crate) async fn start_with(
+        program: &Path,
+        config: &str,
+        variables: &[(&str, &Path)],
+    ) -> Result<Self> {
+        let server = Self::launch(program, config, variables)?;
         server.connect().await?.claim(1).await?;
         Ok(server)
     }
 
-    pub(crate) async fn on(postgres: &Postgres) -> Result<Self> {
-        Self::start(&format!("store = '{}'", postgres.url())).await
+    /// Starts its process, and doesn't wait until it answers.
+    pub(crate) fn launch(
+        program: &Path,
+        config: &str,
+        variables: &[(&str, &Path)],
+    ) -> Result<Self> {
+        let config = format!(
+            "listen = '127.0.0.1:PORT'\ndata = 'data'\n{config}\n[defaults.'*']\nkeep_done_count = 0"
+        );
+        let arguments = "serve --config config --log-level warn";
+        let process = Process::start_with(program, arguments, &config, variables)?;
+        let client = Client::new(&format!("http://127.0.0.1:{}", process.port))?;
+        Ok(Self { process, client, queues: 1, fields: |_| String::new() })
+    }
+
+    pub(crate) async fn on(program: &Path, postgres: &Postgres) -> Result<Self> {
+        Self::start(program, &format!("store = '{}'", postgres.url())).await
     }
 }
 

@@ -1,0 +1,1 @@
+../../../../crates/doggedly/tests/product/harness/hang_syncs.c
