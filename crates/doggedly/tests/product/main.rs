@@ -11,6 +11,7 @@ mod commands;
 mod config;
 mod connections;
 mod dashboard;
+mod database_crashes;
 mod disk;
 mod harness;
 mod http_sink;
