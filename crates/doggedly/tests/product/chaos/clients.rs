@@ -36,8 +36,9 @@ pub(super) enum Entrance {
 #[derive(Clone, Copy, PartialEq)]
 enum LongJob {
     None,
-    WantedIn { queue: usize },
-    Running,
+    Wanted,
+    Running { queue: usize },
+    Ended { report_to: usize },
 }
 
 pub(super) struct Clients {
@@ -97,13 +98,14 @@ impl Clients {
         (status == 200).then(|| serde_json::from_str(&reply).unwrap())
     }
 
-    /// Asks any node, and others until one answers.
-    async fn call(&self, method: Method, path: &str, body: &str) -> Value {
+    /// Asks the node `first`, and then any until one answers.
+    async fn call(&self, first: usize, method: Method, path: &str, body: &str) -> Value {
+        let mut node = first;
         until("any node to answer", async || {
-            let node = self.random(NODES);
             let reply = self.try_once(node, method.clone(), path, body).await;
             if reply.is_none() {
                 self.failed_tries[node].update(|count| count + 1);
+                node = self.random(NODES);
             }
             reply
         })
@@ -111,11 +113,16 @@ impl Clients {
     }
 
     async fn get(&self, path: &str) -> Value {
-        self.call(Method::GET, path, "").await
+        self.call(self.random(NODES), Method::GET, path, "").await
     }
 
     async fn post(&self, queue: usize, route: &str, body: Value) -> Value {
-        self.call(Method::POST, &format!("/v1/queues/q{queue}/{route}"), &body.to_string()).await
+        self.post_first_to(self.random(NODES), queue, route, body).await
+    }
+
+    async fn post_first_to(&self, node: usize, queue: usize, route: &str, body: Value) -> Value {
+        let path = format!("/v1/queues/q{queue}/{route}");
+        self.call(node, Method::POST, &path, &body.to_string()).await
     }
 
     /// The queues that each node owns.
@@ -173,30 +180,41 @@ impl Clients {
         .await;
     }
 
-    /// Returns once a worker of this queue holds a message, which it keeps until [`Clients::end_long_job`].
-    pub(super) async fn begin_long_job(&self, queue: usize) {
-        self.long_job.set(LongJob::WantedIn { queue });
-        eventually("a long job", async || self.long_job.get() == LongJob::Running).await;
+    /// Waits until a worker has begun a job that lasts until [`Clients::end_long_job`], and returns its queue.
+    pub(super) async fn begin_long_job(&self) -> usize {
+        eventually("the last long job", async || self.long_job.get() == LongJob::None).await;
+        self.long_job.set(LongJob::Wanted);
+        until("a long job", async || match self.long_job.get() {
+            LongJob::Running { queue } => Some(queue),
+            _ => None,
+        })
+        .await
     }
 
-    pub(super) fn end_long_job(&self) {
-        self.long_job.set(LongJob::None);
+    pub(super) fn end_long_job(&self, report_to: usize) {
+        self.long_job.set(LongJob::Ended { report_to });
     }
 
-    /// Does a job, and returns its outcome, or `None` for a worker that dies.
-    async fn do_job(&self, queue: usize) -> Option<&'static str> {
-        if self.long_job.get() == (LongJob::WantedIn { queue }) {
-            self.long_job.set(LongJob::Running);
-            eventually("a fault", async || self.long_job.get() != LongJob::Running).await;
-            return Some("done");
+    /// Does a job. Returns its outcome and the node to tell, or `None` for a worker that dies.
+    async fn do_job(&self, queue: usize) -> Option<(&'static str, usize)> {
+        if self.long_job.get() == LongJob::Wanted {
+            self.long_job.set(LongJob::Running { queue });
+            let node = until("a fault", async || match self.long_job.get() {
+                LongJob::Ended { report_to } => Some(report_to),
+                _ => None,
+            })
+            .await;
+            self.long_job.set(LongJob::None);
+            return Some(("done", node));
         }
         let millis = self.rng.borrow_mut().u64(..LONGEST_JOB_MILLIS);
         tokio::time::sleep(Duration::from_millis(millis)).await;
-        match self.random(100) {
-            0 => None,
-            1..=FAILING_PERCENT => Some("failed"),
-            _ => Some("done"),
-        }
+        let outcome = match self.random(100) {
+            0 => return None,
+            1..=FAILING_PERCENT => "failed",
+            _ => "done",
+        };
+        Some((outcome, self.random(NODES)))
     }
 
     pub(super) async fn work(&self, queue: usize) {
@@ -212,12 +230,13 @@ impl Clients {
                 report: None,
                 acknowledged: false,
             };
-            if let Some(outcome) = self.do_job(queue).await {
+            if let Some((outcome, node)) = self.do_job(queue).await {
                 let at = Timestamp::now();
                 hold.until = expires_at.min(at);
-                hold.report = Some(Report { outcome, at });
+                hold.report = Some(Report { outcome, at, node: Some(node) });
                 let results = json!([{ "receipt": delivery["receipt"], "outcome": outcome }]);
-                let settled = self.post(queue, "settle", json!({ "results": results })).await;
+                let settled =
+                    self.post_first_to(node, queue, "settle", json!({ "results": results })).await;
                 hold.acknowledged = outcome == "done"
                     && settled["results"][0]["state"] == "done"
                     && Timestamp::now() < expires_at;
@@ -286,7 +305,11 @@ async fn receive(seen: Seen, history: Shared, mut rng: Rng) -> axum::response::R
         number: header("doggedly-deliveries").parse().unwrap(),
         from: now,
         until: Timestamp::MIN,
-        report: Some(Report { outcome: if fails { "failed" } else { "done" }, at: now }),
+        report: Some(Report {
+            outcome: if fails { "failed" } else { "done" },
+            at: now,
+            node: None,
+        }),
         acknowledged: false,
     };
     let message = serde_json::from_slice(&seen.body).unwrap();

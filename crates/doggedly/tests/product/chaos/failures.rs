@@ -17,11 +17,13 @@ const MARGIN: Duration = LEASE.checked_div(2).unwrap();
 /// A time in which some queues could not be served.
 #[derive(Debug)]
 pub(super) struct Outage {
+    /// The node that the fault was aimed at.
+    pub(super) node: usize,
     pub(super) queues: Vec<usize>,
     /// When the test asked who owns them. A later lease may be from another owner, which the fault didn't touch.
     pub(super) looked_at: Timestamp,
     pub(super) began: Timestamp,
-    /// Whether only the database was away. Then an owner need not notice before a holder tries to report.
+    /// Whether only the database was away. Then an owner need not notice before a holder reports to it.
     pub(super) owner_runs_on: bool,
 }
 
@@ -31,8 +33,8 @@ impl Outage {
         let time = |field| text(&attempt[field]).parse::<Timestamp>().unwrap();
         let silent_from = match hold.and_then(|hold| hold.report) {
             _ if !self.owner_runs_on => self.began,
-            Some(report) => report.at.max(self.began),
-            None => return false,
+            Some(report) if report.node == Some(self.node) => report.at.max(self.began),
+            _ => return false,
         };
         self.queues.contains(&queue)
             && time("at") < self.looked_at

@@ -6,9 +6,9 @@ use doggedly_client::Timestamp;
 use fastrand::Rng;
 use rustix::process::Signal;
 
+use super::QUEUES;
 use super::clients::Clients;
 use super::failures::Outage;
-use super::{QUEUES, WORKER_QUEUES};
 use crate::harness::*;
 
 const SENDS_BETWEEN_FAULTS: usize = 40;
@@ -55,30 +55,27 @@ pub(super) async fn break_things(
             .await;
             // Some are shorter than a lease, and some longer.
             let length = Duration::from_millis(rng.u64(1000..3000));
-            let queue = rng.usize(..WORKER_QUEUES);
-            let outage = until("a fault to fire", async || {
-                strike(cluster, clients, fault, queue, length).await
-            });
+            let outage =
+                until("a fault to fire", async || strike(cluster, clients, fault, length).await);
             outages.push(outage.await);
         }
     }
     outages
 }
 
-/// Does a fault to the owner of `queue`, while a worker holds a message of it, and undoes the fault after `length`.
+/// Does a fault to the owner of a queue of which a worker holds a message, and undoes the fault after `length`.
 /// Returns `None` if that node gave up its queues before the fault could fire.
 async fn strike(
     cluster: &mut Nodes,
     clients: &Clients,
     fault: Fault,
-    queue: usize,
     length: Duration,
 ) -> Option<Outage> {
-    clients.begin_long_job(queue).await;
+    let queue = clients.begin_long_job().await;
     let looked_at = Timestamp::now();
     let placement = clients.placement().await;
     let Some(node) = placement.iter().position(|queues| queues.contains(&queue)) else {
-        clients.end_long_job();
+        clients.end_long_job(0);
         return None;
     };
     println!(
@@ -96,7 +93,7 @@ async fn strike(
         Fault::CommitLate => proxy.swallow_from(COMMIT, Lands::Late),
         Fault::CrashDatabase => cluster.postgres.stop(),
     }
-    clients.end_long_job();
+    clients.end_long_job(node);
     if let Fault::CutOffFromDatabase | Fault::LoseReplyToCommit | Fault::CommitLate = fault {
         // A node that is still handing queues to one that has just come back may never commit again.
         let owns_nothing = async || clients.placement().await[node].is_empty();
@@ -109,6 +106,7 @@ async fn strike(
         }
     }
     let outage = Outage {
+        node,
         queues: match fault {
             Fault::CrashDatabase => (0..QUEUES).collect(),
             _ => placement[node].clone(),

@@ -17,6 +17,8 @@ pub(super) struct Report {
     pub(super) outcome: &'static str,
     /// The node can't have heard it before this.
     pub(super) at: Timestamp,
+    /// The node to which a worker tried to say it first.
+    pub(super) node: Option<usize>,
 }
 
 /// The time for which a worker could be sure that it held a message: from the claim's reply until it began
