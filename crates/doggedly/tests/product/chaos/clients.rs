@@ -50,8 +50,6 @@ pub(super) struct Clients {
     sending: Cell<bool>,
     working: Cell<bool>,
     long_job: Cell<LongJob>,
-    /// For each node, how many tries got a 503 or no answer.
-    failed_tries: [Cell<usize>; NODES],
 }
 
 impl Clients {
@@ -72,7 +70,6 @@ impl Clients {
             sending: true.into(),
             working: true.into(),
             long_job: LongJob::None.into(),
-            failed_tries: Default::default(),
         }
     }
 
@@ -80,8 +77,10 @@ impl Clients {
         self.history.lock().unwrap()
     }
 
-    pub(super) fn failed_tries(&self, node: usize) -> usize {
-        self.failed_tries[node].get()
+    /// Whether a node answers a health check with 200.
+    pub(super) async fn passes(&self, node: usize, check: &str) -> bool {
+        let response = self.http.get(format!("{}{check}", self.urls[node])).send().await;
+        response.is_ok_and(|response| response.status() == 200)
     }
 
     fn random(&self, below: usize) -> usize {
@@ -103,10 +102,7 @@ impl Clients {
         let mut node = first;
         until("any node to answer", async || {
             let reply = self.try_once(node, method.clone(), path, body).await;
-            if reply.is_none() {
-                self.failed_tries[node].update(|count| count + 1);
-                node = self.random(NODES);
-            }
+            node = self.random(NODES);
             reply
         })
         .await

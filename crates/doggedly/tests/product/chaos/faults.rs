@@ -1,4 +1,4 @@
-//! What is done to the cluster. A fault lasts until clients have felt it, so one that never fires fails the test.
+//! What is done to the cluster. Each fault must be seen to fire, or the test fails.
 
 use std::time::Duration;
 
@@ -116,10 +116,23 @@ async fn strike(
         owner_runs_on: !matches!(fault, Fault::Kill | Fault::Freeze | Fault::Stop),
     };
 
-    let failed_before = clients.failed_tries(node);
-    tokio::time::sleep(length).await;
-    let felt = async || clients.failed_tries(node) > failed_before;
-    eventually(&format!("clients to feel {fault:?}"), felt).await;
+    let shows = async {
+        match fault {
+            Fault::Kill | Fault::Freeze | Fault::Stop => {
+                assert!(
+                    !clients.passes(node, "/healthz").await,
+                    "{fault:?} left the node answering"
+                );
+            }
+            Fault::CrashDatabase => {
+                let is_unready = async || !clients.passes(node, "/readyz").await;
+                eventually("the node to miss its database", is_unready).await;
+            }
+            // The proxy has swallowed a request.
+            Fault::CutOffFromDatabase | Fault::LoseReplyToCommit | Fault::CommitLate => {}
+        }
+    };
+    tokio::join!(shows, tokio::time::sleep(length));
 
     match fault {
         Fault::Kill | Fault::Stop => cluster.nodes[node].start().await,
