@@ -1,3 +1,5 @@
+//! Why a call failed, and whether to repeat it.
+
 use doggedly_wire::{ApiError, Code};
 
 /// Why a call failed.
@@ -32,6 +34,11 @@ pub enum Error {
     #[error(transparent)]
     Refused(#[from] ApiError),
 
+    /// A later server refused the request with a code that this release doesn't know, and with an HTTP status
+    /// that says to try again: 429, 502, 503, 504 or 507. With any other status, the error is [`Error::Refused`].
+    #[error(transparent)]
+    TryLater(ApiError),
+
     /// The reply was not Doggedly's.
     #[error("what answers at {server} doesn't look like Doggedly: {cause}")]
     #[non_exhaustive]
@@ -51,7 +58,7 @@ impl Error {
 
     /// Whether the same call may well work later.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Interrupted { .. })
+        matches!(self, Self::Unreachable { .. } | Self::Interrupted { .. } | Self::TryLater(_))
             || self.is(Code::Unavailable)
             || self.is(Code::DiskFull)
     }

@@ -17,19 +17,23 @@
 //!
 //! A program written against one release keeps working with every later one. To allow that, shapes may
 //! gain fields and words may gain variants: start a request from its constructor or [`Default`].
+//! A state, outcome or reason that a later server has added is read as the variant `Other`, which keeps its text.
 
 mod client;
 mod error;
 mod queue;
+mod transport;
+mod verdict;
 mod worker;
 
 pub use client::Client;
 pub use doggedly_wire::{
     ApiError, Attempt, Base64, Body, Claim, Code, Confirm, Confirmed, Counts, DeadReason, Delivery,
-    ExportPage, Extended, Import, LaneInfo, LanePage, Message, Node, Outcome, Page, QueueInfo,
-    QueuePage, Record, RecordPage, Report, RequestNumber, Selection, Sent, Settled, SinkHealth,
-    Size, Span, State, Timestamp, WaitReason, Waiting, limits,
+    ExportPage, Extended, Import, LaneInfo, LanePage, Message, Node, OtherWord, Outcome, Page,
+    QueueInfo, QueuePage, Record, RecordPage, Report, RequestNumber, Selection, Sent, Settled,
+    SinkHealth, Size, Span, State, Timestamp, WaitReason, Waiting, limits,
 };
 pub use error::Error;
 pub use queue::Queue;
-pub use worker::{Verdict, Worker};
+pub use verdict::Verdict;
+pub use worker::Worker;

@@ -1,3 +1,5 @@
+//! The calls that are about one queue.
+
 use std::time::Duration;
 
 use doggedly_wire::limits::check_queue_name;
@@ -12,77 +14,87 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use crate::client::{PATIENCE, query, with_json};
-use crate::{Client, Error};
+use crate::error::Error;
+use crate::transport::{REQUEST_TIMEOUT, Transport, query, with_json};
 
 /// One queue of a server. A call on a batch gives a result for each entry, in the entries' order.
 #[derive(Clone, Debug)]
 pub struct Queue {
-    pub(crate) client: Client,
-    pub(crate) name: String,
+    transport: Transport,
+    name: String,
 }
 
 #[derive(Serialize)]
-struct Sending<'a> {
+struct SendRequest<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<&'a RequestNumber>,
     messages: &'a [Message],
 }
 
+#[derive(Serialize)]
+struct SettleRequest<'a> {
+    results: &'a [Report],
+}
+
 impl Queue {
-    /// Its name.
+    pub(crate) fn new(transport: Transport, name: &str) -> Self {
+        Self { transport, name: name.into() }
+    }
+
+    /// The queue's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its settings and figures.
+    /// The queue's settings and figures.
     pub async fn info(&self) -> Result<QueueInfo, Error> {
         self.get("").await
     }
 
-    /// Replaces its policy, and creates it if need be.
+    /// Replaces the queue's policy, and creates the queue if need be.
     pub async fn set_policy(&self, policy: &Value) -> Result<QueueInfo, Error> {
-        self.call(Method::PUT, "", policy, Some(PATIENCE)).await
+        self.call(Method::PUT, "", policy, Some(REQUEST_TIMEOUT)).await
     }
 
-    /// Changes its policy by a JSON merge patch, and creates it if need be.
+    /// Changes the queue's policy by a JSON merge patch, and creates the queue if need be.
     pub async fn patch_policy(&self, patch: &Value) -> Result<QueueInfo, Error> {
-        self.call(Method::PATCH, "", patch, Some(PATIENCE)).await
+        self.call(Method::PATCH, "", patch, Some(REQUEST_TIMEOUT)).await
     }
 
-    /// Deletes it with all of its messages.
+    /// Deletes the queue with all of its messages.
     pub async fn delete(&self) -> Result<(), Error> {
-        self.bare(Method::DELETE, "").await
+        self.call_without_body(Method::DELETE, "").await
     }
 
-    /// Stops it handing messages out.
+    /// Stops the queue from handing messages out.
     pub async fn pause(&self) -> Result<(), Error> {
-        self.bare(Method::POST, "/pause").await
+        self.call_without_body(Method::POST, "/pause").await
     }
 
-    /// Lets it hand messages out again.
+    /// Lets the queue hand messages out again.
     pub async fn resume(&self) -> Result<(), Error> {
-        self.bare(Method::POST, "/resume").await
+        self.call_without_body(Method::POST, "/resume").await
     }
 
-    /// A page of its lanes, largest backlog first.
+    /// A page of the queue's lanes, largest backlog first.
     pub async fn lanes(&self, page: &Page) -> Result<LanePage, Error> {
         self.get(&format!("/lanes?{}", query(page))).await
     }
 
     /// Sends up to 1,000 messages. Those with a result are on stable storage.
     pub async fn send(&self, messages: &[Message]) -> Result<Vec<Result<Sent, ApiError>>, Error> {
-        self.batch("/messages", &Sending { request: None, messages }, messages.len()).await
+        self.batch("/messages", &SendRequest { request: None, messages }, messages.len()).await
     }
 
     /// Sends as [`Queue::send`] does. A repeat of the sender's last request adds nothing, and gets the same
-    /// results. With no messages, it has the queue drop the results that it keeps for that.
+    /// results. A call with no messages has the queue drop the results that it keeps for such a repeat.
     pub async fn send_once(
         &self,
         request: &RequestNumber,
         messages: &[Message],
     ) -> Result<Vec<Result<Sent, ApiError>>, Error> {
-        self.batch("/messages", &Sending { request: Some(request), messages }, messages.len()).await
+        self.batch("/messages", &SendRequest { request: Some(request), messages }, messages.len())
+            .await
     }
 
     /// Sends one message.
@@ -92,8 +104,9 @@ impl Queue {
 
     /// Leases messages. Each must be settled or extended before its lease ends.
     pub async fn claim(&self, claim: &Claim) -> Result<Vec<Delivery>, Error> {
-        let timeout = PATIENCE + claim.wait.unwrap_or_default().duration();
-        Ok(self.call::<Claimed>(Method::POST, "/claim", claim, Some(timeout)).await?.messages)
+        let timeout = REQUEST_TIMEOUT + claim.wait.unwrap_or_default().duration();
+        let reply: Claimed = self.call(Method::POST, "/claim", claim, Some(timeout)).await?;
+        Ok(reply.messages)
     }
 
     /// Reports how deliveries ended. Repeating a call is harmless.
@@ -101,14 +114,10 @@ impl Queue {
         &self,
         results: &[Report],
     ) -> Result<Vec<Result<Settled, ApiError>>, Error> {
-        #[derive(Serialize)]
-        struct Batch<'a> {
-            results: &'a [Report],
-        }
-        self.batch("/settle", &Batch { results }, results.len()).await
+        self.batch("/settle", &SettleRequest { results }, results.len()).await
     }
 
-    /// Makes leases end `lease` from now, by default the queue's.
+    /// Makes leases end `lease` from now, or by default the queue's own `lease` from now.
     pub async fn extend(
         &self,
         receipts: &[&str],
@@ -125,32 +134,26 @@ impl Queue {
         &self,
         confirm: &Confirm,
     ) -> Result<Vec<Result<Confirmed, ApiError>>, Error> {
-        self.batch(
-            "/confirm",
-            confirm,
-            confirm.ids.iter().chain(&confirm.dedup_keys).map(Vec::len).sum(),
-        )
-        .await
+        let ids = confirm.ids.as_ref().map_or(0, Vec::len);
+        let dedup_keys = confirm.dedup_keys.as_ref().map_or(0, Vec::len);
+        self.batch("/confirm", confirm, ids + dedup_keys).await
     }
 
     /// A page of the selected messages, in the order sent.
     pub async fn list(&self, selection: &Selection, page: &Page) -> Result<RecordPage, Error> {
         if selection.ids.is_some() {
-            return Err(ApiError::new(
-                Code::Invalid,
-                "ids: a list takes none; get each message by its id",
-            )
-            .into());
+            let cause = "ids: a list takes none; get each message by its id";
+            return Err(ApiError::new(Code::Invalid, cause).into());
         }
         self.get(&format!("/messages?{}&{}", query(selection), query(page))).await
     }
 
     /// One message.
     pub async fn message(&self, id: &str) -> Result<Record, Error> {
+        // In a URL, an id that is empty, "." or ".." would lead to another route.
         if id.trim_matches('.').is_empty() {
-            return Err(
-                ApiError::new(Code::NotFound, format!("{id:?} is not a message's id")).into()
-            );
+            let cause = format!("{id:?} is not a message's id");
+            return Err(ApiError::new(Code::NotFound, cause).into());
         }
         self.get(&format!("/messages/{}", utf8_percent_encode(id, NON_ALPHANUMERIC))).await
     }
@@ -175,7 +178,7 @@ impl Queue {
         self.act("/erase", selection).await
     }
 
-    /// A page of all that it holds, secrets included, from the start or from the last page's cursor.
+    /// A page of all that the queue holds, secrets included, from the start or from the last page's cursor.
     pub async fn export(&self, cursor: Option<String>) -> Result<ExportPage, Error> {
         let mut page = Page::default();
         page.cursor = cursor;
@@ -184,20 +187,25 @@ impl Queue {
 
     /// Takes in items of an export, and counts the messages that were added. Repeating a call is harmless.
     pub async fn import(&self, import: &Import) -> Result<u64, Error> {
-        Ok(self.call::<Affected>(Method::POST, "/import", import, Some(PATIENCE)).await?.count)
+        let reply: Affected =
+            self.call(Method::POST, "/import", import, Some(REQUEST_TIMEOUT)).await?;
+        Ok(reply.count)
     }
 
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Error> {
         check_queue_name(&self.name).map_err(|cause| ApiError::new(Code::Invalid, cause))?;
-        Ok(self.client.request(method, &format!("/v1/queues/{}{path}", self.name)))
+        Ok(self.transport.request(method, &format!("/v1/queues/{}{path}", self.name)))
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        self.client.json(self.request(Method::GET, path)?.timeout(PATIENCE)).await
+        let request = self.request(Method::GET, path)?.timeout(REQUEST_TIMEOUT);
+        self.transport.send(request).await
     }
 
-    async fn bare(&self, method: Method, path: &str) -> Result<(), Error> {
-        self.client.json::<IgnoredAny>(self.request(method, path)?).await.map(drop)
+    async fn call_without_body(&self, method: Method, path: &str) -> Result<(), Error> {
+        let request = self.request(method, path)?;
+        let _: IgnoredAny = self.transport.send(request).await?;
+        Ok(())
     }
 
     async fn call<T: DeserializeOwned>(
@@ -207,32 +215,31 @@ impl Queue {
         body: &impl Serialize,
         timeout: Option<Duration>,
     ) -> Result<T, Error> {
-        self.client
-            .json(
-                timeout
-                    .into_iter()
-                    .fold(with_json(self.request(method, path)?, body), RequestBuilder::timeout),
-            )
-            .await
+        let mut request = with_json(self.request(method, path)?, body);
+        if let Some(timeout) = timeout {
+            request = request.timeout(timeout);
+        }
+        self.transport.send(request).await
     }
 
+    /// An action may apply to any number of messages, so its request has no timeout.
     async fn act(&self, path: &str, selection: &Selection) -> Result<u64, Error> {
-        Ok(self.call::<Affected>(Method::POST, path, selection, None).await?.count)
+        let reply: Affected = self.call(Method::POST, path, selection, None).await?;
+        Ok(reply.count)
     }
 
+    /// Makes a request of so many entries, and checks that the reply has a result for each.
     async fn batch<T: DeserializeOwned>(
         &self,
         path: &str,
         body: &impl Serialize,
         entries: usize,
     ) -> Result<Vec<Result<T, ApiError>>, Error> {
-        let results =
-            self.call::<Results<T>>(Method::POST, path, body, Some(PATIENCE)).await?.results;
-        if results.len() != entries {
-            return Err(self
-                .client
-                .unexpected(format!("{} results for {entries} entries", results.len())));
+        let reply: Results<T> = self.call(Method::POST, path, body, Some(REQUEST_TIMEOUT)).await?;
+        if reply.results.len() != entries {
+            let cause = format!("{} results for {entries} entries", reply.results.len());
+            return Err(self.transport.unexpected(cause));
         }
-        Ok(results.into_iter().map(Into::into).collect())
+        Ok(reply.results.into_iter().map(Into::into).collect())
     }
 }

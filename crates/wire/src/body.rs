@@ -1,3 +1,5 @@
+//! The two forms of a message's body.
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -14,7 +16,7 @@ pub enum Body {
 }
 
 impl Body {
-    /// The bytes that it stands for.
+    /// The bytes that the body stands for.
     pub fn as_bytes(&self) -> &[u8] {
         match self {
             Self::Text(text) => text.as_bytes(),
@@ -29,8 +31,10 @@ impl Body {
             return Ok(Some(Self::Json(json)));
         }
         if !json.get().contains('\\') {
+            // A string with no escape is its own text once its quotes are gone, so it needs no second buffer.
             let mut text = String::from(Box::<str>::from(json));
-            let _quotes = (text.pop(), text.remove(0));
+            text.pop();
+            text.remove(0);
             return Ok(Some(Self::Text(text)));
         }
         let text = serde_json::from_str(json.get()).map_err(|_| {

@@ -1,3 +1,5 @@
+//! Refusals, of a whole request or of one entry of a batch.
+
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -60,15 +62,25 @@ impl ApiError {
         Self { code: code.as_str().into(), message: message.into() }
     }
 
-    /// Whether it has this code.
+    /// Whether the error has this code.
     pub fn is(&self, code: Code) -> bool {
         self.code == code.as_str()
     }
+
+    /// False if the error's code is one that a later server has added.
+    pub fn has_known_code(&self) -> bool {
+        Code::ALL.iter().any(|&code| self.is(code))
+    }
 }
 
+/// The message, followed by the code if this release doesn't know it.
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        if self.has_known_code() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{} ({})", self.message, self.code)
+        }
     }
 }
 
@@ -87,7 +99,10 @@ pub enum Entry<T> {
 
 impl<T> From<Result<T, ApiError>> for Entry<T> {
     fn from(result: Result<T, ApiError>) -> Self {
-        result.map_or_else(|error| Self::Refused(Refusal { error }), Self::Ok)
+        match result {
+            Ok(value) => Self::Ok(value),
+            Err(error) => Self::Refused(Refusal { error }),
+        }
     }
 }
 
@@ -103,11 +118,15 @@ impl<T> From<Entry<T>> for Result<T, ApiError> {
 impl<'de, T: de::DeserializeOwned> Deserialize<'de> for Entry<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(from)?;
-        serde_json::from_str(json.get()).map(Self::Ok).or_else(|error| {
-            serde_json::from_str(json.get())
-                .map(Self::Refused)
-                .map_err(|_| de::Error::custom(error))
-        })
+        let error = match serde_json::from_str(json.get()) {
+            Ok(value) => return Ok(Self::Ok(value)),
+            Err(error) => error,
+        };
+        match serde_json::from_str(json.get()) {
+            Ok(refusal) => Ok(Self::Refused(refusal)),
+            // An entry that is neither is more likely a faulty result than a faulty refusal.
+            Err(_) => Err(de::Error::custom(error)),
+        }
     }
 }
 

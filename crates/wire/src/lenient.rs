@@ -22,7 +22,7 @@ pub fn any_case<'de, T: DeserializeOwned, D: Deserializer<'de>>(from: D) -> Resu
 }
 
 /// For `deserialize_with`: reads an error's text. JavaScript cuts a string in the middle of a character
-/// and then writes that half as an escape, which is no text to Rust.
+/// and then writes that half as an escape. Such a half is replaced here, and not refused.
 pub fn error_text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     struct Lossy;
 
@@ -72,12 +72,11 @@ pub fn in_plain_words(error: &str) -> String {
     format!("{found}, expected {plain}{rest}")
 }
 
-/// One of serde's errors, without the value that it quotes for being of the wrong type. That may be a secret.
+/// One of serde's errors, without the value that it quotes for being of the wrong type. The value may be a secret.
 pub fn without_value(error: &str) -> String {
     let error = &in_plain_words(error);
-    let parts =
-        error.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
-    let Some((found, expected)) = parts else { return error.into() };
+    let Some(rest) = error.strip_prefix("invalid type: ") else { return error.into() };
+    let Some((found, expected)) = rest.rsplit_once(", expected ") else { return error.into() };
     let kind = found.split(['"', '`']).next().unwrap_or_default().trim_end();
     format!("invalid type: {kind}, expected {expected}")
 }

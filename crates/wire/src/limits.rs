@@ -54,9 +54,12 @@ pub fn check_label(field: &str, text: &str) -> Result<(), String> {
 pub fn check_headers<'a>(
     headers: impl IntoIterator<Item = (&'a str, &'a str)> + Clone,
 ) -> Result<(), String> {
-    let count = headers.clone().into_iter().count();
-    let bytes: usize =
-        headers.clone().into_iter().map(|(name, value)| name.len() + value.len()).sum();
+    let mut count = 0;
+    let mut bytes = 0;
+    for (name, value) in headers.clone() {
+        count += 1;
+        bytes += name.len() + value.len();
+    }
     if count > HEADERS || bytes > HEADER_BYTES {
         return Err(format!(
             "headers: {count} with {bytes} bytes is past the limit of {HEADERS} with {HEADER_BYTES}"
@@ -81,7 +84,8 @@ pub fn check_lease(lease: crate::Span) -> Result<(), String> {
     Ok(())
 }
 
-/// Refuses to be read. So the error's path ends in the index [`ENTRIES`], by which a caller can tell it.
+/// Stands for the first entry past the limit, and fails to be read. The error's path thus ends in the index
+/// [`ENTRIES`], by which a caller can tell this error from others.
 struct OneTooMany;
 
 impl<'de> serde::Deserialize<'de> for OneTooMany {
@@ -94,7 +98,9 @@ impl<'de> serde::Deserialize<'de> for OneTooMany {
 pub fn entries<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(
     from: D,
 ) -> Result<Vec<T>, D::Error> {
-    struct Bounded<T>(Vec<T>);
+    struct Bounded<T> {
+        entries: Vec<T>,
+    }
 
     impl<'de, T: serde::Deserialize<'de>> serde::de::Visitor<'de> for Bounded<T> {
         type Value = Vec<T>;
@@ -107,23 +113,25 @@ pub fn entries<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(
             mut self,
             mut list: A,
         ) -> Result<Vec<T>, A::Error> {
-            while self.0.len() < ENTRIES {
-                let Some(entry) = list.next_element()? else { return Ok(self.0) };
-                self.0.push(entry);
+            while self.entries.len() < ENTRIES {
+                let Some(entry) = list.next_element()? else { return Ok(self.entries) };
+                self.entries.push(entry);
             }
             list.next_element::<OneTooMany>()?;
-            Ok(self.0)
+            Ok(self.entries)
         }
     }
 
-    from.deserialize_seq(Bounded(Vec::new()))
+    from.deserialize_seq(Bounded { entries: Vec::new() })
 }
 
+/// Reads an optional list of texts as [`entries`] does.
 pub(crate) fn some_entries<'de, D: serde::Deserializer<'de>>(
     from: D,
 ) -> Result<Option<Vec<String>>, D::Error> {
     #[derive(serde::Deserialize)]
     struct Entries(#[serde(deserialize_with = "entries")] Vec<String>);
 
-    Ok(<Option<Entries> as serde::Deserialize>::deserialize(from)?.map(|entries| entries.0))
+    let list: Option<Entries> = serde::Deserialize::deserialize(from)?;
+    Ok(list.map(|Entries(texts)| texts))
 }

@@ -133,7 +133,7 @@ shapes! {
 }
 
 impl Counts {
-    /// The count of one state; `None` for [`State::Gone`].
+    /// The count of one state; `None` for [`State::Gone`], and for a state that this release doesn't know.
     pub fn of_mut(&mut self, state: State) -> Option<&mut u64> {
         Some(match state {
             State::Scheduled => &mut self.scheduled,

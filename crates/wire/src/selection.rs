@@ -1,3 +1,5 @@
+//! Choosing messages to list or act on.
+
 use crate::{State, Timestamp};
 
 shapes! {
@@ -38,12 +40,13 @@ shapes! {
 }
 
 impl Selection {
-    /// Whether it gives anything that a message must match.
+    /// Whether the selection gives anything that a message must match.
     pub fn narrows(&self) -> bool {
         let labels = [&self.lane, &self.tag, &self.order_key, &self.dedup_key, &self.cause];
         self.state.is_some()
             || self.ids.is_some()
-            || self.before.or(self.after).is_some()
+            || self.before.is_some()
+            || self.after.is_some()
             || labels.iter().any(|label| label.is_some())
     }
 }

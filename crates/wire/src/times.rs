@@ -18,13 +18,11 @@ pub fn parse_run_at(text: &str) -> Result<Timestamp, String> {
 
 /// Reads an `expires_at`: a time, or `infinity` or any date of the year 9999 for never.
 pub fn parse_expires_at(text: &str) -> Result<Timestamp, String> {
-    text.parse().or_else(|error: jiff::Error| {
-        if text == "infinity" || has_year(text, 9999) {
-            Ok(Timestamp::MAX)
-        } else {
-            Err(error.to_string())
-        }
-    })
+    match text.parse::<Timestamp>() {
+        Ok(time) => Ok(time),
+        Err(_) if text == "infinity" || has_year(text, 9999) => Ok(Timestamp::MAX),
+        Err(error) => Err(error.to_string()),
+    }
 }
 
 fn has_year(text: &str, year: i16) -> bool {
@@ -45,6 +43,7 @@ fn read<'de, D: Deserializer<'de>>(
     from: D,
     parse: fn(&str) -> Result<Timestamp, String>,
 ) -> Result<Option<Timestamp>, D::Error> {
-    let text = Option::<String>::deserialize(from)?;
-    text.as_deref().map(parse).transpose().map_err(de::Error::custom)
+    let Some(text) = Option::<String>::deserialize(from)? else { return Ok(None) };
+    let time = parse(&text).map_err(de::Error::custom)?;
+    Ok(Some(time))
 }

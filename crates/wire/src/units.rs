@@ -59,10 +59,7 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Self, String> {
         let duration = match text.trim().parse::<f64>() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-            Err(_) => (text.trim().to_ascii_lowercase().parse::<jiff::Span>())
-                .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()))
-                .and_then(Duration::try_from)
-                .ok(),
+            Err(_) => duration_with_units(text).ok(),
         };
         match duration {
             Some(duration) if duration <= Self::MAX.duration() => Ok(duration.into()),
@@ -72,12 +69,20 @@ impl FromStr for Span {
     }
 }
 
+fn duration_with_units(text: &str) -> Result<Duration, jiff::Error> {
+    let span: jiff::Span = text.trim().to_ascii_lowercase().parse()?;
+    let signed = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?;
+    Duration::try_from(signed)
+}
+
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match SPAN_UNITS.iter().find(|(_, millis)| self.0 > 0 && self.0.is_multiple_of(*millis)) {
-            Some((unit, millis)) => write!(f, "{}{unit}", self.0 / millis),
-            None => f.write_str("0s"),
+        for (unit, millis) in SPAN_UNITS {
+            if self.0 > 0 && self.0.is_multiple_of(millis) {
+                return write!(f, "{}{unit}", self.0 / millis);
+            }
         }
+        f.write_str("0s")
     }
 }
 
@@ -98,11 +103,12 @@ impl FromStr for Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
-        match units.iter().find(|(_, bytes)| self.0 > 0 && self.0.is_multiple_of(*bytes)) {
-            Some((unit, bytes)) => write!(f, "{}{unit}", self.0 / bytes),
-            None => write!(f, "{}B", self.0),
+        for (unit, bytes) in [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)] {
+            if self.0 > 0 && self.0.is_multiple_of(bytes) {
+                return write!(f, "{}{unit}", self.0 / bytes);
+            }
         }
+        write!(f, "{}B", self.0)
     }
 }
 
@@ -125,18 +131,23 @@ impl FromStr for Rate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let rate = text.split_once('/').and_then(|(count, window)| {
-            let window = window.trim();
-            let one = if window.starts_with(|c: char| c.is_ascii_alphabetic()) { "1" } else { "" };
-            Some(Self {
-                count: count.trim().parse().ok()?,
-                window: format!("{one}{window}").parse().ok()?,
-            })
-        });
-        rate.filter(|rate| rate.count > 0 && !rate.window.is_zero()).ok_or_else(|| {
-            format!("{text:?} is not a rate above zero, such as \"100/s\" or \"500/30s\"")
-        })
+        match parse_rate(text) {
+            Some(rate) if rate.count > 0 && !rate.window.is_zero() => Ok(rate),
+            _ => {
+                Err(format!("{text:?} is not a rate above zero, such as \"100/s\" or \"500/30s\""))
+            }
+        }
     }
+}
+
+fn parse_rate(text: &str) -> Option<Rate> {
+    let (count, window) = text.split_once('/')?;
+    let mut window = window.trim().to_string();
+    if window.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        // "100/s" stands for "100/1s".
+        window.insert(0, '1');
+    }
+    Some(Rate { count: count.trim().parse().ok()?, window: window.parse().ok()? })
 }
 
 impl fmt::Display for Rate {
@@ -146,13 +157,16 @@ impl fmt::Display for Rate {
 }
 
 /// Reads text or a number through `T`'s one parser, so that both get the same checks and errors.
-struct Written<T>(&'static str, PhantomData<T>);
+struct TextOrNumber<T> {
+    expected: &'static str,
+    unit: PhantomData<T>,
+}
 
-impl<T: FromStr<Err = String>> de::Visitor<'_> for Written<T> {
+impl<T: FromStr<Err = String>> de::Visitor<'_> for TextOrNumber<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
+        f.write_str(self.expected)
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
@@ -172,17 +186,17 @@ impl<T: FromStr<Err = String>> de::Visitor<'_> for Written<T> {
     }
 }
 
-macro_rules! written {
+macro_rules! deserialize_from_text_or_number {
     ($($unit:ty: $expected:literal,)*) => {$(
         impl<'de> Deserialize<'de> for $unit {
             fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                from.deserialize_any(Written($expected, PhantomData))
+                from.deserialize_any(TextOrNumber { expected: $expected, unit: PhantomData })
             }
         }
     )*};
 }
 
-written! {
+deserialize_from_text_or_number! {
     Span: "a duration, such as \"2s\" or \"5m\"",
     Size: "a size, such as 4096 or \"8MiB\"",
     Rate: "a rate, such as \"100/s\"",

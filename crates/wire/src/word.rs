@@ -11,26 +11,30 @@ const MAX_WORD_BYTES: usize = 64;
 
 /// The unknown words that this process has met. Each is kept once, so that a state or an outcome stays a small
 /// value that can be copied. There are at most 256.
-static MET: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+static OTHER_WORDS: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
 
 /// A state, outcome, reason or code that this release doesn't know.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OtherWord(u8);
 
 impl OtherWord {
+    /// `None` if the word is too long, or if there are too many others already.
     fn new(text: &str) -> Option<Self> {
-        let mut met = MET.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(place) = met.iter().position(|word| *word == text) {
-            return Some(Self(place as u8));
+        if text.len() > MAX_WORD_BYTES {
+            return None;
         }
-        let place = u8::try_from(met.len()).ok().filter(|_| text.len() <= MAX_WORD_BYTES)?;
-        met.push(String::leak(text.into()));
-        Some(Self(place))
+        let mut words = OTHER_WORDS.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(index) = words.iter().position(|word| *word == text) {
+            return Some(Self(index as u8));
+        }
+        let index = u8::try_from(words.len()).ok()?;
+        words.push(String::leak(text.into()));
+        Some(Self(index))
     }
 
     /// The word as the server wrote it.
     pub fn as_str(self) -> &'static str {
-        MET.lock().unwrap_or_else(PoisonError::into_inner)[usize::from(self.0)]
+        OTHER_WORDS.lock().unwrap_or_else(PoisonError::into_inner)[usize::from(self.0)]
     }
 }
 
@@ -49,9 +53,12 @@ pub(crate) trait Word: FromStr<Err = String> {
         known_or_other(&String::deserialize(from)?)
     }
 
-    /// The same, for an optional field.
+    /// For `deserialize_with`: reads an optional word of a reply, known or not.
     fn optional_in_reply<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Self>, D::Error> {
-        Option::<String>::deserialize(from)?.as_deref().map(known_or_other).transpose()
+        match Option::<String>::deserialize(from)? {
+            Some(text) => Ok(Some(known_or_other(&text)?)),
+            None => Ok(None),
+        }
     }
 }
 
@@ -59,31 +66,5 @@ fn known_or_other<W: Word, E: de::Error>(text: &str) -> Result<W, E> {
     match text.parse() {
         Ok(known) => Ok(known),
         Err(refusal) => OtherWord::new(text).map(W::other).ok_or_else(|| E::custom(refusal)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use crate::{Record, Report, Selection, State};
-
-    #[test]
-    fn a_reply_keeps_words_that_a_later_server_has_added() {
-        let time = "2030-01-01T00:00:00Z";
-        let reply = json!({
-            "id": "1", "state": "parked", "deliveries": 1, "failures": 0, "created_at": time, "due_at": time,
-            "history": [{ "delivery": 1, "at": time, "ended_at": time, "outcome": "deferred" }],
-            "dead_reason": "loop", "waiting": { "reason": "priority" },
-        });
-        let record: Record = from_value(reply.clone()).unwrap();
-        assert!(matches!(record.state, State::Other(word) if word.as_str() == "parked"));
-        assert_eq!(json!(record), reply);
-    }
-
-    #[test]
-    fn a_request_takes_known_words_only() {
-        assert!(from_value::<Report>(json!({ "receipt": "r", "outcome": "deferred" })).is_err());
-        assert!(from_value::<Selection>(json!({ "state": "parked" })).is_err());
     }
 }

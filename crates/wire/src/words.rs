@@ -1,3 +1,5 @@
+//! The fixed words of the API: states, outcomes and reasons.
+
 words! {
     /// Where a message is in its life.
     State {
@@ -26,6 +28,9 @@ words! {
 
 impl State {
     /// Whether the message has yet to end.
+    ///
+    /// A state that a later server has added counts as live. A message ends only by being done, cancelled, erased or
+    /// dead, and a program that took an unknown state for an end might clean up after work that is still to come.
     pub const fn is_live(self) -> bool {
         !matches!(self, Self::Done | Self::Cancelled | Self::Dead | Self::Gone)
     }

@@ -1,0 +1,56 @@
+//! What a worker's handler returns.
+
+use std::time::Duration;
+
+use doggedly_wire::{Outcome, Report};
+
+/// How a handler says that a delivery ended.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// The report to make, but for its receipt.
+    report: Report,
+}
+
+impl Verdict {
+    /// Any outcome that a worker may report.
+    pub fn new(outcome: Outcome) -> Self {
+        Self { report: Report::new("", outcome) }
+    }
+
+    /// The work is finished.
+    pub fn done() -> Self {
+        Self::new(Outcome::Done)
+    }
+
+    /// The work went wrong, and may work later.
+    pub fn failed(error: impl ToString) -> Self {
+        Self::new(Outcome::Failed).with_error(error)
+    }
+
+    /// Adds what went wrong.
+    pub fn with_error(mut self, error: impl ToString) -> Self {
+        self.report.error = Some(error.to_string());
+        self
+    }
+
+    /// Sets a delay to use in place of the queue's.
+    pub fn retry_after(mut self, delay: Duration) -> Self {
+        self.report.retry_after = Some(delay.into());
+        self
+    }
+
+    /// The outcome that will be reported.
+    pub fn outcome(&self) -> Outcome {
+        self.report.outcome
+    }
+
+    /// The message is due again at once, in its old place and with no failure.
+    pub(crate) fn hand_back() -> Self {
+        Self::new(Outcome::NotReady).retry_after(Duration::ZERO)
+    }
+
+    pub(crate) fn into_report(mut self, receipt: String) -> Report {
+        self.report.receipt = receipt;
+        self.report
+    }
+}
