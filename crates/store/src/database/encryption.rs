@@ -19,8 +19,8 @@ use crate::tls::{Names, Trusted, Verifier, provider};
 
 #[derive(Clone)]
 pub(super) struct Encryption {
-    /// How to connect over TCP. The second way is tried if the server turns the first down.
-    pub(super) ways: &'static [SslMode],
+    /// How to connect over TCP. The second mode is tried if the server turns the first down.
+    pub(super) modes: &'static [SslMode],
     pub(super) connector: MakeRustlsConnect,
 }
 
@@ -34,14 +34,17 @@ impl Files<'_> {
     /// A relative path is beside the config file if a file is there, and otherwise in the working folder.
     fn named(&self, parameter: &str) -> Option<PathBuf> {
         let path = self.parameters.get(parameter)?;
-        Some(Some(self.folder.join(path)).filter(|beside| beside.exists()).unwrap_or(path.into()))
+        let beside_config = self.folder.join(path);
+        Some(if beside_config.exists() { beside_config } else { path.into() })
     }
 
     /// The file that is named, or else the one that libpq looks for, if that is there.
     fn find(&self, parameter: &str, default: &str) -> Option<PathBuf> {
-        self.named(parameter).or_else(|| {
-            in_home(".postgresql").map(|home| home.join(default)).filter(|path| path.exists())
-        })
+        if let Some(path) = self.named(parameter) {
+            return Some(path);
+        }
+        let path = in_home(".postgresql")?.join(default);
+        path.exists().then_some(path)
     }
 }
 
@@ -65,7 +68,7 @@ impl Encryption {
         let files = Files { parameters, folder };
         let mode = mode(parameters)?;
         let mode = if hosts.iter().all(Host::is_socket) { "disable" } else { mode };
-        let ways: &[SslMode] = match mode {
+        let modes: &[SslMode] = match mode {
             "disable" => &[SslMode::Disable],
             "allow" => &[SslMode::Disable, SslMode::Require],
             "prefer" => &[SslMode::Prefer, SslMode::Disable],
@@ -93,7 +96,7 @@ impl Encryption {
         };
         config.enable_sni = parameters.word("sslsni", &["1", "0"])? == "1";
         config.alpn_protocols = vec![b"postgresql".into()];
-        Ok(Self { ways, connector: MakeRustlsConnect::new(config) })
+        Ok(Self { modes, connector: MakeRustlsConnect::new(config) })
     }
 }
 
@@ -122,8 +125,13 @@ fn trusted(files: &Files<'_>, mode: &str) -> Result<Option<Arc<Trusted>>, String
     if files.parameters.get("sslrootcert") == Some("system") {
         return Ok(Some(Trusted::of_system()));
     }
-    let prismas = files.named("sslcert").filter(|_| is_prismas_root(files.parameters));
-    match (prismas.or_else(|| files.find("sslrootcert", "root.crt")), mode) {
+    let mut roots = files.find("sslrootcert", "root.crt");
+    if is_prismas_root(files.parameters)
+        && let Some(path) = files.named("sslcert")
+    {
+        roots = Some(path);
+    }
+    match (roots, mode) {
         (Some(path), "prefer" | "allow") if !path.exists() => Ok(None),
         (Some(path), _) => Ok(Some(Trusted::named(read_pem("sslrootcert", &path)?))),
         (None, "verify-full") => Ok(Some(Trusted::of_system())),
@@ -137,7 +145,12 @@ fn trusted(files: &Files<'_>, mode: &str) -> Result<Option<Arc<Trusted>>, String
 }
 
 fn revocation_lists(files: &Files<'_>) -> Result<Vec<CertificateList>, String> {
-    let mut paths = Vec::from_iter(files.find("sslcrl", "root.crl").filter(|path| path.exists()));
+    let mut paths = Vec::new();
+    if let Some(path) = files.find("sslcrl", "root.crl")
+        && path.exists()
+    {
+        paths.push(path);
+    }
     if let Some(folder) = files.named("sslcrldir") {
         let entries = folder
             .read_dir()
@@ -160,10 +173,10 @@ fn revocation_lists(files: &Files<'_>) -> Result<Vec<CertificateList>, String> {
 
 fn client_certificate(files: &Files<'_>) -> Result<Option<CertifiedKey>, String> {
     let is_wanted = files.parameters.word("sslcertmode", &["allow", "disable"])? == "allow";
-    let path = files.find("sslcert", "postgresql.crt").filter(|path| path.exists());
-    let Some(path) = path.filter(|_| is_wanted && !is_prismas_root(files.parameters)) else {
+    let Some(path) = files.find("sslcert", "postgresql.crt") else { return Ok(None) };
+    if !is_wanted || !path.exists() || is_prismas_root(files.parameters) {
         return Ok(None);
-    };
+    }
     let chain: Vec<CertificateDer<'_>> = read_pem("sslcert", &path)?;
     let path = files
         .find("sslkey", "postgresql.key")
@@ -183,7 +196,12 @@ fn versions(parameters: &Parameters) -> Result<Vec<&'static SupportedProtocolVer
         parameters.word("ssl_min_protocol_version", &["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"])?;
     let highest =
         parameters.word("ssl_max_protocol_version", &["TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1"])?;
-    let supported = [("TLSv1.2", &TLS12), ("TLSv1.3", &TLS13)];
-    let allowed = supported.into_iter().filter(|(name, _)| (lowest..=highest).contains(name));
-    Ok(allowed.map(|(_, version)| version).collect())
+    let mut versions = Vec::new();
+    for (name, version) in [("TLSv1.2", &TLS12), ("TLSv1.3", &TLS13)] {
+        // The versions' names sort as the versions do.
+        if lowest <= name && name <= highest {
+            versions.push(version);
+        }
+    }
+    Ok(versions)
 }

@@ -50,7 +50,7 @@ const KNOWN: [(&str, &str); 37] = [
 ];
 
 /// Parameters of libpq, Prisma and providers that mean nothing here. Text always travels as UTF-8.
-const PASSED_OVER: [&str; 17] = [
+const IGNORED: [&str; 17] = [
     "client_encoding",
     "connection_limit",
     "gssdelegation",
@@ -71,7 +71,9 @@ const PASSED_OVER: [&str; 17] = [
 ];
 
 #[derive(Clone, Default)]
-pub(super) struct Parameters(BTreeMap<String, String>);
+pub(super) struct Parameters {
+    values: BTreeMap<String, String>,
+}
 
 /// A file in the user's home folder.
 pub(super) fn in_home(path: &str) -> Option<PathBuf> {
@@ -96,15 +98,15 @@ impl Parameters {
             _ => return Err("not a URL such as postgres://user:password@host/database".into()),
         }
         if let Some(service) =
-            parameters.0.get("service").cloned().or_else(|| variable("PGSERVICE"))
+            parameters.values.get("service").cloned().or_else(|| variable("PGSERVICE"))
         {
-            for (name, value) in read_service(&service)?.0 {
-                parameters.0.entry(name).or_insert(value);
+            for (name, value) in read_service(&service)?.values {
+                parameters.values.entry(name).or_insert(value);
             }
         }
         for (name, default_from) in KNOWN.iter().filter(|(_, variable)| !variable.is_empty()) {
             if let Some(value) = variable(default_from) {
-                parameters.0.entry(name.to_string()).or_insert(value);
+                parameters.values.entry(name.to_string()).or_insert(value);
             }
         }
         Ok(parameters)
@@ -112,7 +114,7 @@ impl Parameters {
 
     /// A parameter that is empty counts as one that is not given.
     pub(super) fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.values.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// The value of a parameter that is one of these words, of which the first is its default.
@@ -122,7 +124,7 @@ impl Parameters {
         word.copied().ok_or_else(|| format!("{name} is none of {}", words.join(", ")))
     }
 
-    /// The value of a parameter that is a number. One that is zero or less counts as not given.
+    /// The value of a parameter that is a number. A number that is zero or less counts as not given.
     pub(super) fn positive(&self, name: &str) -> Result<Option<u32>, String> {
         let Some(value) = self.get(name) else { return Ok(None) };
         let number: i32 =
@@ -136,12 +138,12 @@ impl Parameters {
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<(), String> {
-        if [("ssl", "true"), ("requiressl", "1")].contains(&(name, &value)) {
-            self.0.insert("sslmode".into(), "require".into());
+        if (name == "ssl" && value == "true") || (name == "requiressl" && value == "1") {
+            self.values.insert("sslmode".into(), "require".into());
         } else if KNOWN.iter().any(|(known, _)| *known == name) {
-            self.0.insert(name.into(), value);
-        } else if !PASSED_OVER.contains(&name) {
-            let may_be_password = self.0.contains_key("password")
+            self.values.insert(name.into(), value);
+        } else if !IGNORED.contains(&name) {
+            let may_be_password = self.values.contains_key("password")
                 && !name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
             let shown = if may_be_password { "one".into() } else { format!("{name:?}") };
             return Err(format!("of its parameters, {shown} is not known to libpq; leave it out"));
@@ -182,10 +184,15 @@ impl Parameters {
     fn read_pairs(&mut self, text: &str) -> Result<(), String> {
         let mut rest = text;
         while !rest.is_empty() {
-            let (name, after) = rest
-                .split_once('=')
-                .filter(|_| begins_with_pair(rest))
-                .ok_or("a parameter has no =; put a value that has a space in single quotes")?;
+            let (name, after) = match rest.split_once('=') {
+                Some(pair) if begins_with_pair(rest) => pair,
+                _ => {
+                    return Err(
+                        "a parameter has no =; put a value that has a space in single quotes"
+                            .into(),
+                    );
+                }
+            };
             let mut letters = after.trim_start().chars();
             let is_quoted = letters.as_str().starts_with('\'');
             if is_quoted {
