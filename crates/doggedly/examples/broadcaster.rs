@@ -26,7 +26,8 @@ async fn main() -> anyhow::Result<()> {
         }
 
         let mut claim = Claim::default();
-        (claim.max, claim.wait) = (Some(1000), Some(Span::from_secs(10)));
+        claim.max = Some(1000);
+        claim.wait = Some(Span::from_secs(10));
         let mut broadcast = Vec::new();
         while broadcast.len() < 3 * BACKLOG {
             let deliveries = queue.claim(&claim).await?;

@@ -15,16 +15,24 @@ interval = "60s"
 
 async fn claim(queue: &Queue, executor: &str, wait: Span) -> anyhow::Result<Option<Delivery>> {
     let mut claim = Claim::default();
-    (claim.worker, claim.wait) = (Some(executor.into()), Some(wait));
+    claim.worker = Some(executor.into());
+    claim.wait = Some(wait);
     Ok(queue.claim(&claim).await?.pop())
 }
 
+/// An executor that has claimed the message.
+struct Holder {
+    executor: &'static str,
+    delivery: Delivery,
+}
+
 /// All executors that get the message if they ask now.
-async fn all_ask(queue: &Queue) -> anyhow::Result<Vec<(&'static str, Delivery)>> {
+async fn all_ask(queue: &Queue) -> anyhow::Result<Vec<Holder>> {
     let mut served = Vec::new();
     for executor in ["a", "b", "c"] {
-        served
-            .extend(claim(queue, executor, Span::ZERO).await?.map(|delivery| (executor, delivery)));
+        if let Some(delivery) = claim(queue, executor, Span::ZERO).await? {
+            served.push(Holder { executor, delivery });
+        }
     }
     Ok(served)
 }
@@ -33,10 +41,8 @@ async fn all_ask(queue: &Queue) -> anyhow::Result<Vec<(&'static str, Delivery)>>
 async fn report(queue: &Queue, delivery: &Delivery, outcome: Outcome) -> anyhow::Result<f64> {
     queue.settle(&[Report::new(&delivery.receipt, outcome)]).await?;
     let record = queue.message(&delivery.id).await?;
-    Ok(record
-        .due_at
-        .duration_since(record.history.last().context("no history")?.ended_at)
-        .as_secs_f64())
+    let attempt = record.history.last().context("no history")?;
+    Ok(record.due_at.duration_since(attempt.ended_at).as_secs_f64())
 }
 
 #[tokio::main]
@@ -44,7 +50,7 @@ async fn main() -> anyhow::Result<()> {
     scratch::with_server(CONFIG, async |client| {
         let queue = client.queue("reports");
         queue.send_one(Message::new("report 7")).await?;
-        let (first, delivery) = all_ask(&queue).await?.pop().context("it is nobody's turn")?;
+        let Holder { executor: first, delivery } = all_ask(&queue).await?.pop().context("it is nobody's turn")?;
 
         let delay = report(&queue, &delivery, Outcome::NotReady).await?;
         ensure!(delay < 2.0);
@@ -53,7 +59,9 @@ async fn main() -> anyhow::Result<()> {
         let delivery = claim(&queue, first, Span::from_secs(30)).await?.context("it lost its turn")?;
         let delay = report(&queue, &delivery, Outcome::Contended).await?;
         let waiting = queue.message(&delivery.id).await?.waiting.context("it waits for nothing")?;
-        ensure!(delay == 60.0 && waiting.reason == WaitReason::Turn && all_ask(&queue).await?.is_empty());
+        ensure!(delay == 60.0);
+        ensure!(waiting.reason == WaitReason::Turn);
+        ensure!(all_ask(&queue).await?.is_empty());
         println!("{first} transmitted, which may yet take effect: nobody may claim for {delay} s, and the next member is first");
         Ok(())
     })

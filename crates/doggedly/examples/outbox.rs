@@ -19,15 +19,17 @@ async fn main() -> anyhow::Result<()> {
         database.batch_execute("INSERT INTO doggedly.outbox (queue, body, tag) VALUES ('not a name', 'x', NULL), ('orders', 'x', 'job-42');
             SELECT doggedly.cancel('orders', 'job-42')").await?;
 
-        for (order, goes_through) in [(8, false), (7, true)] {
+        // The payment of order 8 is rolled back, and that of order 7 commits.
+        for order in [8, 7] {
             let payment = database.transaction().await?;
             payment.execute("UPDATE orders SET paid = true WHERE id = $1", &[&order]).await?;
             payment.execute("INSERT INTO doggedly.outbox (queue, body) VALUES ('orders', $1)", &[&format!("paid {order}")]).await?;
-            if goes_through { payment.commit().await? } else { payment.rollback().await? }
+            if order == 7 { payment.commit().await? } else { payment.rollback().await? }
         }
 
         let mut claim = Claim::default();
-        (claim.max, claim.wait) = (Some(10), Some(Span::from_secs(60)));
+        claim.max = Some(10);
+        claim.wait = Some(Span::from_secs(60));
         let delivered = client.queue("orders").claim(&claim).await?;
         ensure!(delivered.len() == 1 && delivered[0].bytes() == b"paid 7");
         println!("order 7's message arrived; order 8's was rolled back with it, and job-42's was cancelled");

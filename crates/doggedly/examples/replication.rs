@@ -21,22 +21,26 @@ async fn main() -> anyhow::Result<()> {
         let mut ids = Vec::new();
         for container in 1..=3 {
             let mut command = Message::new(format!("copy container {container}"));
-            (command.lane, command.size) = (Some("node-1".into()), Some(Size(5 << 30)));
+            command.lane = Some("node-1".into());
+            command.size = Some(Size(5 << 30));
             ids.push(queue.send_one(command).await?.id);
         }
 
         let mut claim = Claim::default();
-        (claim.max, claim.wait) = (Some(10), Some(Span::from_secs(30)));
+        claim.max = Some(10);
+        claim.wait = Some(Span::from_secs(30));
         let running = queue.claim(&claim).await?;
         let waiting = queue.message(&ids[2]).await?.waiting;
-        ensure!(running.len() == 2 && waiting.is_some_and(|waiting| waiting.reason == WaitReason::LaneLimit));
+        ensure!(running.len() == 2);
+        ensure!(waiting.is_some_and(|waiting| waiting.reason == WaitReason::LaneLimit));
         println!("two commands and 10 GiB are in flight to node-1, so the third waits");
 
         let mut failure = Report::new(&running[0].receipt, Outcome::Failed);
         failure.error = Some("the source replica is unreadable".into());
         let reports = [failure];
         let (next, _) = tokio::try_join!(queue.claim(&claim), queue.settle(&reports))?;
-        ensure!(next.len() == 1 && next[0].id == ids[2] && queue.info().await?.in_flight_bytes == 10 << 30);
+        ensure!(next.len() == 1 && next[0].id == ids[2]);
+        ensure!(queue.info().await?.in_flight_bytes == 10 << 30);
         println!("the first failed and said so: the third has its slot and bytes now, and not in 12 minutes");
         Ok(())
     })

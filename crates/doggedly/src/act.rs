@@ -2,11 +2,11 @@
 
 use anyhow::{Result, bail};
 use clap::Args;
-use doggedly_client::{Outcome, Selection, State};
+use doggedly_client::{ApiError, Confirmed, Outcome, Selection, State};
 use doggedly_wire::{Affected, Results};
 
 use crate::options::{Remote, Selector};
-use crate::output::{self, plural};
+use crate::output::{self, Fields, plural};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
@@ -14,6 +14,27 @@ pub(crate) enum Action {
     Retry,
     Replay,
     Erase,
+}
+
+impl Action {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Cancel => "cancel",
+            Self::Retry => "retry",
+            Self::Replay => "replay",
+            Self::Erase => "erase",
+        }
+    }
+
+    /// The word that reports the action once it is done.
+    fn participle(self) -> &'static str {
+        match self {
+            Self::Cancel => "cancelled",
+            Self::Retry => "retrying",
+            Self::Replay => "replayed",
+            Self::Erase => "erased",
+        }
+    }
 }
 
 #[derive(Args)]
@@ -35,7 +56,7 @@ pub(crate) struct Act {
 
 impl Act {
     pub(crate) async fn run(self, remote: &Remote, action: Action) -> Result<()> {
-        let ids = Some(self.ids).filter(|ids| !ids.is_empty());
+        let ids = unless_empty(self.ids);
         let mut selection = Selection { ids, dry_run: Some(self.dry_run), ..self.selector.into() };
         if !selection.narrows() && !self.all {
             bail!(
@@ -43,15 +64,20 @@ impl Act {
             );
         }
         selection.all = Some(!selection.narrows());
-        let (queue, spinner) = (remote.queue(&self.queue)?, output::progress(None, "working"));
-        let (count, verb, done) = match action {
-            Action::Cancel => (queue.cancel(&selection).await?, "cancel", "cancelled"),
-            Action::Retry => (queue.retry(&selection).await?, "retry", "retrying"),
-            Action::Replay => (queue.replay(&selection).await?, "replay", "replayed"),
-            Action::Erase => (queue.erase(&selection).await?, "erase", "erased"),
+        let queue = remote.queue(&self.queue)?;
+        let spinner = output::progress(None, "working");
+        let count = match action {
+            Action::Cancel => queue.cancel(&selection).await?,
+            Action::Retry => queue.retry(&selection).await?,
+            Action::Replay => queue.replay(&selection).await?,
+            Action::Erase => queue.erase(&selection).await?,
         };
         drop(spinner);
-        let said = if self.dry_run { format!("would {verb}") } else { done.into() };
+        let said = if self.dry_run {
+            format!("would {}", action.verb())
+        } else {
+            action.participle().into()
+        };
         output::either(remote.json, &Affected { count }, |_| {
             output::say(format!("{said} {}", plural(count, "message")))
         })
@@ -82,33 +108,41 @@ pub(crate) struct Confirm {
 
 impl Confirm {
     pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
-        let names = [&self.ids[..], &self.dedup_keys].concat();
-        let [ids, dedup_keys] =
-            [self.ids, self.dedup_keys].map(|names| Some(names).filter(|names| !names.is_empty()));
+        let names = if self.ids.is_empty() { self.dedup_keys.clone() } else { self.ids.clone() };
         let confirm = doggedly_client::Confirm {
-            ids,
-            dedup_keys,
+            ids: unless_empty(self.ids),
+            dedup_keys: unless_empty(self.dedup_keys),
             outcome: Some(self.outcome),
             error: self.error,
         };
         let results = remote.queue(&self.queue)?.confirm(&confirm).await?;
-        output::either(
-            remote.json,
-            &Results { results: results.iter().cloned().map(Into::into).collect() },
-            |_| {
-                output::table(names.into_iter().zip(&results).map(|(name, result)| match result {
-                    Ok(confirmed) if confirmed.state == State::Gone => [
-                        name,
-                        "gone: there is no such message, or it has ended and been deleted".into(),
-                    ],
-                    Ok(confirmed) => [name, confirmed.state.to_string()],
-                    Err(error) => [name, error.message.clone()],
-                }))
-            },
-        )?;
-        match results.iter().filter(|result| result.is_err()).count() {
-            0 => Ok(()),
-            refused => bail!("{} refused", plural(refused as u64, "confirmation")),
+        let refused = results.iter().filter(|result| result.is_err()).count();
+        if remote.json {
+            output::json(&Results { results: results.into_iter().map(Into::into).collect() })?;
+        } else {
+            let mut fields = Fields::default();
+            for (name, result) in names.iter().zip(&results) {
+                fields.add(name, describe(result));
+            }
+            fields.print()?;
         }
+        if refused > 0 {
+            bail!("{} refused", plural(refused as u64, "confirmation"));
+        }
+        Ok(())
     }
+}
+
+fn describe(result: &Result<Confirmed, ApiError>) -> String {
+    match result {
+        Ok(confirmed) if confirmed.state == State::Gone => {
+            "gone: there is no such message, or it has ended and been deleted".into()
+        }
+        Ok(confirmed) => confirmed.state.to_string(),
+        Err(error) => error.to_string(),
+    }
+}
+
+fn unless_empty(names: Vec<String>) -> Option<Vec<String>> {
+    if names.is_empty() { None } else { Some(names) }
 }

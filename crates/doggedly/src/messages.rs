@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use clap::Args;
-use doggedly_client::{Page, Record, Selection, State, Timestamp, limits};
+use doggedly_client::{Attempt, Page, Record, Selection, State, Timestamp, limits};
 
 use crate::options::{Remote, Selector};
-use crate::output::{self, excerpt, relative};
+use crate::output::{self, Fields, excerpt, relative};
 use crate::why;
 
 #[derive(Args)]
@@ -25,39 +25,24 @@ pub(crate) struct List {
 impl List {
     /// Prints each page as it comes, so that memory doesn't grow with the backlog.
     pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
-        let (queue, selection) = (remote.queue(&self.queue)?, Selection::from(self.selector));
-        let (wanted, mut listed, mut cursor) =
-            (if self.all { u64::MAX } else { self.limit }, 0, None);
+        let queue = remote.queue(&self.queue)?;
+        let selection = Selection::from(self.selector);
+        let wanted = if self.all { u64::MAX } else { self.limit };
+        let mut listed = 0;
+        let mut cursor = None;
         loop {
-            let first = cursor.is_none();
-            let page = queue
-                .list(
-                    &selection,
-                    &Page {
-                        cursor,
-                        limit: Some((wanted - listed).min(limits::ENTRIES as u64) as u32),
-                    },
-                )
-                .await?;
+            let is_first_page = cursor.is_none();
+            let limit = (wanted - listed).min(limits::ENTRIES as u64) as u32;
+            let page = queue.list(&selection, &Page { cursor, limit: Some(limit) }).await?;
             if remote.json {
-                let records = page
-                    .messages
-                    .iter()
-                    .map(serde_json::to_string)
-                    .collect::<Result<Vec<_>, _>>()?
-                    .join(",");
-                let before = if first {
-                    "{\"messages\":["
-                } else if listed > 0 && !records.is_empty() {
-                    ","
-                } else {
-                    ""
-                };
-                output::bytes(format!("{before}{records}").as_bytes())?;
+                if is_first_page {
+                    output::bytes(b"{\"messages\":[")?;
+                }
+                print_json_records(&page.messages, listed)?;
             } else if !page.messages.is_empty() {
                 output::headed(
                     "ID STATE AGE DELIVERIES LANE BODY LAST_ERROR",
-                    page.messages.iter().map(row),
+                    page.messages.iter().map(list_row),
                 )?;
             }
             listed += page.messages.len() as u64;
@@ -66,27 +51,47 @@ impl List {
                 break;
             }
         }
-        match (remote.json, cursor) {
-            (true, None) => output::bytes(b"]}\n"),
-            (true, Some(cursor)) => {
-                output::say(format!("],\"cursor\":{}}}", serde_json::Value::from(cursor)))
-            }
-            (false, Some(_)) => {
-                output::say(format!("these are the first {listed}; --all lists the rest"))
-            }
-            (false, None) if listed == 0 => output::say(match selection.state {
-                None => "no messages match; done and cancelled ones are listed only with --state",
-                Some(State::Done | State::Cancelled) => {
-                    "no messages match; the queue keeps those only as its keep_done and keep_done_count say"
+
+        if remote.json {
+            return match cursor {
+                Some(cursor) => {
+                    output::say(format!("],\"cursor\":{}}}", serde_json::Value::from(cursor)))
                 }
-                Some(_) => "no messages match",
-            }),
-            (false, None) => Ok(()),
+                None => output::bytes(b"]}\n"),
+            };
         }
+        if cursor.is_some() {
+            output::say(format!("these are the first {listed}; --all lists the rest"))?;
+        } else if listed == 0 {
+            output::say(no_match(&selection))?;
+        }
+        Ok(())
     }
 }
 
-fn row(record: &Record) -> Vec<String> {
+/// Adds records to a JSON list that has `printed` of them already.
+fn print_json_records(records: &[Record], printed: u64) -> Result<()> {
+    let mut text = Vec::new();
+    for record in records {
+        if printed > 0 || !text.is_empty() {
+            text.push(b',');
+        }
+        serde_json::to_writer(&mut text, record)?;
+    }
+    output::bytes(&text)
+}
+
+fn no_match(selection: &Selection) -> &'static str {
+    match selection.state {
+        None => "no messages match; done and cancelled ones are listed only with --state",
+        Some(State::Done | State::Cancelled) => {
+            "no messages match; the queue keeps those only as its keep_done and keep_done_count say"
+        }
+        Some(_) => "no messages match",
+    }
+}
+
+fn list_row(record: &Record) -> Vec<String> {
     vec![
         record.id.clone(),
         record.state.to_string(),
@@ -121,69 +126,66 @@ impl Show {
 }
 
 fn show(record: &Record) -> Result<()> {
-    let time = |time: Option<Timestamp>| time.map(|time| format!("{time:.3} ({})", relative(time)));
-    let fields = [
-        ("id", Some(record.id.clone())),
-        (
-            "state",
-            Some(
-                record
-                    .dead_reason
-                    .map_or(record.state.to_string(), |reason| format!("dead ({reason})")),
-            ),
-        ),
-        ("waits for", record.waiting.as_ref().map(why::awaited)),
-        ("worker", record.worker.clone()),
-        ("lane", record.lane.clone()),
-        ("order key", record.order_key.clone()),
-        ("dedup key", record.dedup_key.clone()),
-        ("tag", record.tag.clone()),
-        ("created", time(Some(record.created_at))),
-        ("due", time(Some(record.due_at).filter(|_| record.state.is_live()))),
-        ("accepted", time(record.accepted_at)),
-        ("lease ends", time(record.lease_expires_at)),
-        ("expires", time(record.expires_at)),
-        ("ended", time(record.ended_at)),
-        (
-            "deliveries",
-            Some(format!(
-                "{}, of which {} counted as failures",
-                record.deliveries, record.failures
-            )),
-        ),
-        ("last error", record.last_error.clone()),
-    ];
-    let headers = record
-        .headers
-        .iter()
-        .flatten()
-        .map(|(name, value)| ("header", Some(format!("{name}: {value}"))));
-    output::table(
-        fields.into_iter().chain(headers).filter_map(|(name, value)| Some([name.into(), value?])),
-    )?;
+    fields(record).print()?;
     if !record.history.is_empty() {
         output::say("")?;
         output::headed(
             "DELIVERY AT TOOK WORKER OUTCOME ERROR",
-            record.history.iter().map(|attempt| {
-                let took =
-                    output::duration(attempt.ended_at.duration_since(attempt.at).as_secs_f64());
-                let (worker, error) = (
-                    attempt.worker.as_deref().unwrap_or("-"),
-                    attempt.error.as_deref().unwrap_or("-"),
-                );
-                vec![
-                    attempt.delivery.to_string(),
-                    format!("{:.3}", attempt.at),
-                    took,
-                    worker.into(),
-                    attempt.outcome.to_string(),
-                    excerpt(error, 80),
-                ]
-            }),
+            record.history.iter().map(history_row),
         )?;
     }
-    let body = str::from_utf8(record.bytes())
-        .map_or_else(|_| record.bytes().escape_ascii().to_string(), String::from);
+    let body = match str::from_utf8(record.bytes()) {
+        Ok(text) => text.to_string(),
+        Err(_) => record.bytes().escape_ascii().to_string(),
+    };
     output::say(format!("\n{body}"))
+}
+
+fn fields(record: &Record) -> Fields {
+    let mut fields = Fields::default();
+    fields.add("id", &record.id);
+    match record.dead_reason {
+        Some(reason) => fields.add("state", format!("{} ({reason})", record.state)),
+        None => fields.add("state", record.state),
+    }
+    fields.add_if_some("waits for", record.waiting.as_ref().map(why::awaited));
+    fields.add_if_some("worker", record.worker.as_ref());
+    fields.add_if_some("lane", record.lane.as_ref());
+    fields.add_if_some("order key", record.order_key.as_ref());
+    fields.add_if_some("dedup key", record.dedup_key.as_ref());
+    fields.add_if_some("tag", record.tag.as_ref());
+    fields.add("created", time(record.created_at));
+    if record.state.is_live() {
+        fields.add("due", time(record.due_at));
+    }
+    fields.add_if_some("accepted", record.accepted_at.map(time));
+    fields.add_if_some("lease ends", record.lease_expires_at.map(time));
+    fields.add_if_some("expires", record.expires_at.map(time));
+    fields.add_if_some("ended", record.ended_at.map(time));
+    fields.add(
+        "deliveries",
+        format!("{}, of which {} counted as failures", record.deliveries, record.failures),
+    );
+    fields.add_if_some("last error", record.last_error.as_ref());
+    if let Some(headers) = &record.headers {
+        for (name, value) in headers {
+            fields.add("header", format!("{name}: {value}"));
+        }
+    }
+    fields
+}
+
+fn time(time: Timestamp) -> String {
+    format!("{time:.3} ({})", relative(time))
+}
+
+fn history_row(attempt: &Attempt) -> Vec<String> {
+    vec![
+        attempt.delivery.to_string(),
+        format!("{:.3}", attempt.at),
+        output::duration(attempt.ended_at.duration_since(attempt.at).as_secs_f64()),
+        attempt.worker.as_deref().unwrap_or("-").into(),
+        attempt.outcome.to_string(),
+        excerpt(attempt.error.as_deref().unwrap_or("-"), 80),
+    ]
 }

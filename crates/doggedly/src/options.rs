@@ -27,7 +27,10 @@ impl Remote {
     pub(crate) fn client(&self) -> Result<Client, Error> {
         let scheme = if self.server.contains("://") { "" } else { "http://" };
         let client = Client::new(&format!("{scheme}{}", self.server))?;
-        self.token.iter().try_fold(client, |client, token| client.with_token(token))
+        match &self.token {
+            Some(token) => client.with_token(token),
+            None => Ok(client),
+        }
     }
 
     pub(crate) fn queue(&self, name: &str) -> Result<Queue, Error> {
@@ -66,12 +69,13 @@ pub(crate) struct Selector {
 impl From<Selector> for Selection {
     fn from(selector: Selector) -> Self {
         let Selector { state, lane, no_lane, tag, order_key, dedup_key, before, after } = selector;
-        let lane = lane.or(no_lane.then(String::new));
+        // To the server, "no lane" is the lane whose name is empty.
+        let lane = if no_lane { Some(String::new()) } else { lane };
         Self { state, lane, tag, order_key, dedup_key, before, after, ..Self::default() }
     }
 }
 
-/// An empty one is far more often a variable that was not set than what was meant.
+/// Reads a tag or a key. An empty value is refused, since it usually comes from a shell variable that was not set.
 pub(crate) fn label(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("it is empty; is a variable not set?") } else { Ok(text.into()) }
 }
@@ -91,8 +95,13 @@ pub(crate) fn expires_at(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 fn time_or_age(text: &str) -> Result<Timestamp, &'static str> {
+    if let Ok(time) = text.parse() {
+        return Ok(time);
+    }
     // A bare number could be meant as a year or as Unix time, and would then select the wrong messages.
-    let age = text.parse::<Span>().ok().filter(|_| text.parse::<f64>().is_err());
-    let time = text.parse().ok().or(age.map(|age| Timestamp::now() - age.duration()));
-    time.ok_or("expected a time such as 2030-01-31T12:00:00Z, or a duration such as 2h")
+    let is_bare_number = text.parse::<f64>().is_ok();
+    match text.parse::<Span>() {
+        Ok(age) if !is_bare_number => Ok(Timestamp::now() - age.duration()),
+        _ => Err("expected a time such as 2030-01-31T12:00:00Z, or a duration such as 2h"),
+    }
 }

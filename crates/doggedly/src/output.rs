@@ -11,7 +11,7 @@ use doggedly_client::Timestamp;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-/// Whatever read standard output has stopped, as `head` does. That is no failure.
+/// The program that read standard output has stopped, as `head` does. The command has not failed.
 #[derive(Debug)]
 pub(crate) struct ReaderGone;
 
@@ -31,7 +31,7 @@ pub(crate) fn bytes(bytes: &[u8]) -> anyhow::Result<()> {
     }
 }
 
-/// Call this before printing secrets. If they go to a file, it is made its owner's alone.
+/// Call this before printing secrets. If standard output is a file, only its owner may read it from now on.
 pub(crate) fn keep_private() -> anyhow::Result<()> {
     let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let metadata = file.metadata()?;
@@ -67,26 +67,50 @@ pub(crate) fn table<Row: IntoIterator<Item: AsRef<str>>>(
 ) -> anyhow::Result<()> {
     let mut columns = tabwriter::TabWriter::new(Vec::new()).minwidth(0);
     for row in rows {
-        writeln!(
-            columns,
-            "{}",
-            row.into_iter().map(|cell| line(cell.as_ref())).collect::<Vec<_>>().join("\t")
-        )?;
+        let cells: Vec<String> = row.into_iter().map(|cell| line(cell.as_ref())).collect();
+        writeln!(columns, "{}", cells.join("\t"))?;
     }
     let text = String::from_utf8(columns.into_inner()?)?;
-    say(text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
+    let lines: Vec<&str> = text.lines().map(str::trim_end).collect();
+    say(lines.join("\n"))
 }
 
-/// Prints rows under headings, which are given as one word each.
+/// Prints rows under headings. Spaces separate the headings, and `_` stands for a space within one.
 pub(crate) fn headed(
     headings: &str,
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> anyhow::Result<()> {
-    table(
-        [headings.split(' ').map(|heading| heading.replace('_', " ")).collect()]
-            .into_iter()
-            .chain(rows),
-    )
+    let headings: Vec<String> =
+        headings.split(' ').map(|heading| heading.replace('_', " ")).collect();
+    let mut all_rows = vec![headings];
+    all_rows.extend(rows);
+    table(all_rows)
+}
+
+/// Names and their values, to be printed in two columns.
+#[derive(Default)]
+pub(crate) struct Fields {
+    rows: Vec<[String; 2]>,
+}
+
+impl Fields {
+    pub(crate) fn add(&mut self, name: &str, value: impl ToString) {
+        self.rows.push([name.into(), value.to_string()]);
+    }
+
+    pub(crate) fn add_if_some(&mut self, name: &str, value: Option<impl ToString>) {
+        if let Some(value) = value {
+            self.add(name, value);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub(crate) fn print(self) -> anyhow::Result<()> {
+        table(self.rows)
+    }
 }
 
 /// Text on one line, with control characters and those that reverse its direction as escapes.
@@ -144,14 +168,17 @@ pub(crate) fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// A bar, or without a length a spinner, on standard error if that is a terminal. It goes when dropped.
+/// Shows a bar, or with no length a spinner, on standard error if that is a terminal. Dropping the bar removes it.
 pub(crate) fn progress(length: Option<u64>, message: &str) -> ProgressBar {
     let template = if length.is_some() {
         "{bar:30} {percent:>3}%  {msg}"
     } else {
         "{spinner} {msg} ({elapsed})"
     };
-    let bar = length.map_or_else(ProgressBar::new_spinner, ProgressBar::new);
+    let bar = match length {
+        Some(length) => ProgressBar::new(length),
+        None => ProgressBar::new_spinner(),
+    };
     bar.set_style(ProgressStyle::with_template(template).expect("both templates are valid"));
     bar.set_message(message.to_string());
     if !bar.is_hidden() {

@@ -1,0 +1,142 @@
+//! The options of `work`, and its worker loop.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use doggedly_client::{Code, Delivery, Error, Outcome, Queue, Span, Worker};
+use tokio_util::sync::CancellationToken;
+
+use super::child::{Runner, hand_back};
+use crate::options::Remote;
+use crate::output;
+use crate::signals::StopSignals;
+
+#[derive(Args)]
+#[command(
+    after_help = "The command gets the body on its standard input, and the rest in DOGGEDLY_MESSAGE_* variables.\n\
+    Its exit code is the outcome: 0 done, 75 not_ready, 65 rejected, any other failed."
+)]
+pub(crate) struct Work {
+    /// The queue
+    queue: String,
+    /// How many commands run at once
+    #[arg(long, value_name = "N", default_value = "1")]
+    concurrency: NonZeroUsize,
+    /// Stop a command after this long, and report it as failed
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+    /// This worker's name, for histories and pools
+    #[arg(long, value_name = "NAME")]
+    worker: Option<String>,
+    /// Take from these lanes only, separated by commas
+    #[arg(long, value_delimiter = ',')]
+    lanes: Option<Vec<String>>,
+    /// Stop when nothing is ready, retrying or leased
+    #[arg(long)]
+    drain: bool,
+    /// On SIGTERM, how long commands may go on before their messages are handed back
+    #[arg(long, value_name = "DURATION", default_value = "20s")]
+    grace: Span,
+    /// The command and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Work {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
+        let queue = remote.queue(&self.queue)?;
+        self.check_queue(&queue).await?;
+        let worker = self.worker(queue);
+
+        let stop = CancellationToken::new();
+        let runner = Runner {
+            queue: &self.queue,
+            command: &self.command,
+            timeout: self.timeout.unwrap_or(Span::MAX),
+            stop: &stop,
+        };
+        let tally = RefCell::new(BTreeMap::<Outcome, u64>::new());
+        let start_error = Cell::new(None);
+        let handler = async |delivery: Delivery| {
+            let verdict = match runner.run(&delivery).await {
+                Ok(verdict) => verdict,
+                // A command that can't be started is no fault of the message, and would fail for all others too.
+                Err(error) => {
+                    start_error.set(Some(error));
+                    stop.cancel();
+                    hand_back()
+                }
+            };
+            *tally.borrow_mut().entry(verdict.outcome()).or_default() += 1;
+            verdict
+        };
+        let mut signals = StopSignals::catch()?;
+        let second_signal = async {
+            signals.next().await;
+            stop.cancel();
+            signals.next().await;
+        };
+        tokio::select! {
+            result = worker.run(stop.cancelled(), &handler) => result?,
+            () = second_signal => bail!("stopped by a second signal; unfinished messages return when their leases end"),
+        }
+        if let Some(error) = start_error.take() {
+            bail!("{} can't be run: {error}", self.command[0].display());
+        }
+        eprintln!("{}: {}", self.queue, summary(&tally.borrow()));
+        Ok(())
+    }
+
+    /// Reports what the claims would not show. Any other trouble is left for the first claim to meet.
+    async fn check_queue(&self, queue: &Queue) -> Result<()> {
+        match queue.info().await {
+            Ok(info) if info.paused => {
+                eprintln!("doggedly: waiting, since {} is paused", self.queue)
+            }
+            Err(error) if self.drain && error.is(Code::Forbidden) => {
+                bail!("--drain must look at the queue: {error}")
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn worker(&self, queue: Queue) -> Worker {
+        let last_error = Mutex::new(String::new());
+        let mut worker = Worker::new(queue)
+            .concurrency(self.concurrency.get())
+            .drain(self.drain)
+            .grace(self.grace.duration())
+            .on_trouble(move |error| print_unless_repeated(error, &last_error));
+        if let Some(name) = &self.worker {
+            worker = worker.name(name);
+        }
+        if let Some(lanes) = &self.lanes {
+            worker = worker.lanes(lanes.clone());
+        }
+        worker
+    }
+}
+
+fn print_unless_repeated(error: &Error, last_error: &Mutex<String>) {
+    let text = output::line(&error.to_string());
+    let mut last_error = last_error.lock().unwrap_or_else(PoisonError::into_inner);
+    if *last_error != text {
+        eprintln!("doggedly: {text}");
+        *last_error = text;
+    }
+}
+
+fn summary(tally: &BTreeMap<Outcome, u64>) -> String {
+    if tally.is_empty() {
+        return "no message was handled".into();
+    }
+    let parts: Vec<String> =
+        tally.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect();
+    parts.join(", ")
+}
