@@ -3,6 +3,7 @@
 use doggedly_store::database::Connection;
 use tokio_postgres::types::Type;
 
+use super::explain;
 use crate::error::{Error, Result};
 use crate::sql_text::{self, quoted};
 
@@ -122,12 +123,9 @@ impl Relation {
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
         // The catalog says only which columns a whole view reads. Its plan says which are behind these.
         let list: Vec<String> = names.iter().map(|name| quoted(name)).collect();
-        let plan =
-            format!("EXPLAIN (VERBOSE, COSTS off) SELECT {} FROM {}", list.join(", "), self.name);
-        let plan = connection.query_typed(&plan, &[]).await?;
-        let outputs = plan
-            .iter()
-            .filter_map(|line| line.get::<_, &str>(0).trim_start().strip_prefix("Output:"));
+        let select = format!("SELECT {} FROM {}", list.join(", "), self.name);
+        let plan = explain::verbose_plan(connection, &select).await?;
+        let outputs = plan.lines().filter_map(|line| line.trim_start().strip_prefix("Output:"));
         let behind: Vec<String> = outputs.flat_map(sql_text::words).map(|word| word.name).collect();
 
         let sequences = "WITH RECURSIVE reached (relation, number) AS (

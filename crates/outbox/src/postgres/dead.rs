@@ -10,42 +10,15 @@
 //! | `doggedly_earlier` | An earlier entry with the same `original_id` |
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use serde_json::{Map, Value};
-use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::{Session, id};
 use crate::error::{Result, may_be_of_one_row};
 use crate::sweep::{DeadRow, OrderKey};
 
-/// Dead rows are counted at most this often, and for at most one part in so many of the time.
-const COUNT_EVERY: Duration = Duration::from_secs(1);
-const COUNT_SHARE: u32 = 100;
-
-#[derive(Debug, Default)]
-pub(super) struct DeadCount {
-    count: u64,
-    good_until: Option<Instant>,
-}
-
 impl Session {
-    /// How many dead rows the table had a short while ago.
-    pub(crate) async fn count_dead(&mut self) -> Result<u64> {
-        let began = Instant::now();
-        if self.dead_count.good_until.is_none_or(|until| until <= began) {
-            let count = "SELECT count(*) FROM doggedly.outbox_dead WHERE source = $1";
-            let row =
-                self.connection.query_typed_one(count, &[(&self.table.name, Type::TEXT)]).await?;
-            self.dead_count = DeadCount {
-                count: row.get::<_, i64>(0).cast_unsigned(),
-                good_until: Some(began + COUNT_EVERY.max(began.elapsed() * COUNT_SHARE)),
-            };
-        }
-        Ok(self.dead_count.count)
-    }
-
     pub(crate) async fn find_dead_keys(&self, keys: &[OrderKey]) -> Result<HashSet<OrderKey>> {
         let keys: Vec<&str> = keys.iter().map(|key| &*key.0).collect();
         let find = "SELECT \"row\" ->> 'doggedly_order_key' FROM doggedly.outbox_dead

@@ -6,6 +6,7 @@ use doggedly_store::database::{Connection, begin};
 use tokio_postgres::types::Type;
 
 use super::catalog::Kind;
+use super::explain;
 use super::table::{PLANNER_SETTINGS, Table};
 use crate::Outbox;
 use crate::error::{Error, Result};
@@ -142,9 +143,7 @@ impl Examiner<'_> {
             "SELECT, UPDATE and DELETE"
         };
         for statement in [format!("SELECT * FROM {name} FOR UPDATE"), self.table.removal("false")] {
-            if let Err(error) =
-                self.connection.query_typed(&format!("EXPLAIN {statement}"), &[]).await
-            {
+            if let Err(error) = explain::plan(self.connection, &statement).await {
                 let verb = self.table.removal_verb();
                 let need = format!("it needs {rights} on {name}, to lock and {verb} its rows");
                 // A view that can't be changed is reported as a passing state, which it is not.
@@ -190,7 +189,8 @@ impl Examiner<'_> {
             FROM pg_constraint WHERE contype = 'f' AND confrelid = $1 AND conparentid = 0 ORDER BY 1";
         let mut findings = Vec::new();
         for key in self.connection.query_typed(keys, &[(&self.table.oid, Type::OID)]).await? {
-            let (constraint, other): (&str, &str) = (key.get(0), key.get(1));
+            let constraint: &str = key.get(0);
+            let other: &str = key.get(1);
             let way_out = "drop the constraint, or keep rows by where and set";
             match key.get(2) {
                 "c" if key.get(3) => {
@@ -227,8 +227,8 @@ impl Examiner<'_> {
         );
         let opening = format!("{} {PLANNER_SETTINGS}", begin(self.outbox.timeout.duration()));
         self.connection.batch_execute(&opening).await?;
-        let listing = self.plan(&listing).await?;
-        let lookup = self.plan(&lookup).await?;
+        let listing = explain::plan(self.connection, &listing).await?;
+        let lookup = explain::plan(self.connection, &lookup).await?;
         self.connection.batch_execute("ROLLBACK").await?;
 
         let mut findings = Vec::new();
@@ -252,12 +252,6 @@ impl Examiner<'_> {
             findings.push(self.missing_index("a row by its id", &id_list, ""));
         }
         Ok(findings)
-    }
-
-    async fn plan(&self, statement: &str) -> Result<String> {
-        let lines =
-            self.connection.query_typed(&format!("EXPLAIN (COSTS off) {statement}"), &[]).await?;
-        Ok(lines.iter().map(|line| line.get::<_, &str>(0)).collect::<Vec<_>>().join("\n"))
     }
 
     async fn uses_partial_index(&self, plan: &str) -> Result<bool> {

@@ -8,6 +8,7 @@ use doggedly_store::database::Connection;
 use tokio_postgres::types::Type;
 
 use super::catalog::{Column, Kind, Relation, Sequence};
+use super::explain;
 use super::id::{Id, IdPart};
 use super::table::Table;
 use crate::Outbox;
@@ -85,10 +86,12 @@ pub(super) async fn check(
 }
 
 impl Checker<'_> {
-    /// Has the database plan a statement, which checks its names, its types and this role's grants.
-    async fn plan(&self, setting: &str, statement: &str) -> Result<()> {
-        let planned = self.connection.query_typed(&format!("EXPLAIN {statement}"), &[]).await;
-        planned.map(drop).map_err(|error| Error::from(error).about(setting))
+    /// Refuses a setting if the database can't plan a statement that uses it.
+    async fn check_statement(&self, setting: &str, statement: &str) -> Result<()> {
+        match explain::plan(self.connection, statement).await {
+            Ok(_) => Ok(()),
+            Err(error) => Err(Error::from(error).about(setting)),
+        }
     }
 
     /// The type of an expression, which must be one that can be cast to `cast`.
@@ -128,7 +131,7 @@ impl Checker<'_> {
             id.matches_text(),
             id.list()
         );
-        self.plan("columns.id", &lookup).await?;
+        self.check_statement("columns.id", &lookup).await?;
         Ok(id)
     }
 
@@ -179,9 +182,9 @@ impl Checker<'_> {
     async fn pending_and_set(&self, id: &Id) -> Result<()> {
         let name = &self.relation.name;
         let Some(pending) = &self.outbox.pending else { return Ok(()) };
-        self.plan("where", &format!("SELECT FROM {name} WHERE ({pending})")).await?;
+        self.check_statement("where", &format!("SELECT FROM {name} WHERE ({pending})")).await?;
         let Some(set) = &self.outbox.set else { return Ok(()) };
-        self.plan("set", &format!("UPDATE {name} SET {set} WHERE false")).await?;
+        self.check_statement("set", &format!("UPDATE {name} SET {set} WHERE false")).await?;
 
         let assigned: Vec<String> = sql_text::items(set)
             .into_iter()
@@ -224,8 +227,11 @@ impl Checker<'_> {
     async fn order(&self, id: &Id) -> Result<String> {
         let Some(order_by) = &self.outbox.order_by else { return Ok(id.list()) };
         let order_by = sql_text::items(order_by).join(", ");
-        self.plan("order_by", &format!("SELECT FROM {} ORDER BY {order_by}", self.relation.name))
-            .await?;
+        self.check_statement(
+            "order_by",
+            &format!("SELECT FROM {} ORDER BY {order_by}", self.relation.name),
+        )
+        .await?;
         if id.is_integer || self.relation.kind == Kind::View {
             return Ok(format!("{order_by}, {}", id.list()));
         }

@@ -7,6 +7,8 @@ mod cancels;
 mod catalog;
 mod claim;
 mod dead;
+mod dead_count;
+mod explain;
 mod findings;
 mod id;
 mod identity;

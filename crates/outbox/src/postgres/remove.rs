@@ -154,7 +154,8 @@ impl Session {
             lookup.matches,
             table.is_still_pending()
         );
-        let (parameters, lookup_parameters) = (parameters.borrowed(), lookup.parameters.borrowed());
+        let parameters = parameters.borrowed();
+        let lookup_parameters = lookup.parameters.borrowed();
         let (removed, left) = tokio::join!(
             biased;
             self.connection.execute_typed(&removal, &parameters),

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::claim::{Claim, PASS_LOCK, Store};
-use super::dead::DeadCount;
+use super::dead_count::DeadCount;
 use super::findings::{self, Finding};
 use super::identity::Identity;
 use super::table::{PLANNER_SETTINGS, Table};
@@ -27,7 +27,7 @@ pub(crate) struct Session {
     claim: Claim,
     watch: Watch,
     pub(super) timeout: Duration,
-    pub(super) dead_count: DeadCount,
+    dead_count: DeadCount,
     /// Begins a pass's transaction.
     opening: String,
     /// Whether the present pass has the savepoint that undoes its removal.
@@ -158,6 +158,11 @@ impl Session {
 
     pub(crate) async fn give_up_claim(&self) -> Result<()> {
         self.claim.give_up(&self.connection).await
+    }
+
+    /// How many dead rows the table had a short while ago.
+    pub(crate) async fn count_dead(&mut self) -> Result<u64> {
+        self.dead_count.get(&self.connection, &self.table.name).await
     }
 
     /// Begins a pass. `None` if this session must be opened again, because the table or the claim has changed.

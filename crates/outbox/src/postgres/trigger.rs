@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::OUTBOX_SQL;
+use super::install::OUTBOX_SQL;
 use crate::settings::{FIELDS, STANDARD_TABLE, check_fields};
 use crate::sql_text::{name_parts, quoted};
 

@@ -7,9 +7,10 @@ use super::backlog::{Backlog, MAX_ROWS};
 use super::lister::{Asked, Lister};
 use super::obstacle::Obstacle;
 use super::plan::{Entry, Verdict};
-use super::{
-    Begun, Cancel, Complaint, Listed, QueueError, Request, Row, RowId, Sweep, Uncancelled,
-};
+use super::report::Complaint;
+use super::request::{Begun, Cancel, Listed, QueueError, Request};
+use super::row::{Row, RowId};
+use super::state::{Sweep, Uncancelled};
 
 const CANCELS_PER_PASS: usize = 200;
 /// How soon a queue that didn't apply a cancel is asked again.

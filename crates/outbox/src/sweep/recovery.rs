@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::Setup;
 use super::position::{Origin, Position, QueueView};
 use super::request::{Inspection, Namesake};
 use super::row::{Fingerprint, RowId};
+use super::setup::Setup;
 
 /// A sweep that is alive replaces its position within moments. A position of another database that has stood
 /// for this long was left by a sweep that ended.

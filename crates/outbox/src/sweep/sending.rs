@@ -6,10 +6,12 @@ use std::sync::Arc;
 use super::backlog::LineId;
 use super::obstacle::Obstacle;
 use super::plan::{self, Entry, QueueState, Verdict};
-use super::{
-    Complaint, Inspection, OrderKey, Position, QueueError, QueueView, Relay, Relayed, Report,
-    Request, RowId, Sweep, recovery,
-};
+use super::position::{Position, QueueView, Relay, Relayed};
+use super::recovery;
+use super::report::{Complaint, Report};
+use super::request::{Inspection, QueueError, Request};
+use super::row::{OrderKey, RowId};
+use super::state::Sweep;
 
 impl Sweep {
     pub(super) fn find_dead_keys(&mut self) -> Request {
