@@ -14,6 +14,7 @@ mod dashboard;
 mod disk;
 mod harness;
 mod http_sink;
+mod later_server;
 mod life_cycle;
 mod like_curl;
 mod like_psql;
