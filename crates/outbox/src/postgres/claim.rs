@@ -45,11 +45,11 @@ pub(super) async fn has_owner_table(connection: &Connection) -> Result<bool> {
 impl Claim {
     pub(super) async fn take(
         connection: &Connection,
-        store: &Store,
+        store: Store,
         timeout: Duration,
     ) -> Result<Self> {
         let mut claim = Self {
-            store: store.clone(),
+            store,
             is_in_table: has_owner_table(connection).await?,
             timeout,
             next_renewal: Instant::now(),

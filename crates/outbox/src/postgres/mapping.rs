@@ -8,6 +8,7 @@ use doggedly_store::database::Connection;
 use tokio_postgres::types::Type;
 
 use super::catalog::{Column, Kind, Relation, Sequence};
+use super::encoding::Encoding;
 use super::explain;
 use super::id::{Id, IdPart};
 use super::table::Table;
@@ -67,6 +68,7 @@ pub(super) async fn check(
         oid: relation.oid,
         name: relation.name,
         kind: relation.kind,
+        encoding: Encoding::of(connection).await?,
         columns: relation.columns,
         id,
         id_has_unique_index,

@@ -11,6 +11,9 @@ use tokio_postgres::types::{FromSql, Type};
 use super::table::Table;
 use crate::sweep::{OrderKey, Row, RowId};
 
+/// Headers that are longer than this as JSON are far past their limit, and are not read whole.
+const HEADERS_JSON_BYTES: usize = 100_000;
+
 /// Checks a message as a send would.
 pub(crate) type Accept<'a> =
     &'a (dyn Fn(wire::Message, Timestamp) -> Result<Message, String> + Sync);
@@ -39,14 +42,16 @@ enum Column {
 
 /// What is selected of each mapped row. Text that is past its limit is cut just beyond it, and a body that is
 /// too large or is left for a later pass is only measured. A time of creation that can't be one gives way to now.
-pub(super) fn columns(max_body: usize) -> String {
-    let is_sent = format!("NOT is_later AND bytes <= {max_body}");
-    let label = LABEL_BYTES + 1;
+pub(super) fn columns(table: &Table) -> String {
+    let is_sent = format!("NOT is_later AND bytes <= {}", table.max_body);
+    let queue = table.encoding.bounded("doggedly_queue", LABEL_BYTES);
+    let headers = table.encoding.bounded("doggedly_headers::text", HEADERS_JSON_BYTES);
+    let labels = ["doggedly_lane", "doggedly_order_key", "doggedly_dedup_key", "doggedly_tag"];
+    let labels = labels.map(|label| table.encoding.bounded(label, LABEL_BYTES)).join(", ");
     format!(
-        "doggedly_id, is_later, bytes, doggedly_fingerprint, left(doggedly_queue, {label}),
+        "doggedly_id, is_later, bytes, doggedly_fingerprint, {queue},
          CASE WHEN {is_sent} THEN doggedly_body END, CASE WHEN {is_sent} THEN doggedly_body_bytes END,
-         left(doggedly_headers::text, 100000), left(doggedly_lane, {label}), left(doggedly_order_key, {label}),
-         left(doggedly_dedup_key, {label}), left(doggedly_tag, {label}), doggedly_run_at, doggedly_expires_at,
+         {headers}, {labels}, doggedly_run_at, doggedly_expires_at,
          doggedly_weight, doggedly_size,
          CASE WHEN doggedly_created_at BETWEEN 'epoch' AND '9999-01-01Z' THEN doggedly_created_at ELSE statement_timestamp() END"
     )

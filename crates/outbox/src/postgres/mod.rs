@@ -8,6 +8,7 @@ mod catalog;
 mod claim;
 mod dead;
 mod dead_count;
+mod encoding;
 mod explain;
 mod findings;
 mod id;

@@ -7,6 +7,7 @@ use doggedly_store::database::describe;
 use futures_util::TryStreamExt;
 
 use super::Session;
+use super::encoding::is_of_conversion;
 use super::message::{self, Accept};
 use super::table::{Table, fingerprint};
 use crate::error::{Result, may_be_of_one_row};
@@ -39,6 +40,14 @@ pub(super) enum Locking {
     /// Rows are locked, and those that another transaction has locked are left out.
     SkipLocked,
     None,
+}
+
+/// What a statement reads of each row.
+#[derive(Clone, Copy)]
+struct Wanted<'a> {
+    /// The other fields are read as null.
+    fields: &'a [&'a str],
+    has_fingerprint: bool,
 }
 
 impl Session {
@@ -78,6 +87,7 @@ impl Session {
         accept: Accept<'_>,
     ) -> Result<Read> {
         let all_fields = FIELDS.map(|(name, _)| name);
+        let everything = Wanted { fields: &all_fields, has_fingerprint: true };
         let mut read = Read::default();
         let mut parts = vec![ids];
         while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
@@ -85,7 +95,7 @@ impl Session {
                 read.unread.extend_from_slice(part);
                 continue;
             }
-            let selecting = self.select(part, &all_fields, locking, budget, accept);
+            let selecting = self.select(part, everything, locking, budget, accept);
             match self.attempt(selecting, Result::is_ok).await? {
                 Ok(mut found) => {
                     read.rows.append(&mut found.rows);
@@ -95,7 +105,11 @@ impl Session {
                 }
                 Err(error) if !may_be_of_one_row(&error) => return Err(error.into()),
                 Err(error) if part.len() == 1 => {
-                    let cause = format!("a column's expression failed: {}", describe(&error));
+                    let cause = if is_of_conversion(&error) {
+                        format!("a column's text is not valid as UTF-8: {}", describe(&error))
+                    } else {
+                        format!("a column's expression failed: {}", describe(&error))
+                    };
                     for row in self.read_address(part, locking, accept).await? {
                         read.rows.push(Row { message: Err(cause.clone()), ..row });
                     }
@@ -116,25 +130,30 @@ impl Session {
         locking: Locking,
         accept: Accept<'_>,
     ) -> Result<Vec<Row>> {
-        for fields in [&["queue", "order_key"][..], &["queue"]] {
-            match self
-                .attempt(self.select(id, fields, locking, Budget::Sum, accept), Result::is_ok)
-                .await?
-            {
+        // A row whose fingerprint can't be read is in no position, but must still hold up its order key.
+        let tries = [
+            Wanted { fields: &["queue", "order_key"], has_fingerprint: true },
+            Wanted { fields: &["queue"], has_fingerprint: true },
+            Wanted { fields: &["queue", "order_key"], has_fingerprint: false },
+        ];
+        for wanted in tries {
+            let selecting = self.select(id, wanted, locking, Budget::Sum, accept);
+            match self.attempt(selecting, Result::is_ok).await? {
                 Ok(found) => return Ok(found.rows),
                 Err(error) if may_be_of_one_row(&error) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(self.select(id, &[], locking, Budget::Sum, accept).await?.rows)
+        // A row without a queue is in no position, so it needs no fingerprint.
+        let id_only = Wanted { fields: &[], has_fingerprint: false };
+        Ok(self.select(id, id_only, locking, Budget::Sum, accept).await?.rows)
     }
 
-    /// Turns each row into a message as it arrives, while the database works on the next. Fields that are not in
-    /// `wanted` are read as null.
+    /// Turns each row into a message as it arrives, while the database works on the next.
     async fn select(
         &self,
         ids: &[RowId],
-        wanted: &[&str],
+        wanted: Wanted<'_>,
         locking: Locking,
         budget: Budget,
         accept: Accept<'_>,
@@ -142,13 +161,13 @@ impl Session {
         let table = &self.table;
         let Table { name, id, max_body, .. } = table;
         let fields = FIELDS.map(|(field, cast)| match table.fields.get(field) {
-            Some(expression) if wanted.contains(&field) => {
+            Some(expression) if wanted.fields.contains(&field) => {
                 format!("{expression} AS doggedly_{field}")
             }
             _ => format!("NULL::{cast} AS doggedly_{field}"),
         });
-        // A row without a queue is in no position, so it needs no fingerprint.
-        let fingerprint = fingerprint(table.sources.iter().filter(|_| !wanted.is_empty()));
+        let sources: &[_] = if wanted.has_fingerprint { &table.sources } else { &[] };
+        let fingerprint = fingerprint(sources);
         let lookup = id.lookup(ids);
         let sent = format!("least(bytes, {max_body})");
         let is_later = match budget {
@@ -168,7 +187,7 @@ impl Session {
                      ) AS mapped
                  ) AS measured
              ) AS summed",
-            columns = message::columns(*max_body),
+            columns = message::columns(table),
             from = lookup.from,
             select_id = id.select(),
             fields = fields.join(", "),

@@ -8,6 +8,7 @@ use tokio_postgres::types::Type;
 
 use super::claim::{Claim, PASS_LOCK, Store};
 use super::dead_count::DeadCount;
+use super::encoding::{self, Encoding};
 use super::findings::{self, Finding};
 use super::identity::Identity;
 use super::table::{PLANNER_SETTINGS, Table};
@@ -105,7 +106,14 @@ impl Session {
         findings::check_schema_grants(&connection).await?;
 
         let timeout = outbox.timeout.duration();
+        let store = Store {
+            id: store.id.clone(),
+            description: table.encoding.storable(&store.description),
+        };
         let claim = Claim::take(&connection, store, timeout).await?;
+        if table.encoding != Encoding::Utf8 {
+            encoding::delete_unreadable_cancels(&connection).await?;
+        }
         let watch = Watch::begin(&connection, &table).await?;
         // The table's lock comes before the look for changes, so no TRUNCATE falls between that and the rows.
         // A deferred constraint would fail the commit, after the rows were sent.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::catalog::{Column, Kind};
+use super::encoding::Encoding;
 use super::id::Id;
 
 /// Has a transaction's statements use the table's indexes, whatever the statistics say. The table is nearly
@@ -16,6 +17,8 @@ pub(super) struct Table {
     /// With its schema, and quoted where it must be.
     pub(super) name: String,
     pub(super) kind: Kind,
+    /// The encoding of the table's database.
+    pub(super) encoding: Encoding,
     pub(super) columns: Vec<Column>,
     pub(super) id: Id,
     /// Whether a unique index vouches for the id. Either way, each removal is checked.

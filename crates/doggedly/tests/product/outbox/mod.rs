@@ -1,12 +1,14 @@
 //! The outbox, against a real PostgreSQL.
 
 mod crashes;
+mod encodings;
 mod manual;
 mod mappings;
 mod order;
 mod own_tables;
 mod owners;
 mod positions;
+mod schema_dumps;
 mod shapes;
 mod standard;
 mod stuck_rows;
