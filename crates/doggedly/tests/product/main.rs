@@ -15,6 +15,7 @@ mod database_crashes;
 mod disk;
 mod harness;
 mod http_sink;
+mod later_server;
 mod life_cycle;
 mod like_curl;
 mod like_psql;

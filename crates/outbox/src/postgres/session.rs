@@ -7,7 +7,8 @@ use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::claim::{Claim, PASS_LOCK, Store};
-use super::dead::DeadCount;
+use super::dead_count::DeadCount;
+use super::encoding::{self, Encoding};
 use super::findings::{self, Finding};
 use super::identity::Identity;
 use super::table::{PLANNER_SETTINGS, Table};
@@ -27,7 +28,7 @@ pub(crate) struct Session {
     claim: Claim,
     watch: Watch,
     pub(super) timeout: Duration,
-    pub(super) dead_count: DeadCount,
+    dead_count: DeadCount,
     /// Begins a pass's transaction.
     opening: String,
     /// Whether the present pass has the savepoint that undoes its removal.
@@ -105,7 +106,14 @@ impl Session {
         findings::check_schema_grants(&connection).await?;
 
         let timeout = outbox.timeout.duration();
+        let store = Store {
+            id: store.id.clone(),
+            description: table.encoding.storable(&store.description),
+        };
         let claim = Claim::take(&connection, store, timeout).await?;
+        if table.encoding != Encoding::Utf8 {
+            encoding::delete_unreadable_cancels(&connection).await?;
+        }
         let watch = Watch::begin(&connection, &table).await?;
         // The table's lock comes before the look for changes, so no TRUNCATE falls between that and the rows.
         // A deferred constraint would fail the commit, after the rows were sent.
@@ -158,6 +166,11 @@ impl Session {
 
     pub(crate) async fn give_up_claim(&self) -> Result<()> {
         self.claim.give_up(&self.connection).await
+    }
+
+    /// How many dead rows the table had a short while ago.
+    pub(crate) async fn count_dead(&mut self) -> Result<u64> {
+        self.dead_count.get(&self.connection, &self.table.name).await
     }
 
     /// Begins a pass. `None` if this session must be opened again, because the table or the claim has changed.
