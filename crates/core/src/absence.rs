@@ -15,8 +15,9 @@ const LONGEST_GRACE: Span = Span::from_secs(5);
 pub(crate) struct Absence {
     pub(crate) ended_at: Time,
     grace_ends_at: Time,
-    /// Whether the holder was the queue's sink, whose pushes ended with the server.
-    holder_is_gone: bool,
+    /// The leases from before this time were the queue's sink's, whose pushes ended with the server. That stays
+    /// so through later absences.
+    holder_gone_at: Time,
 }
 
 /// What becomes of a lease whose time is up.
@@ -31,9 +32,13 @@ pub(crate) enum LeaseExpiry {
 }
 
 impl Absence {
-    pub(crate) fn new(ended_at: Time, lease: Span, holder_is_gone: bool) -> Self {
-        let grace = lease.clamp(SHORTEST_GRACE, LONGEST_GRACE);
-        Self { ended_at, grace_ends_at: ended_at + grace, holder_is_gone }
+    /// Takes the place of the absence before.
+    pub(crate) fn end_at(&mut self, now: Time, lease: Span, holder_is_gone: bool) {
+        self.ended_at = now;
+        self.grace_ends_at = now + lease.clamp(SHORTEST_GRACE, LONGEST_GRACE);
+        if holder_is_gone {
+            self.holder_gone_at = now;
+        }
     }
 
     pub(crate) fn follow_clock(&mut self, step: ClockStep) {
@@ -42,12 +47,15 @@ impl Absence {
             self.grace_ends_at = step.end_of_wait(self.ended_at, self.grace_ends_at);
             self.ended_at = step.moment(self.ended_at);
         }
+        if self.holder_gone_at != Time::default() {
+            self.holder_gone_at = step.moment(self.holder_gone_at);
+        }
     }
 
     pub(crate) fn judge(&self, lease: &Lease) -> LeaseExpiry {
         if lease.granted_at >= self.ended_at {
             LeaseExpiry::Failure
-        } else if self.holder_is_gone || lease.expires_at == self.grace_ends_at {
+        } else if lease.granted_at < self.holder_gone_at || lease.expires_at == self.grace_ends_at {
             LeaseExpiry::Excused
         } else if lease.expires_at < self.grace_ends_at {
             LeaseExpiry::Prolonged(self.grace_ends_at)

@@ -78,6 +78,7 @@ pub fn accept(
             content.tag.as_deref(),
         ),
         is_dated_by_source: false,
+        is_delayed: message.delay.is_some() && run_at.is_some(),
     };
     Ok(Message { terms, content })
 }

@@ -63,6 +63,10 @@ impl Dedup {
         Some(latest)
     }
 
+    pub(crate) fn remembered(&self) -> usize {
+        self.ended.len()
+    }
+
     pub(crate) fn ended(&self, key: KeyHash) -> Option<RememberedKey> {
         self.ended.get(&key).copied()
     }

@@ -39,6 +39,8 @@ pub struct Terms {
     pub keys: Keys,
     /// Whether `created_at` was read from its source's clock, as an outbox's database, and not from the server's.
     pub is_dated_by_source: bool,
+    /// Whether `run_at` was sent as a `delay`. A step of the clock then moves it, so that the delay keeps its length.
+    pub is_delayed: bool,
 }
 
 impl Terms {

@@ -11,6 +11,7 @@ use crate::{End, Keys, Lease, Progress, Terms, Time};
 pub(crate) struct Slot {
     pub(crate) created_micros: i64,
     pub(crate) is_dated_by_source: bool,
+    pub(crate) is_delayed: bool,
     /// When the message was first due by its terms: the later of its creation and its `run_at`.
     origin: Time,
     origin_is_run_at: bool,
@@ -66,6 +67,7 @@ impl Slot {
         let mut slot = Self {
             created_micros: terms.created_at.as_microsecond(),
             is_dated_by_source: terms.is_dated_by_source,
+            is_delayed: terms.is_delayed,
             origin: now,
             origin_is_run_at: false,
             size: terms.size,
@@ -180,6 +182,28 @@ impl Slot {
         self.tracked.as_ref().map_or(self.origin, |tracked| tracked.due_set_at)
     }
 
+    /// When the `delay` that the message was sent with began, if that is still running at `now`.
+    pub(crate) fn running_delay_began(&self, now: Time) -> Option<Time> {
+        let is_running =
+            self.is_delayed && self.deliveries() == 0 && self.end().is_none() && self.due() > now;
+        // The creation is by the clock of that time. An earlier step has noted its own time, which a load forgets.
+        let began = if self.due_set_at() <= now {
+            self.due_set_at()
+        } else {
+            Time::floor(self.created_at())
+        };
+        is_running.then_some(began)
+    }
+
+    /// Gives a running `delay` another end.
+    pub(crate) fn move_delay(&mut self, due: Time, began: Time) {
+        let tracked = self.tracked_mut();
+        tracked.progress.due = due;
+        tracked.progress.first_due = due;
+        tracked.progress.turns_from = due;
+        tracked.due_set_at = began;
+    }
+
     /// When the lease was granted or last extended.
     pub(crate) fn lease_set_at(&self) -> Time {
         self.tracked.as_ref().map_or(self.origin, |tracked| tracked.lease_set_at)
@@ -248,6 +272,7 @@ impl Slot {
             reply_bytes: self.reply_bytes,
             keys: *self.keys(),
             is_dated_by_source: self.is_dated_by_source,
+            is_delayed: self.is_delayed,
             ..Terms::default()
         }
     }

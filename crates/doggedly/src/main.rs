@@ -122,13 +122,14 @@ impl Command {
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Leaves a core to the store. Where that leaves one, no task is ever handed between threads.
-fn runtime() -> std::io::Result<Runtime> {
-    let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) {
-        ..=2 => Builder::new_current_thread(),
-        cores => {
+/// By default a core is left to the store. With one thread, no task is ever handed between threads.
+fn runtime(threads: Option<u16>) -> std::io::Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut builder = match threads.map_or(cores - 1, usize::from) {
+        ..=1 => Builder::new_current_thread(),
+        threads => {
             let mut builder = Builder::new_multi_thread();
-            builder.worker_threads(cores - 1);
+            builder.worker_threads(threads);
             builder
         }
     };
@@ -138,7 +139,8 @@ fn runtime() -> std::io::Result<Runtime> {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let runtime = runtime().expect("the system can start threads");
+    let threads = if let Command::Serve(serve) = &cli.command { serve.threads } else { None };
+    let runtime = runtime(threads).expect("the system can start threads");
     let result = runtime.block_on(cli.command.run(&cli.remote));
     runtime.shutdown_background(); // A read of standard input may never return.
     let Err(error) = result else { return ExitCode::SUCCESS };

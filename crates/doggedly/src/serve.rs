@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::BoolishValueParser;
-use clap::{Args, ValueEnum};
+use clap::{Args, ValueEnum, value_parser};
 use doggedly_client::Size;
 use doggedly_server::{Config, Overrides, Server};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -91,6 +91,9 @@ pub(crate) struct Serve {
         ignore_case = true
     )]
     log_format: LogFormat,
+    /// How many threads serve requests [default: one less than the machine's cores]
+    #[arg(long, env = "DOGGEDLY_THREADS", value_name = "COUNT", value_parser = value_parser!(u16).range(1..=1024))]
+    pub(crate) threads: Option<u16>,
     /// The least that is logged: error, warn or info
     #[arg(long, env = "DOGGEDLY_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -148,7 +151,10 @@ impl Serve {
 }
 
 async fn reload(server: &Server, overrides: &Overrides) -> Result<()> {
-    Ok(server.reload(Config::load(overrides)?).await?)
+    // It reads files, which must hold up no request.
+    let overrides = overrides.clone();
+    let config = tokio::task::spawn_blocking(move || Config::load(&overrides)).await??;
+    Ok(server.reload(config).await?)
 }
 
 #[derive(Args)]

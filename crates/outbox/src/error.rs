@@ -51,7 +51,7 @@ impl From<ConnectError> for Error {
     fn from(error: ConnectError) -> Self {
         match error {
             ConnectError::Refused(cause) => Self::Wrong(cause),
-            ConnectError::Away(cause) => Self::Away(cause),
+            ConnectError::Away(cause) | ConnectError::Mismatch(cause) => Self::Away(cause),
         }
     }
 }

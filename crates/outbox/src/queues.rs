@@ -14,6 +14,9 @@ use crate::sweep::{Cancel, PositionNames, QueueError, QueueView, Relay, Relayed}
 
 /// All that a sweep needs of a server. A queue may be on any node.
 pub trait Queues: Clone + Send + Sync + 'static {
+    /// The time on the clock that dates the messages which are sent over the API.
+    fn now(&self) -> Timestamp;
+
     /// Checks a message as a send would. An error names the field.
     fn accept(&self, message: wire::Message, created_at: Timestamp) -> Result<Message, String>;
 
@@ -33,7 +36,12 @@ pub trait Queues: Clone + Send + Sync + 'static {
     ) -> impl Future<Output = Result<Relayed, QueueError>> + Send;
 
     /// Changes a queue's stamp, applies a cancel, and returns once that is stored. A queue that doesn't exist has nothing to cancel.
-    fn cancel(self, cancel: Cancel) -> impl Future<Output = Result<(), QueueError>> + Send;
+    /// `before_on_server` is the cancel's time by [`Queues::now`], for the messages that came from no outbox.
+    fn cancel(
+        self,
+        cancel: Cancel,
+        before_on_server: Timestamp,
+    ) -> impl Future<Output = Result<(), QueueError>> + Send;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,11 +96,19 @@ impl<Q: Queues> Impatient<Q> {
         self.call(queue.clone(), Call::Relay, self.queues.clone().relay(queue, relay)).await
     }
 
-    pub(crate) async fn cancel(&self, cancel: Cancel) -> Result<(), QueueError> {
+    pub(crate) async fn cancel(
+        &self,
+        cancel: Cancel,
+        server_is_ahead_micros: i64,
+    ) -> Result<(), QueueError> {
         if check_queue_name(&cancel.queue).is_err() {
             return Ok(());
         }
-        self.call(cancel.queue.clone(), Call::Cancel, self.queues.clone().cancel(cancel)).await
+        let on_server =
+            Timestamp::from_microsecond(cancel.before.as_microsecond() + server_is_ahead_micros)
+                .unwrap_or(cancel.before);
+        self.call(cancel.queue.clone(), Call::Cancel, self.queues.clone().cancel(cancel, on_server))
+            .await
     }
 
     async fn call<T: Send + 'static>(

@@ -220,7 +220,8 @@ impl Connected {
                     Answer::Cancels(session.read_cancels(&except, limit).await?)
                 }
                 Request::Cancel(cancels) => {
-                    let calls = cancels.into_iter().map(|cancel| queues.cancel(cancel));
+                    let ahead = session.how_far_ahead(|| queues.queues.now()).await?;
+                    let calls = cancels.into_iter().map(|cancel| queues.cancel(cancel, ahead));
                     Answer::Cancelled(join_all(calls).await)
                 }
                 Request::RemoveCancels(ids) => {

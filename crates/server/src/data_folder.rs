@@ -4,8 +4,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use doggedly_engine::MetricsSource;
 use doggedly_log::{Folder, Options};
 use doggedly_store::{Embedded, live_messages_in};
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 
 use crate::config::Config;
 
@@ -66,5 +69,18 @@ impl DataFolder {
              start with --store, and run `doggedly import backup.jsonl`",
             path = self.path.display()
         ))
+    }
+}
+
+/// The free space beside the folder at this path.
+#[derive(Debug)]
+pub(crate) struct FreeSpace(pub(crate) PathBuf);
+
+impl MetricsSource for FreeSpace {
+    fn register(&self, registry: &mut Registry) {
+        if let Ok(disk) = rustix::fs::statvfs(&self.0) {
+            let free = ConstGauge::new(disk.f_bavail as f64 * disk.f_frsize as f64);
+            registry.register("disk_free_bytes", "Space left on the embedded log's disk", free);
+        }
     }
 }

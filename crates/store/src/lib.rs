@@ -6,7 +6,6 @@ pub mod database;
 mod embedded;
 mod encoding;
 mod postgres;
-pub mod tls;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -14,10 +13,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use doggedly_core::{Change, Loader, Message, Progress, Seq};
 pub use doggedly_log::Need;
+use doggedly_net::tls;
 use doggedly_wire::Attempt;
 pub use embedded::{Embedded, QueueSummary, live_messages_in, mend_salvaged};
 use futures_util::future::BoxFuture;
-pub use postgres::{NodeRow, Postgres};
+pub use postgres::{Assignment, Joining, Member, NodeRow, Postgres, Round, Whereabouts};
 
 /// All queues.
 #[async_trait]
@@ -44,10 +44,19 @@ pub trait Store: Debug + Send + Sync {
 pub enum Opened {
     /// It is the caller's.
     Here(Arc<dyn QueueStore>, QueueRecord),
-    /// The node at this address owns it.
-    Elsewhere(String),
+    /// Another node owns it.
+    Elsewhere(Owner),
     /// There is no such queue.
     Missing,
+}
+
+/// The node that owns a queue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    /// Its number, which is new each time that it takes a lease.
+    pub node: i64,
+    /// Where it is reached.
+    pub address: String,
 }
 
 /// One queue, for its owner.

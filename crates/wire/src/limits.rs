@@ -76,6 +76,14 @@ pub fn check_headers<'a>(
     Ok(())
 }
 
+/// Checks a number of entries that is asked for in `field`.
+pub fn check_count(field: &str, count: u32) -> Result<(), String> {
+    if !(1..=ENTRIES).contains(&(count as usize)) {
+        return Err(format!("{field}: {count} is not between 1 and {ENTRIES}"));
+    }
+    Ok(())
+}
+
 /// Checks that a lease is longer than nothing and within [`LEASE`].
 pub fn check_lease(lease: crate::Span) -> Result<(), String> {
     if lease.is_zero() || lease.duration() > LEASE {

@@ -5,6 +5,7 @@ mod bound;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::LazyLock;
 
 use doggedly_wire::lenient::{any_case, in_plain_words};
 use doggedly_wire::limits::{check_label, check_lease};
@@ -139,6 +140,19 @@ impl<E: std::fmt::Display> From<serde_path_to_error::Error<E>> for PolicyError {
 }
 
 impl Policy {
+    /// The names of its settings and tables.
+    pub fn keys() -> &'static [String] {
+        static KEYS: LazyLock<Vec<String>> = LazyLock::new(|| {
+            let with_defaults = defaults()
+                .as_object()
+                .into_iter()
+                .flat_map(|table| table.keys().cloned())
+                .collect();
+            [with_defaults, vec!["pool".into()]].concat()
+        });
+        &KEYS
+    }
+
     /// The defaults, with `settings` in their place key by key.
     pub fn new(settings: &Value) -> Result<Self, PolicyError> {
         let mut merged = defaults();

@@ -6,7 +6,7 @@ use super::{Queue, Selector};
 use crate::{Change, Content, End, KeyHash, Message, Progress, Seq, Terms};
 
 /// What can be done to messages from outside.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Action {
     /// Ends live and dead messages.
     Cancel,

@@ -35,6 +35,14 @@ impl Queue {
     /// Moves the times of a message that is in no index. A message gets a progress only if it needs one.
     fn move_times_of(&mut self, seq: Seq, step: ClockStep) {
         let slot = self.table.get_mut(seq).expect("a message that is visited is in the table");
+        if let Some(began) = slot.running_delay_began(step.from) {
+            let due = step.end_of_wait(began, slot.due());
+            if due != slot.due() {
+                slot.move_delay(due, step.moment(began));
+                self.changes.push(Change::Progress(seq, slot.progress_or_initial()));
+            }
+            return;
+        }
         let turns_from_before = slot.turns_from();
         slot.move_origin(step);
 
@@ -84,6 +92,7 @@ fn move_running_delay(progress: &mut Progress, slot: &Slot, step: ClockStep) {
 fn step_back(progress: &mut Progress, slot: &Slot, step: ClockStep) {
     // A message that was retried by hand is due before its `run_at`, and doesn't wait for that again.
     if let Some(run_at) = slot.run_at()
+        && !slot.is_delayed
         && run_at > step.to
         && progress.deliveries == 0
         && !progress.replayed

@@ -25,6 +25,8 @@ pub struct Figures {
     pub oldest_accepted_at: Option<Time>,
     /// When the most overdue re-send was due.
     pub oldest_resend_at: Option<Time>,
+    /// How many dedup keys of ended messages are remembered.
+    pub remembered_keys: u64,
     /// How the queue's sink is doing, if there is a sink.
     pub sink: SinkHealth,
 }
@@ -59,6 +61,7 @@ impl Queue {
             oldest_due_at: self.ages.oldest(),
             oldest_accepted_at: self.accepted.earliest(),
             oldest_resend_at: self.overdue.earliest(),
+            remembered_keys: self.dedup.remembered() as u64,
             sink: SinkHealth {
                 up: next_probe.is_none(),
                 last_error: self.breaker.last_error.clone(),

@@ -4,7 +4,7 @@ use doggedly_wire::Outcome;
 
 use super::Queue;
 use super::index::expiry;
-use crate::absence::{Absence, LeaseExpiry};
+use crate::absence::LeaseExpiry;
 use crate::lanes::LaneId;
 use crate::retry::Blame;
 use crate::time::earlier;
@@ -45,7 +45,7 @@ impl Queue {
     /// changes nothing.
     pub fn resume_after_absence(&mut self, now: Time, holder_is_gone: bool) {
         if now > self.absence.ended_at {
-            self.absence = Absence::new(now, self.policy.lease, holder_is_gone);
+            self.absence.end_at(now, self.policy.lease, holder_is_gone);
         }
     }
 

@@ -39,6 +39,22 @@ fn check_wait(
     }
 }
 
+#[test]
+fn a_delay_keeps_its_length_and_one_that_is_over_does_not_begin_again() {
+    fn send_delayed(f: &mut Fixture) {
+        let run_at = Some(f.queue.now() + span("10s"));
+        f.send(|terms| (terms.run_at, terms.is_delayed) = (run_at, true));
+    }
+    check_wait(json!({}), true, send_delayed, |f| f.queue.figures().counts.ready == 1);
+
+    let mut f = Fixture::new(json!({}));
+    send_delayed(&mut f);
+    f.pass("10s");
+    f.step_clock_to(at(RIGHT - DAY));
+    f.restart();
+    assert_eq!(f.queue.figures().counts.ready, 1);
+}
+
 fn deliver_one(f: &mut Fixture, outcome: Outcome) {
     let id = f.send(dedup_key("k"));
     f.delay_after(id, outcome);

@@ -1,3 +1,4 @@
+use doggedly_core::Claim;
 use doggedly_core::{Receipt, Refused, Time};
 use doggedly_wire::{Outcome, State};
 use serde_json::json;
@@ -128,4 +129,18 @@ fn an_idle_queue_has_no_deadline_and_stores_nothing() {
     f.settle(&granted, Outcome::Done);
     f.pass("1h");
     assert_eq!((f.queue.deadline(), f.stored()), (None, 0));
+}
+
+/// A freeze soon after a restart made the scheduler forget that the pushes from before the restart were cut off.
+#[test]
+fn a_push_that_ended_with_the_server_costs_no_failure_after_a_second_absence() {
+    let mut f = Fixture::new(json!({ "max_failures": 1, "lease": "30s" }));
+    f.send(|_| {});
+    f.queue.claim(&Claim { max: 1, ..Claim::default() }).unwrap();
+    for holder_is_gone in [true, false] {
+        f.pass("1s");
+        f.queue.resume_after_absence(f.queue.now(), holder_is_gone);
+    }
+    f.pass("30s");
+    assert_eq!(f.queue.figures().counts.ready, 1);
 }

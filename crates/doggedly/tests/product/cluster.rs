@@ -34,7 +34,8 @@ async fn queues_spread_over_the_nodes_and_any_node_answers_for_all_of_them() {
 }
 
 #[tokio::test]
-async fn a_forwarded_request_keeps_its_callers_rights_and_is_not_forwarded_again() {
+async fn a_request_for_another_nodes_queue_keeps_its_callers_rights_and_no_token_opens_the_route_of_nodes()
+ {
     let tokens = "[[tokens]]\ntoken = 'an-admin-token'\nscopes = ['admin']\n[[tokens]]\ntoken = 'a-sender-token'\nscopes = ['send']\nqueues = ['q']\n[queues.q]";
     let mut cluster = Nodes::start(2, "10s", tokens).await;
     cluster.nodes.iter_mut().for_each(|node| node.token = Some("an-admin-token".into()));
@@ -42,7 +43,7 @@ async fn a_forwarded_request_keeps_its_callers_rights_and_is_not_forwarded_again
         let database = connect(&cluster.postgres.url()).await;
         database
             .query_opt(
-                "SELECT FROM doggedly.queues WHERE owner = doggedly.preferred_node(name)",
+                "SELECT FROM doggedly.queues WHERE owner = doggedly.preferred_owner(name)",
                 &[],
             )
             .await
@@ -51,9 +52,7 @@ async fn a_forwarded_request_keeps_its_callers_rights_and_is_not_forwarded_again
     })
     .await;
     let other = &mut cluster.nodes[other];
-    let again = other.request("GET", "q").header("doggedly-forwarded", "1").send().await.unwrap();
-    assert_eq!(again.status(), 421);
-    other.refuses("POST", "/v1/errands/q/describe", "null", 403, "nodes of a cluster").await;
+    other.refuses("POST", "/v1/calls/q/describe", "null", 403, "nodes of a cluster").await;
 
     other.token = Some("a-sender-token".into());
     other.send_bodies("q", ["x"]).await;
@@ -140,7 +139,8 @@ async fn a_queue_that_returns_to_a_node_where_it_lay_idle_is_loaded_again_unaske
 async fn a_node_whose_address_another_has_taken_says_so() {
     let postgres = Postgres::start().await;
     let mut nodes = [(); 2].map(|()| node(&postgres.url(), "2s", ""));
-    let address = nodes[1].url.clone();
+    // Nothing answers there, so the second takes the first for its own earlier run.
+    let address = format!("http://127.0.0.1:{}", free_port());
     for node in &mut nodes {
         node.variables.push(("DOGGEDLY_ADVERTISE".into(), address.clone()));
         node.start().await;
@@ -219,18 +219,15 @@ async fn several_nodes_sweep_one_outbox_into_queues_that_any_of_them_owns() {
 async fn readiness_fails_while_the_database_is_silent_or_down_and_work_resumes_unaided() {
     let mut cluster = Nodes::start(1, "1s", "").await;
     let server = &cluster.nodes[0];
-    let is = async |status| {
-        eventually("readiness", async || server.raw("GET", "/readyz", "").await.0 == status).await
-    };
     server.send_bodies("q", ["before"]).await;
     cluster.proxies[0].swallow_from("BEGIN", Lands::Never);
-    is(503).await;
+    server.readiness_is(503).await;
     server
         .refuses("POST", "q/messages", json!({ "messages": [{ "body": "x" }] }), 503, "database")
         .await;
     cluster.postgres.restart(&[]).await;
     cluster.proxies[0].heal();
-    is(200).await;
+    server.readiness_is(200).await;
     server.has("q", 1, "ready").await;
     assert_eq!(server.drain("q").await, ["before"]);
     assert!(!server.log().contains("hunter2"));

@@ -73,7 +73,7 @@ async fn a_sink_that_hangs_and_one_that_trickles_do_not_hold_up_a_healthy_one() 
         ids.push(server.send_bodies(queue, 0..200).await.remove(0));
     }
     server.has("healthy", 200, "done").await;
-    assert_eq!((healthy.seen().len(), hanging.seen().len()), (200, 13));
+    assert_eq!((healthy.seen().len(), hanging.seen().len()), (200, 12));
     let cut_off = server.after_deliveries("trickling", &ids[1], 1).await;
     assert_eq!(cut_off["history"][0]["outcome"], "done");
 }

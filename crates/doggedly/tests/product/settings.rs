@@ -297,6 +297,25 @@ async fn check_effects(server: &mut Server, is_embedded: bool) {
 }
 
 #[tokio::test]
+async fn the_server_has_as_many_threads_for_requests_as_it_is_told() {
+    // With one, the main thread serves them.
+    for (threads, workers) in [("1", 0), ("3", 3)] {
+        let mut server = Server::new("");
+        server.variables.push(("DOGGEDLY_THREADS".into(), threads.into()));
+        server.start().await;
+        let tasks = format!("/proc/{}/task", server.process.as_ref().unwrap().0.id());
+        // Threads for blocking work have the same name, and end when they have been idle for a while.
+        eventually("the runtime's threads", async || {
+            let names = fs::read_dir(&tasks)
+                .unwrap()
+                .filter_map(|task| fs::read_to_string(task.ok()?.path().join("comm")).ok());
+            names.filter(|name| name.starts_with("tokio-")).count() == workers
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn check_tries_the_store_and_changes_nothing_in_it() {
     let mut postgres = Postgres::start().await;
     let server = Server::new(&format!("store = '{}'", postgres.url()));

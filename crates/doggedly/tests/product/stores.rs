@@ -125,7 +125,9 @@ async fn open(store: &dyn Store, name: &str) -> (Arc<dyn QueueStore>, Settings) 
 
 async fn join(url: &str) -> doggedly_store::Postgres {
     let (database, lease) = (Database::new(url, "".as_ref()).unwrap(), Duration::from_secs(60));
-    doggedly_store::Postgres::join(database, "here".into(), lease).await.unwrap()
+    let joining = doggedly_store::Joining::reach(database, lease).await.unwrap();
+    joining.migrate(None).await.unwrap();
+    joining.join("here".into(), 1).await.unwrap()
 }
 
 async fn suite<S: Store>(start: impl AsyncFn() -> S) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use doggedly_wire::Timestamp;
 use tokio_postgres::types::Type;
 
 use super::Session;
@@ -9,7 +10,26 @@ use super::message::DatabaseTime;
 use crate::error::{Error, Result};
 use crate::sweep::Cancel;
 
+/// The quickest of so many readings of the database's clock decides.
+const CLOCK_READINGS: usize = 3;
+
 impl Session {
+    /// How many microseconds another clock is ahead of the database's, at the least. Each reading gives a range,
+    /// since it takes time. Clocks that may agree are taken to.
+    pub(crate) async fn how_far_ahead(&self, other_clock: impl Fn() -> Timestamp) -> Result<i64> {
+        let mut at_least = i64::MIN;
+        let mut at_most = i64::MAX;
+        for _ in 0..CLOCK_READINGS {
+            let before = other_clock().as_microsecond();
+            let row = self.connection.query_typed_one("SELECT clock_timestamp()", &[]).await?;
+            let after = other_clock().as_microsecond();
+            let read = row.get::<_, DatabaseTime>(0).nearest().as_microsecond();
+            at_least = at_least.max(before - read);
+            at_most = at_most.min(after - read);
+        }
+        Ok(0.max(at_least).min(at_most))
+    }
+
     /// This waits for another outbox's pass that has the same cancels, since they must come before our rows too.
     pub(crate) async fn read_cancels(
         &self,

@@ -5,16 +5,17 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use doggedly_log::{Cipher, Compression, MasterKey};
+use doggedly_engine::{Object, QueueLabels};
+use doggedly_log::{Cipher, Compression};
 use doggedly_wire::lenient::AnyCase;
 use doggedly_wire::{Size, Span};
 use ipnet::IpNet;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::Deserialize;
-use zeroize::Zeroizing;
 
-use super::{Object, tokens};
+use super::text::read_key;
+use super::tokens;
 use doggedly_wire::lenient::without_value;
 
 const BLOCK_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
@@ -74,21 +75,7 @@ pub(crate) struct SinksSection {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct MetricsSection {
     pub(super) per_queue: Option<bool>,
-}
-
-pub(super) fn read_text(path: &Path) -> Result<Zeroizing<String>, String> {
-    let text =
-        Zeroizing::new(std::fs::read_to_string(path).map_err(|error| match error.kind() {
-            std::io::ErrorKind::InvalidData => "it is not UTF-8; save it as that".into(),
-            _ => error.to_string(),
-        })?);
-    Ok(text.trim_start_matches('\u{feff}').to_string().into())
-}
-
-/// Reads a master key's file.
-pub fn read_key(path: &Path) -> Result<MasterKey, String> {
-    let key = read_text(path).and_then(|text| text.parse().map_err(String::from));
-    key.map_err(|cause| format!("{}: {cause}", path.display()))
+    pub(super) max_queues: Option<NonZeroUsize>,
 }
 
 impl File {
@@ -128,6 +115,16 @@ fn ranges<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Vec<IpNet>
         })
     };
     Vec::deserialize(from)?.into_iter().map(range).collect::<Result<_, _>>().map(Some)
+}
+
+impl MetricsSection {
+    pub(super) fn labels(&self) -> Result<QueueLabels, String> {
+        match (self.per_queue, self.max_queues) {
+            (Some(false), Some(_)) => Err("metrics.max_queues: with per_queue = false no queue has series of its own; remove one".into()),
+            (Some(false), None) => Ok(QueueLabels::None),
+            (_, most) => Ok(QueueLabels::UpTo(most.map_or(1000, NonZeroUsize::get))),
+        }
+    }
 }
 
 impl StorageSection {
@@ -185,7 +182,7 @@ impl TlsSection {
             .map_err(|error| format!("tls.cert_file: {}: {error}", cert_file.display()))?;
         let key = PrivateKeyDer::from_pem_file(&key_file)
             .map_err(|error| format!("tls.key_file: {}: {error}", key_file.display()))?;
-        let config = doggedly_store::tls::builder(rustls::ServerConfig::builder_with_provider)
+        let config = doggedly_net::tls::builder(rustls::ServerConfig::builder_with_provider)
             .with_no_client_auth()
             .with_single_cert(chain, key);
         config.map(Arc::new).map_err(|error| format!("tls: {error}"))

@@ -19,6 +19,9 @@ pub enum ConnectError {
     /// The server has refused the login, and will again.
     #[error("{0}")]
     Refused(String),
+    /// Every host answers, and none can be used with these settings, as when its certificate is not trusted.
+    #[error("{0}")]
+    Mismatch(String),
     /// The cause may pass by itself.
     #[error("{0}")]
     Away(String),
@@ -28,6 +31,8 @@ pub enum ConnectError {
 enum Failure {
     /// The next address may still give one.
     TryNext(String),
+    /// The same, and this address will give none until someone changes a setting.
+    Mismatch(String),
     /// The server has refused us, and then libpq tries no other address.
     Stop(ConnectError),
 }
@@ -38,6 +43,15 @@ struct Candidate<'a> {
     kind: &'static str,
 }
 
+/// Whether a connection could not be made or has broken, and was not given up for its TLS or its password.
+fn is_of_the_network(error: &tokio_postgres::Error) -> bool {
+    match std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<std::io::Error>())
+    {
+        Some(cause) => !cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()),
+        None => error.is_closed(),
+    }
+}
+
 impl Database {
     /// Connects to the first host that answers and is of the wanted kind. Each of their addresses gets
     /// `connect_timeout`, or its share of `patience` if that is less.
@@ -45,6 +59,7 @@ impl Database {
         let deadline = Instant::now() + patience;
         let candidates = self.candidates();
         let mut causes = Vec::new();
+        let mut mismatches = 0;
         for (index, &Candidate { host, kind }) in candidates.iter().enumerate() {
             let later_hosts = candidates.len() - index - 1;
             let time = self.time_for_one_try(deadline, later_hosts + 1);
@@ -65,12 +80,18 @@ impl Database {
                     Ok(Ok(connection)) => return Ok(connection),
                     Ok(Err(Failure::Stop(error))) => return Err(error),
                     Ok(Err(Failure::TryNext(cause))) => causes.push(self.about_host(host, &cause)),
+                    Ok(Err(Failure::Mismatch(cause))) => {
+                        mismatches += 1;
+                        causes.push(self.about_host(host, &cause));
+                    }
                     Err(_) => causes.push(self.about_host(host, "no answer in time")),
                 }
             }
         }
+        let all_mismatch = mismatches == causes.len();
         causes.dedup();
-        Err(ConnectError::Away(causes.join("; ")))
+        let cause = causes.join("; ");
+        Err(if all_mismatch { ConnectError::Mismatch(cause) } else { ConnectError::Away(cause) })
     }
 
     /// What to try, in order. For `prefer-standby`, each host is there twice: first as a standby, then as any server.
@@ -150,6 +171,7 @@ impl Database {
         let cause = causes.join("; ");
         let last_code = errors.iter().rev().find_map(tokio_postgres::Error::code);
         Err(match last_code {
+            None if !errors.iter().any(is_of_the_network) => Failure::Mismatch(cause),
             None | Some(&SqlState::CANNOT_CONNECT_NOW) => Failure::TryNext(cause),
             // A wrong login, database or option, or a role that may not connect.
             Some(code) if ["22", "28", "3D", "42"].contains(&&code.code()[..2]) => {

@@ -15,7 +15,7 @@ use super::tagged::{TagWriter, Tagged};
 
 growing_struct!(Terms {
     before: [id, created_at],
-    tagged: [1: is_dated_by_source],
+    tagged: [1: is_dated_by_source, 2: is_delayed],
     after: [run_at, expires_at, lane, weight, size, reply_bytes, keys],
 });
 

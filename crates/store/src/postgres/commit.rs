@@ -6,8 +6,9 @@ use doggedly_core::{Change, End, Form, Message, Progress, Seq, Terms, Time};
 use doggedly_wire::Attempt;
 use tokio_postgres::types::Type;
 
-use super::pool::Statement;
+use super::statement::Statement;
 use crate::encoding::Encoded;
+use crate::{Commit, QueueRecord};
 
 pub(super) const FORMS: [(Form, &str); 3] =
     [(Form::Text, "text"), (Form::Json, "json"), (Form::Bytes, "bytes")];
@@ -23,6 +24,11 @@ pub(super) struct Writes {
     updated: BTreeMap<Seq, Update>,
     new_notes: BTreeMap<u64, Vec<u8>>,
     old_notes: Vec<i64>,
+    /// The terms of messages that are damaged. The rest of each row is left, so that it can be mended.
+    damaged: BTreeMap<Seq, Vec<u8>>,
+    record: Option<QueueRecord>,
+    /// The summed length of the bodies.
+    pub(super) bytes: usize,
 }
 
 #[derive(Default)]
@@ -33,33 +39,66 @@ struct Update {
 }
 
 impl Writes {
-    pub(super) fn new(changes: Vec<Change>) -> Self {
-        let mut writes = Self::default();
-        let Self { deleted, inserted, updated, new_notes, old_notes } = &mut writes;
-        for change in changes {
-            match change {
-                Change::Insert(seq, message) => drop(inserted.insert(seq, message)),
-                Change::Progress(seq, progress) => {
-                    updated.entry(seq).or_default().progress = progress
-                }
-                Change::Attempt(seq, attempt) => {
-                    updated.entry(seq).or_default().attempts.push(attempt)
-                }
-                Change::Damaged(..) => {}
-                Change::Error(seq, error) => updated.entry(seq).or_default().error = Some(error),
-                Change::Delete(seq) => {
-                    drop((inserted.remove(&seq), updated.remove(&seq), deleted.insert(seq)))
-                }
-                Change::Note(number, note) => drop(new_notes.insert(number, encoded(&note))),
-                Change::DropNote(number) => old_notes.push(number as i64),
-            }
+    pub(super) fn new(commit: Commit) -> Self {
+        let mut writes = Self { record: commit.record, ..Self::default() };
+        for change in commit.changes {
+            writes.add(change);
         }
         writes
     }
 
-    /// Its arguments are in the order of the function's parameters.
-    pub(super) fn statement<'a>(&'a self, queue: &'a str, term: i64) -> Statement<'a> {
-        let (new, updated) = (&self.inserted, &self.updated);
+    fn add(&mut self, change: Change) {
+        match change {
+            Change::Insert(seq, message) => {
+                self.bytes += message.content.body.len();
+                self.inserted.insert(seq, message);
+            }
+            Change::Progress(seq, progress) => {
+                self.updated.entry(seq).or_default().progress = progress
+            }
+            Change::Attempt(seq, attempt) => {
+                self.updated.entry(seq).or_default().attempts.push(attempt)
+            }
+            Change::Error(seq, error) => self.updated.entry(seq).or_default().error = Some(error),
+            Change::Damaged(seq, terms) => {
+                self.damaged.insert(seq, encoded(&*terms));
+            }
+            Change::Delete(seq) => {
+                self.inserted.remove(&seq);
+                self.updated.remove(&seq);
+                self.damaged.remove(&seq);
+                self.deleted.insert(seq);
+            }
+            Change::Note(number, note) => {
+                self.new_notes.insert(number, encoded(&note));
+            }
+            Change::DropNote(number) => self.old_notes.push(number as i64),
+        }
+    }
+
+    /// One transaction's statements. The first checks the term.
+    pub(super) fn statements<'a>(&'a self, queue: &'a str, term: i64) -> Vec<Statement<'a>> {
+        let about = |sql| Statement::new(sql).with(queue, Type::TEXT);
+        let mut statements = vec![self.call_of_write(queue, term)];
+        for (&seq, terms) in &self.damaged {
+            let update =
+                about("UPDATE doggedly.messages SET terms = $3 WHERE queue = $1 AND seq = $2");
+            statements.push(update.with(seq as i64, Type::INT8).with(terms, Type::BYTEA));
+        }
+        if let Some(QueueRecord { settings, next_seq }) = &self.record {
+            let update = about("UPDATE doggedly.queues SET policy = $2::json, paused = $3, next_seq = $4 WHERE name = $1")
+                .with(serde_json::json!(settings.policy).to_string(), Type::TEXT)
+                .with(settings.paused, Type::BOOL)
+                .with(*next_seq as i64, Type::INT8);
+            statements.push(update);
+        }
+        statements
+    }
+
+    /// The arguments are in the order of the function's parameters.
+    fn call_of_write<'a>(&'a self, queue: &'a str, term: i64) -> Statement<'a> {
+        let new = &self.inserted;
+        let updated = &self.updated;
         let statement = Statement::new(WRITE).with(queue, Type::TEXT).with(term, Type::INT8);
         let statement = with_runs(statement, self.deleted.iter())
             .with(numbers(new), Type::INT8_ARRAY)

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
-use super::pool::{Pool, Statement};
+use super::pool::Pool;
+use super::statement::Statement;
 use crate::Error;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
@@ -16,7 +17,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 pub(super) struct Lease {
     pool: Arc<Pool>,
     address: String,
-    length: Duration,
+    protocol: u32,
+    pub(super) length: Duration,
     state: Mutex<State>,
 }
 
@@ -24,6 +26,8 @@ pub(super) struct Lease {
 struct State {
     /// A node that has lost its lease comes back as another.
     node: i64,
+    /// What it shows other nodes, for as long as it is this node.
+    pass: Arc<str>,
     /// Counted from before the renewal was sent, and a tenth short, so it ends before the database's does.
     held_until: Instant,
     trouble: Option<Error>,
@@ -33,19 +37,22 @@ impl Lease {
     pub(super) async fn take(
         pool: Arc<Pool>,
         address: String,
+        protocol: u32,
         length: Duration,
     ) -> Result<Self, Error> {
-        let lease = Self {
-            pool,
-            address,
-            length,
-            state: Mutex::new(State { node: 0, held_until: Instant::now(), trouble: None }),
-        };
-        lease.renew().await.map(|()| lease)
+        let state =
+            State { node: 0, pass: Arc::default(), held_until: Instant::now(), trouble: None };
+        let lease = Self { pool, address, protocol, length, state: Mutex::new(state) };
+        lease.renew().await?;
+        Ok(lease)
     }
 
     pub(super) fn node(&self) -> i64 {
         self.state.lock().node
+    }
+
+    pub(super) fn pass(&self) -> Arc<str> {
+        self.state.lock().pass.clone()
     }
 
     pub(super) fn is_held_by(&self, node: i64) -> bool {
@@ -55,10 +62,13 @@ impl Lease {
 
     pub(super) fn trouble(&self) -> Option<Error> {
         let state = self.state.lock();
-        state.trouble.clone().or_else(|| {
-            (state.held_until <= Instant::now())
-                .then(|| self.pool.failure("this node's lease has run out"))
-        })
+        match &state.trouble {
+            Some(error) => Some(Error::Unavailable(error.to_string())),
+            None if state.held_until <= Instant::now() => {
+                Some(Error::Unavailable(self.pool.says("this node's lease has run out")))
+            }
+            None => None,
+        }
     }
 
     pub(super) async fn keep(self: Arc<Self>) {
@@ -78,28 +88,37 @@ impl Lease {
     }
 
     async fn renew(&self) -> Result<(), Error> {
-        let (node, seconds, sent) = (self.node(), self.length.as_secs_f64(), Instant::now());
         let renew_or_join = Statement::new(
-            "WITH renewed AS (UPDATE doggedly.nodes SET expires_at = clock_timestamp() + $2 * interval '1 second' WHERE id = $1 RETURNING id),
-                joined AS (INSERT INTO doggedly.nodes (address, expires_at)
-                    SELECT $3, clock_timestamp() + $2 * interval '1 second' WHERE NOT EXISTS (SELECT FROM renewed)
-                        AND NOT EXISTS (SELECT FROM doggedly.nodes WHERE address = $3 AND expires_at > clock_timestamp())
-                    RETURNING id)
-             SELECT id FROM renewed UNION ALL SELECT id FROM joined",
+            "WITH renewed AS (
+                UPDATE doggedly.nodes SET expires_at = clock_timestamp() + $2 * interval '1 second' WHERE id = $1
+                RETURNING id, pass
+             ), joined AS (
+                INSERT INTO doggedly.nodes (address, protocol, expires_at)
+                SELECT $3, $4, clock_timestamp() + $2 * interval '1 second' WHERE NOT EXISTS (SELECT FROM renewed)
+                    AND NOT EXISTS (SELECT FROM doggedly.nodes WHERE address = $3 AND expires_at > clock_timestamp())
+                RETURNING id, pass
+             )
+             SELECT * FROM renewed UNION ALL SELECT * FROM joined",
         );
         let statement = renew_or_join
-            .with(node, Type::INT8)
-            .with(seconds, Type::FLOAT8)
-            .with(&self.address, Type::TEXT);
-        let rows = self.pool.transaction_at_once(&[statement], self.pool.timeout).await?;
-        let row = rows[0].first().ok_or_else(|| {
-            self.pool.failure(format_args!(
+            .with(self.node(), Type::INT8)
+            .with(self.length.as_secs_f64(), Type::FLOAT8)
+            .with(&self.address, Type::TEXT)
+            .with(self.protocol as i32, Type::INT4);
+        let sent = Instant::now();
+        let results = self.pool.transaction_at_once(&[statement]).await?;
+        let Some(row) = results[0].first() else {
+            return Err(Error::Refused(self.pool.says(format_args!(
                 "another node has joined as {}; give each node its own cluster.advertise",
                 self.address
-            ))
-        })?;
-        *self.state.lock() =
-            State { node: row.get(0), held_until: sent + self.length.mul_f64(0.9), trouble: None };
+            ))));
+        };
+        *self.state.lock() = State {
+            node: row.get("id"),
+            pass: row.get::<_, &str>("pass").into(),
+            held_until: sent + self.length.mul_f64(0.9),
+            trouble: None,
+        };
         Ok(())
     }
 }

@@ -1,39 +1,35 @@
 //! Connections, and transactions that take one round trip.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout_at};
 use tokio_postgres::Row;
-use tokio_postgres::types::{ToSql, Type};
 
+use super::statement::Statement;
 use crate::Error;
-use crate::database::{Connection, Database, begin, describe};
+use crate::database::{ConnectError, Connection, Database, begin, describe};
 
+/// The node's lease takes one more, and waits for no turn.
 const CONNECTIONS: usize = 8;
+/// Reads and deletions can be slow and many. They leave the other connections to commits.
+const READING_CONNECTIONS: usize = 4;
+/// What all commits that are under way may carry. A larger one goes alone.
+const COMMIT_KIB: usize = 32 << 10;
+/// A connection keeps buffers as large as its largest request, so it is closed after a commit of this size.
+const LARGE_COMMIT_KIB: usize = 12 << 10;
 
-pub(super) struct Statement<'a> {
-    sql: &'a str,
-    parameters: Vec<(Box<dyn ToSql + Send + Sync + 'a>, Type)>,
-}
+/// The code with which `doggedly.fence` refuses a term.
+const TERM_LOST: &str = "DG001";
+/// The starts of the codes of errors that may pass by themselves: a lost connection, a read-only standby, a
+/// deadlock, a lack of resources, a lock that is taken, and a timeout or shutdown.
+const PASSING: [&str; 6] = ["08", "25006", "40", "53", "55P03", "57"];
 
-impl<'a> Statement<'a> {
-    pub(super) fn new(sql: &'a str) -> Self {
-        Self { sql, parameters: Vec::new() }
-    }
-
-    pub(super) fn with(mut self, value: impl ToSql + Send + Sync + 'a, kind: Type) -> Self {
-        self.parameters.push((Box::new(value), kind));
-        self
-    }
-
-    async fn run(&self, connection: &Connection) -> Result<Vec<Row>, tokio_postgres::Error> {
-        let parameters: Vec<_> =
-            self.parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
-        connection.query_typed(self.sql, &parameters).await
-    }
-}
+/// Each statement's rows.
+pub(super) type Results = Vec<Vec<Row>>;
 
 #[derive(Debug)]
 pub(super) struct Pool {
@@ -41,19 +37,58 @@ pub(super) struct Pool {
     pub(super) timeout: Duration,
     idle: Mutex<Vec<Connection>>,
     turns: Semaphore,
+    reading_turns: Semaphore,
+    commit_kib: Semaphore,
+}
+
+/// The right to send one commit.
+pub(super) struct CommitTurn<'a> {
+    pool: &'a Pool,
+    kib: SemaphorePermit<'a>,
+    _turn: SemaphorePermit<'a>,
 }
 
 impl Pool {
     pub(super) fn new(database: Database, timeout: Duration) -> Self {
-        Self { database, timeout, idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS) }
+        Self {
+            database,
+            timeout,
+            idle: Mutex::default(),
+            turns: Semaphore::new(CONNECTIONS),
+            reading_turns: Semaphore::new(READING_CONNECTIONS),
+            commit_kib: Semaphore::new(COMMIT_KIB),
+        }
     }
 
-    pub(super) fn failure(&self, cause: impl std::fmt::Display) -> Error {
-        Error::Unknown(format!("the database at {}: {cause}", self.database))
+    /// The text of an error.
+    pub(super) fn says(&self, cause: impl Display) -> String {
+        format!("the database at {}: {cause}", self.database)
+    }
+
+    /// An error that came before any `COMMIT` could take effect, unless the connection broke.
+    fn classify(&self, error: &tokio_postgres::Error) -> Error {
+        let text = self.says(describe(error));
+        match error.code().map(|code| code.code()) {
+            None => Error::Unknown(text),
+            Some(TERM_LOST) => Error::TermLost,
+            Some(code) if PASSING.iter().any(|start| code.starts_with(start)) => {
+                Error::Unavailable(text)
+            }
+            Some(_) => Error::Refused(text),
+        }
+    }
+
+    fn silence(&self, timeout: Duration) -> String {
+        self.says(format_args!("no answer within {timeout:?}"))
     }
 
     async fn connect(&self, patience: Duration) -> Result<Connection, Error> {
-        self.database.connect(patience).await.map_err(|error| self.failure(error))
+        self.database.connect(patience).await.map_err(|error| match error {
+            ConnectError::Refused(cause) | ConnectError::Mismatch(cause) => {
+                Error::Refused(self.says(cause))
+            }
+            ConnectError::Away(cause) => Error::Unavailable(self.says(cause)),
+        })
     }
 
     /// Does `work` on a connection of its own.
@@ -64,76 +99,117 @@ impl Pool {
     ) -> Result<T, Error> {
         let connection = self.connect(timeout).await?;
         match tokio::time::timeout(timeout, work(connection)).await {
-            Ok(result) => result.map_err(|error| self.failure(describe(&error))),
-            Err(_) => Err(self.failure(format_args!("no answer within {timeout:?}"))),
+            Ok(result) => result.map_err(|error| self.classify(&error)),
+            Err(_) => Err(Error::Unknown(self.silence(timeout))),
         }
     }
 
-    /// Runs statements as one transaction, and returns each one's rows.
-    pub(super) async fn transaction(
-        &self,
-        statements: &[Statement<'_>],
-    ) -> Result<Vec<Vec<Row>>, Error> {
-        self.transaction_with(statements, self.timeout).await
+    async fn turn<'a>(&self, turns: &'a Semaphore) -> Result<SemaphorePermit<'a>, Error> {
+        match tokio::time::timeout(self.timeout, turns.acquire()).await {
+            Ok(Ok(turn)) => Ok(turn),
+            _ => Err(Error::Unavailable(self.says("every connection is busy"))),
+        }
     }
 
-    pub(super) async fn transaction_with(
+    /// Runs short statements as one transaction.
+    pub(super) async fn transaction(&self, statements: &[Statement<'_>]) -> Result<Results, Error> {
+        let _turn = self.turn(&self.turns).await?;
+        self.transaction_at_once(statements).await
+    }
+
+    /// The same for one statement, which gives one row.
+    pub(super) async fn one(&self, statement: Statement<'_>) -> Result<Row, Error> {
+        let row = self.transaction(&[statement]).await?.remove(0).pop();
+        row.ok_or_else(|| Error::Refused(self.says("a row that the schema needs is missing")))
+    }
+
+    /// Runs statements that may be slow, on the connections that are not kept for commits.
+    pub(super) async fn slow_transaction(
         &self,
         statements: &[Statement<'_>],
         timeout: Duration,
-    ) -> Result<Vec<Vec<Row>>, Error> {
-        let turn = tokio::time::timeout(self.timeout, self.turns.acquire()).await;
-        let _turn = turn.map_err(|_| self.failure("every connection is busy"))?;
-        self.transaction_at_once(statements, timeout).await
+    ) -> Result<Results, Error> {
+        let _reading_turn = self.turn(&self.reading_turns).await?;
+        let _turn = self.turn(&self.turns).await?;
+        self.run(statements, timeout, true).await
     }
 
-    pub(super) async fn rows(&self, statement: Statement<'_>) -> Result<Vec<Row>, Error> {
-        Ok(self.transaction(&[statement]).await?.remove(0))
+    /// The same for one statement that only reads.
+    pub(super) async fn read(&self, statement: Statement<'_>) -> Result<Vec<Row>, Error> {
+        match self.slow_transaction(&[statement], self.timeout).await {
+            Ok(mut results) => Ok(results.remove(0)),
+            Err(Error::Unknown(cause)) => Err(Error::Unavailable(cause)),
+            Err(error) => Err(error),
+        }
     }
 
-    pub(super) async fn one(&self, statement: Statement<'_>) -> Result<Row, Error> {
-        self.rows(statement)
-            .await?
-            .pop()
-            .ok_or_else(|| self.failure("a row that the schema needs is missing"))
-    }
-
-    /// Without waiting for a turn. A connection goes back only after a transaction that succeeded: dropping
-    /// it in any other case is what ends that transaction.
+    /// Runs statements without waiting for a turn.
     pub(super) async fn transaction_at_once(
         &self,
         statements: &[Statement<'_>],
+    ) -> Result<Results, Error> {
+        self.run(statements, self.timeout, true).await
+    }
+
+    /// Waits, for as long as it takes, until a commit of so many bytes may be sent. That is what slows senders.
+    pub(super) async fn commit_turn(&self, bytes: usize) -> CommitTurn<'_> {
+        const OPEN: &str = "no semaphore is ever closed";
+        let kib =
+            self.commit_kib.acquire_many((bytes >> 10).min(COMMIT_KIB) as u32).await.expect(OPEN);
+        CommitTurn { pool: self, kib, _turn: self.turns.acquire().await.expect(OPEN) }
+    }
+
+    fn idle_connection(&self) -> Option<Connection> {
+        let mut idle = self.idle.lock();
+        idle.retain(|connection| !connection.is_closed());
+        idle.pop()
+    }
+
+    /// A connection goes back only after a transaction that succeeded: dropping it in any other case is what
+    /// ends that transaction.
+    async fn run(
+        &self,
+        statements: &[Statement<'_>],
         timeout: Duration,
-    ) -> Result<Vec<Vec<Row>>, Error> {
-        let work = async {
-            let idle = std::iter::from_fn(|| self.idle.lock().pop())
-                .find(|connection| !connection.is_closed());
-            let connection = match idle {
-                Some(connection) => connection,
-                None => self.connect(timeout).await?,
-            };
-            // Statements find their rows by key, whatever the statistics say of tables that churn.
-            let longest = timeout.as_millis();
-            let opening = format!(
-                "{} SET LOCAL statement_timeout = {longest}; SET LOCAL enable_seqscan = off; SET LOCAL jit = off",
-                begin(self.timeout)
-            );
-            // Requests go out in the order of their first poll. After an error the rest fail, and COMMIT rolls back.
-            let queries = statements.iter().map(|statement| statement.run(&connection));
-            let (begun, results, committed) = tokio::join!(biased; connection.batch_execute(&opening), join_all(queries), connection.batch_execute("COMMIT"));
-            let rows = begun
-                .and(results.into_iter().collect::<Result<Vec<_>, _>>())
-                .and_then(|rows| committed.map(|()| rows))
-                .map_err(|error| self.failure(describe(&error)))?;
-            self.idle.lock().push(connection);
-            Ok(rows)
+        keeps_connection: bool,
+    ) -> Result<Results, Error> {
+        let connection = match self.idle_connection() {
+            Some(connection) => connection,
+            None => self.connect(timeout).await?,
         };
-        match tokio::time::timeout(timeout, work).await {
-            Ok(result) => result,
-            Err(_) => {
-                self.idle.lock().clear(); // Whatever swallowed this one has the others too.
-                Err(self.failure(format_args!("no answer within {timeout:?}")))
-            }
+        let deadline = Instant::now() + timeout;
+        // The database gives up a little before this side does, so that a slow statement is known not to have landed.
+        // Statements find their rows by key and in its order, whatever the statistics say of tables that churn.
+        let opening = format!(
+            "{} SET LOCAL statement_timeout = {}; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off",
+            begin(self.timeout),
+            timeout.mul_f64(0.9).as_millis()
+        );
+        // Requests go out in the order of their first poll. After an error the rest fail, and COMMIT rolls back.
+        let queries = join_all(statements.iter().map(|statement| statement.run(&connection)));
+        let exchange = async {
+            tokio::join!(biased; connection.batch_execute(&opening), queries, connection.batch_execute("COMMIT"))
+        };
+        let Ok((begun, results, committed)) = timeout_at(deadline, exchange).await else {
+            self.idle.lock().clear(); // Whatever swallowed this one has the others too.
+            return Err(Error::Unknown(self.silence(timeout)));
+        };
+        begun.map_err(|error| self.classify(&error))?;
+        let results = results
+            .into_iter()
+            .collect::<Result<Results, _>>()
+            .map_err(|error| self.classify(&error))?;
+        committed.map_err(|error| Error::Unknown(self.says(describe(&error))))?;
+        if keeps_connection {
+            self.idle.lock().push(connection);
         }
+        Ok(results)
+    }
+}
+
+impl CommitTurn<'_> {
+    pub(super) async fn run(self, statements: &[Statement<'_>]) -> Result<(), Error> {
+        let keeps_connection = self.kib.num_permits() < LARGE_COMMIT_KIB;
+        self.pool.run(statements, self.pool.timeout, keeps_connection).await.map(drop)
     }
 }

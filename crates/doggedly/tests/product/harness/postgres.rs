@@ -150,6 +150,16 @@ impl Postgres {
         command
     }
 
+    /// What `pg_dump` gives with these options, as plain SQL.
+    pub(crate) fn dump(&self, url: &str, options: &[&str]) -> String {
+        let mut dump = self.program("pg_dump");
+        dump.args(["--inserts", "--no-owner", "--no-privileges"]).args(options).arg(url);
+        let output = dump.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let dump = String::from_utf8(output.stdout).unwrap();
+        dump.lines().filter(|line| !line.starts_with('\\')).collect::<Vec<_>>().join("\n")
+    }
+
     /// Stops it as a crash would.
     pub(crate) fn stop(&mut self) {
         if let Some(mut server) = self.server.take() {

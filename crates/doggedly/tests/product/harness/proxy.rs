@@ -24,6 +24,7 @@ struct State {
     sprung: bool,
     /// The server's replies to requests that landed late.
     late_replies: Vec<u8>,
+    transactions: u64,
 }
 
 /// Passes connections on to a port of the test's own, until it swallows their traffic without closing them.
@@ -60,6 +61,11 @@ impl Proxy {
         eventually(words, async || replies().contains(words)).await;
     }
 
+    /// How many of the store's transactions have passed since a trap was last set or healed.
+    pub(crate) fn transactions(&self) -> u64 {
+        self.state.lock().unwrap().transactions
+    }
+
     /// New connections work again. Those that were swallowed get no reply.
     pub(crate) fn heal(&self) {
         *self.state.lock().unwrap() = State::default();
@@ -91,6 +97,8 @@ async fn pass_on(
         let bytes = &request[..length];
         let (springs, swallowed) = {
             let mut state = state.lock().unwrap();
+            state.transactions +=
+                bytes.windows(5).filter(|window| window == b"BEGIN").count() as u64;
             let parts: Vec<_> = state.trap.iter().flat_map(|trap| trap.split('|')).collect();
             parts_seen += usize::from(
                 parts

@@ -103,6 +103,8 @@ impl Server {
             "--listen",
             self.url.split_once("://").unwrap().1,
         ]);
+        // Whatever the machine's cores, so that a run of the tests covers the runtime that it means to.
+        command.env("DOGGEDLY_THREADS", std::env::var("TEST_THREADS").unwrap_or("1".into()));
         command.envs(self.variables.iter().cloned());
         command
     }
@@ -113,15 +115,26 @@ impl Server {
     }
 
     /// It runs on the embedded log, unless `TEST_STORE` is `postgres` or `pgbouncer`.
-    pub(crate) async fn launch(&mut self, mut command: Command) {
+    pub(crate) async fn launch(&mut self, command: Command) {
+        self.begin_launch(command).await;
+        self.listens().await;
+    }
+
+    /// The same, without waiting for it to listen.
+    pub(crate) async fn begin_launch(&mut self, mut command: Command) {
         self.process = None;
         if let (Ok(store), None) = (std::env::var("TEST_STORE"), &self.database) {
             self.database = Some(Postgres::reached_by(&store).await);
         }
         command.envs(self.database.iter().map(|(_, url)| ("DOGGEDLY_STORE", url)));
         let log = fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
-        let mut process =
-            Process::spawn(command.stdout(fs::File::create(self.path("out")).unwrap()).stderr(log));
+        self.process = Some(Process::spawn(
+            command.stdout(fs::File::create(self.path("out")).unwrap()).stderr(log),
+        ));
+    }
+
+    pub(crate) async fn listens(&mut self) {
+        let mut process = self.process.take().unwrap();
         self.url = until("the server to listen", async || {
             assert_eq!(process.0.try_wait().unwrap(), None, "{}", self.log());
             Some(
@@ -278,6 +291,19 @@ impl Server {
                 == count
         })
         .await;
+    }
+
+    /// The value of one series, such as `nodes` or `messages{queue="q",state="ready"}`.
+    pub(crate) async fn metric(&self, series: &str) -> Option<f64> {
+        let metrics = self.raw("GET", "/metrics", "").await.1;
+        let value =
+            metrics.lines().find_map(|line| line.strip_prefix(&format!("doggedly_{series} ")))?;
+        Some(value.parse().unwrap())
+    }
+
+    /// Waits for `/readyz` to give this status.
+    pub(crate) async fn readiness_is(&self, status: u16) {
+        eventually("readiness", async || self.raw("GET", "/readyz", "").await.0 == status).await;
     }
 
     /// Whether any file of the log has this text.

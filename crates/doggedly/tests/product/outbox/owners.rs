@@ -49,7 +49,7 @@ async fn only_the_rows_of_a_queue_whose_node_is_frozen_or_dead_wait() {
     sweeper.start().await;
     let owned_by = async |server: &Server| {
         let owned = "SELECT min(name) FROM doggedly.queues JOIN doggedly.nodes ON id = owner
-            WHERE address = $1 AND owner = doggedly.preferred_node(name)";
+            WHERE address = $1 AND owner = doggedly.preferred_owner(name)";
         until("a queue", async || {
             database.query_one(owned, &[&server.url]).await.unwrap().get::<_, Option<String>>(0)
         })

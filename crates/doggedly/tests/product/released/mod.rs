@@ -4,6 +4,7 @@
 
 mod data;
 mod interface;
+mod upgrade;
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,6 +15,6 @@ fn fixture(name: &str) -> PathBuf {
     in_repository("crates/doggedly/tests/fixtures/f187b94").join(name)
 }
 
-fn read_fixture(name: &str) -> String {
+pub(crate) fn read_fixture(name: &str) -> String {
     fs::read_to_string(fixture(name)).unwrap()
 }

@@ -1,0 +1,24 @@
+//! Doggedly's HTTP API and its dashboard. A handler only parses, authorises and replies; the engine does the rest.
+//!
+//! This crate is internal to Doggedly, and may change in any release.
+
+mod access;
+mod app;
+mod dashboard;
+mod health;
+mod listener;
+mod messages;
+mod nodes;
+mod openapi;
+mod payload;
+mod peers;
+mod queues;
+mod reply;
+mod request;
+mod router;
+mod tokens;
+mod transfer;
+mod work;
+
+pub use self::listener::{Listener, bind};
+pub use self::tokens::{Scope, Tokens};

@@ -1,0 +1,142 @@
+//! Routes for queues and their policies.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use doggedly_engine::{Error, Object, PolicyChange};
+use doggedly_wire::{Causes, Code, LanePage, Page, QueueInfo, QueuePage};
+use serde::Deserialize;
+
+use crate::access::{Administering, Caller, Reading};
+use crate::openapi::Policy;
+use crate::reply::{Empty, Json, Result};
+use crate::request::{Body, Query, page_length};
+use crate::tokens::Scope;
+
+/// A policy is read into a tree of values, which takes many times its length.
+const POLICY_BYTES: usize = 1 << 20;
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Listing {
+    /// The `cursor` of the page before.
+    cursor: Option<String>,
+    /// How many queues at most: by default 100, and up to 1,000.
+    limit: Option<u32>,
+    /// Leaves the policies, `outcomes` and `retry_span_seconds` empty.
+    #[serde(default)]
+    brief: bool,
+}
+
+/// Lists queues by name.
+#[utoipa::path(
+    get, path = "/v1/queues", operation_id = "list_queues", security(("token" = ["read"])),
+    params(Listing), responses((status = OK, body = QueuePage)),
+)]
+pub(crate) async fn list(caller: Caller, Query(page): Query<Listing>) -> Result<Json<QueuePage>> {
+    caller.require(Scope::Read)?;
+    let limit = page_length(page.limit)?;
+    let is_covered = |name: &str| caller.grant.covers(name);
+    Ok(Json(caller.service.queues(page.cursor.as_deref(), limit, page.brief, is_covered).await?))
+}
+
+/// Gives a queue's settings and figures.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}", operation_id = "get_queue", security(("token" = ["read"])),
+    responses((status = OK, body = QueueInfo)),
+)]
+pub(crate) async fn show(request: Reading) -> Result<Json<QueueInfo>> {
+    Ok(Json(request.queue.describe().await?))
+}
+
+/// Replaces a queue's policy, creating the queue if need be.
+#[utoipa::path(
+    put, path = "/v1/queues/{queue}", operation_id = "set_policy", security(("token" = ["admin"])),
+    request_body = Policy, responses((status = OK, body = QueueInfo)),
+)]
+pub(crate) async fn replace(request: Administering) -> Result<Json<QueueInfo>> {
+    Ok(Json(request.queue.set_policy(PolicyChange::Replace(policy_of(request.body)?)).await?))
+}
+
+/// Applies a JSON merge patch to a queue's policy, creating the queue if need be.
+#[utoipa::path(
+    patch, path = "/v1/queues/{queue}", operation_id = "patch_policy", security(("token" = ["admin"])),
+    request_body = Policy, responses((status = OK, body = QueueInfo)),
+)]
+pub(crate) async fn patch(request: Administering) -> Result<Json<QueueInfo>> {
+    Ok(Json(request.queue.set_policy(PolicyChange::Patch(policy_of(request.body)?)).await?))
+}
+
+fn policy_of(body: Body) -> Result<Object> {
+    if body.0.len() > POLICY_BYTES {
+        return Err(
+            Error::new(Code::TooLarge, "the policy is larger than the limit of 1MiB").into()
+        );
+    }
+    Ok(body.into_json()?)
+}
+
+/// Deletes a queue with all that is in it.
+#[utoipa::path(
+    delete, path = "/v1/queues/{queue}", operation_id = "delete_queue", security(("token" = ["admin"])),
+    responses((status = OK, body = Empty)),
+)]
+pub(crate) async fn delete(request: Administering) -> Result<Json<Empty>> {
+    request.queue.delete().await?;
+    Ok(Json(Empty {}))
+}
+
+/// Stops a queue from handing messages out.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/pause", security(("token" = ["admin"])),
+    responses((status = OK, body = Empty)),
+)]
+pub(crate) async fn pause(request: Administering) -> Result<Json<Empty>> {
+    // Someone who names a lane here must not find the whole queue paused.
+    let Empty {} = request.body.into_json()?;
+    request.queue.set_paused(true).await?;
+    Ok(Json(Empty {}))
+}
+
+/// Ends a pause.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/resume", security(("token" = ["admin"])),
+    responses((status = OK, body = Empty)),
+)]
+pub(crate) async fn resume(request: Administering) -> Result<Json<Empty>> {
+    let Empty {} = request.body.into_json()?;
+    request.queue.set_paused(false).await?;
+    Ok(Json(Empty {}))
+}
+
+/// Lists a queue's lanes, largest backlog first.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/lanes", operation_id = "list_lanes", security(("token" = ["read"])),
+    params(Page), responses((status = OK, body = LanePage)),
+)]
+pub(crate) async fn lanes(Query(page): Query<Page>, request: Reading) -> Result<Json<LanePage>> {
+    let limit = page_length(page.limit)?;
+    let decode =
+        |cursor: String| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
+    let after =
+        page.cursor.map(|cursor| decode(cursor).ok_or_else(Error::bad_cursor)).transpose()?;
+    let mut lanes = request.queue.lanes(after, limit + 1).await?;
+    let mut cursor = None;
+    if lanes.len() > limit {
+        lanes.truncate(limit);
+        let last = &lanes[limit - 1];
+        cursor = Some(
+            URL_SAFE_NO_PAD.encode(serde_json::json!([last.counts.live(), last.lane]).to_string()),
+        );
+    }
+    Ok(Json(LanePage { lanes, cursor }))
+}
+
+/// Groups a queue's dead messages by their last error.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/causes", operation_id = "list_causes", security(("token" = ["read"])),
+    responses((status = OK, body = Causes)),
+)]
+pub(crate) async fn causes(request: Reading) -> Result<Json<Causes>> {
+    Ok(Json(request.queue.causes().await?))
+}

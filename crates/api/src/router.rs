@@ -1,0 +1,53 @@
+//! Every route.
+
+use axum::Router;
+use axum::routing::post;
+use doggedly_engine::{Error, PEER_ROUTE};
+use doggedly_wire::Code;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::app::App;
+use crate::reply::Refused;
+use crate::{dashboard, health, messages, nodes, openapi, peers, queues, transfer, work};
+
+pub(crate) fn router(app: App) -> Router {
+    let (routes, described) = OpenApiRouter::new()
+        .routes(routes!(queues::show, queues::replace, queues::patch, queues::delete))
+        .routes(routes!(queues::lanes))
+        .routes(routes!(queues::causes))
+        .routes(routes!(queues::pause))
+        .routes(routes!(queues::resume))
+        .routes(routes!(messages::send, messages::list))
+        .routes(routes!(messages::show))
+        .routes(routes!(messages::cancel))
+        .routes(routes!(messages::retry))
+        .routes(routes!(messages::replay))
+        .routes(routes!(messages::erase))
+        .routes(routes!(work::claim))
+        .routes(routes!(work::settle))
+        .routes(routes!(work::extend))
+        .routes(routes!(work::confirm))
+        .routes(routes!(transfer::export))
+        .routes(routes!(transfer::import))
+        .routes(routes!(health::alive))
+        .routes(routes!(health::ready))
+        .routes(routes!(health::metrics))
+        .routes(routes!(queues::list))
+        .routes(routes!(nodes::list))
+        .split_for_parts();
+    routes
+        .merge(openapi::route(described))
+        .merge(dashboard::routes())
+        .route(PEER_ROUTE, post(peers::answer))
+        .fallback(async |uri: http::Uri| {
+            Refused::from(Error::new(Code::NotFound, format!("there is no route {}", uri.path())))
+        })
+        .method_not_allowed_fallback(async |method: http::Method| {
+            Refused::from(Error::new(
+                Code::MethodNotAllowed,
+                format!("this route doesn't take {method}"),
+            ))
+        })
+        .with_state(app)
+}

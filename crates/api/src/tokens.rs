@@ -1,0 +1,99 @@
+//! Who may do what.
+
+use std::sync::Arc;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::digest::{Digest, SHA256, digest};
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+/// What kind of thing a token may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// Send messages.
+    Send,
+    /// Claim and settle them.
+    Work,
+    /// Look.
+    Read,
+    /// Everything.
+    Admin,
+}
+
+/// What one token may do.
+#[derive(Debug)]
+pub(crate) struct Grant {
+    scopes: Vec<Scope>,
+    /// `None` for all queues.
+    queues: Option<Vec<WildMatch>>,
+}
+
+impl Grant {
+    pub(crate) fn has(&self, scope: Scope) -> bool {
+        self.scopes.iter().any(|&held| held == scope || held == Scope::Admin)
+    }
+
+    pub(crate) fn covers(&self, queue: &str) -> bool {
+        self.queues
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(queue)))
+    }
+
+    pub(crate) fn covers_all(&self) -> bool {
+        self.queues.is_none()
+    }
+}
+
+/// The tokens, as digests: those have one length, so comparing them gives nothing away.
+#[derive(Clone, Debug)]
+pub struct Tokens {
+    known: Vec<(Digest, Arc<Grant>)>,
+    /// What everyone may do while there are no tokens.
+    open: Arc<Grant>,
+}
+
+impl Default for Tokens {
+    fn default() -> Self {
+        Self {
+            known: Vec::new(),
+            open: Arc::new(Grant { scopes: vec![Scope::Admin], queues: None }),
+        }
+    }
+}
+
+impl Tokens {
+    /// Adds a token for the queues that match these patterns, or for all. Returns false if it is there already.
+    #[must_use]
+    pub fn add(&mut self, token: &str, scopes: Vec<Scope>, patterns: Option<Vec<String>>) -> bool {
+        if !self.is_empty() && self.grant(Some(token)).is_some() {
+            return false;
+        }
+        let patterns = patterns.filter(|patterns| !patterns.iter().any(|pattern| pattern == "*"));
+        let queues = patterns
+            .map(|patterns| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect());
+        self.known.push((digest(&SHA256, token.as_bytes()), Arc::new(Grant { scopes, queues })));
+        true
+    }
+
+    /// Whether there are none, so that everyone may do everything.
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+
+    /// What the bearer of `token` may do, if anything.
+    pub(crate) fn grant(&self, token: Option<&str>) -> Option<Arc<Grant>> {
+        if self.is_empty() {
+            return Some(self.open.clone());
+        }
+        let shown = digest(&SHA256, token?.as_bytes());
+        // Every token is compared, so that the time taken doesn't tell which one matched.
+        let mut found = None;
+        for (known, grant) in &self.known {
+            if verify_slices_are_equal(known.as_ref(), shown.as_ref()).is_ok() {
+                found = Some(grant.clone());
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,52 @@
+//! The upgrade of a PostgreSQL store beside nodes of the release, which are played by their own statements.
+
+use super::read_fixture;
+use crate::harness::*;
+
+/// What such a node runs to join, to take queues over, and first in each commit.
+const JOIN: &str = "INSERT INTO doggedly.nodes (address, expires_at) VALUES ('http://127.0.0.1:1', now() + interval '1 hour')";
+const TAKE_OVER: &str = "UPDATE doggedly.queues SET owner = doggedly.preferred_node(name)";
+
+#[tokio::test]
+async fn a_new_node_waits_for_the_old_ones_and_one_that_wakes_afterwards_can_write_nothing() {
+    let postgres = Postgres::start().await;
+    sql(&connect(&postgres.url()).await, &read_fixture("store.sql")).await;
+    let database = connect(&postgres.url()).await;
+    let mut server = node(&postgres.url(), "10s", "");
+    // One old node runs. Another was killed at the new node's address, and its lease need not be waited out.
+    sql(
+        &database,
+        &format!("{JOIN}; {}; {TAKE_OVER}", JOIN.replace("http://127.0.0.1:1", &server.url)),
+    )
+    .await;
+    let term: i64 = database
+        .query_one("SELECT term FROM doggedly.queues WHERE name = 'q'", &[])
+        .await
+        .unwrap()
+        .get(0);
+    let commit = format!("SELECT doggedly.fence('q', {term})");
+
+    server.begin_launch(server.serve()).await;
+    server.logs("to upgrade the store: http://127.0.0.1:1\n").await;
+    sql(&database, &commit).await;
+    rows(&database, "doggedly.store_version", 1).await;
+
+    // The old node freezes, and its lease runs out. The migration is killed halfway, while it waits for a lock.
+    let blocker = connect(&postgres.url()).await;
+    sql(&blocker, "BEGIN; SELECT FROM doggedly.queues").await;
+    sql(
+        &database,
+        "UPDATE doggedly.nodes SET expires_at = now() WHERE address = 'http://127.0.0.1:1'",
+    )
+    .await;
+    rows(&database, "pg_locks WHERE NOT granted", 1).await;
+    server.process = None;
+    sql(&blocker, "COMMIT").await;
+
+    server.start().await;
+    server.logs("from schema 1 to 2").await;
+    for statement in [JOIN, TAKE_OVER, &commit] {
+        assert!(database.batch_execute(statement).await.is_err(), "{statement}");
+    }
+    assert_eq!(server.drain("q").await, ["ready"]);
+}

@@ -1,0 +1,177 @@
+//! The steps of a cancel, a retry, a replay and an erase.
+//!
+//! Between two steps the queue serves others, and may even change its owner. A message is named by its sequence
+//! number meanwhile, which no other message of its queue ever gets.
+
+use doggedly_core::{Action, KeyHash, Selector, Seq};
+use doggedly_store::Need;
+use doggedly_wire::{Selection, Timestamp, limits};
+use serde::{Deserialize, Serialize};
+
+use super::causes::deaths;
+use crate::call::{Call, LocalQueue};
+use crate::error::Result;
+
+/// What is to be done, and to which messages.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Filter {
+    /// What is to be done.
+    pub action: Action,
+    /// To which messages.
+    pub selection: Selection,
+    /// The selection's `before` as a source's clock has it, for the messages that are dated by that clock.
+    pub before_at_source: Option<Timestamp>,
+}
+
+impl Filter {
+    /// With no clock but the server's.
+    pub fn new(action: Action, selection: Selection) -> Self {
+        Self { action, selection, before_at_source: None }
+    }
+
+    fn selector(&self) -> Selector {
+        let selector = self.action.narrow(Selector::new(&self.selection));
+        match self.before_at_source {
+            Some(before) => selector.before_at_source(before),
+            None => selector,
+        }
+    }
+}
+
+/// Looks at a bounded number of messages from `start` on.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Select {
+    pub(crate) filter: Filter,
+    pub(crate) start: Seq,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Matches {
+    pub(crate) seqs: Vec<Seq>,
+    /// Where to go on, unless that was all.
+    pub(crate) next: Option<Seq>,
+    /// The number that the next message to be sent will have.
+    pub(crate) horizon: Seq,
+}
+
+impl Call for Select {
+    type Output = Matches;
+    const NAME: &str = "select";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Matches> {
+        let selector = self.filter.selector();
+        let start = self.start;
+        let step = queue.run(move |queue| {
+            let selected = queue.scheduler.select(&selector, start, usize::MAX);
+            Ok(Matches {
+                seqs: selected.seqs,
+                next: selected.next,
+                horizon: queue.scheduler.horizon(),
+            })
+        });
+        let mut matches = step.await?;
+        if let Some(wanted) = &self.filter.selection.cause {
+            let deaths = deaths(queue, &matches.seqs).await?;
+            matches.seqs = deaths
+                .iter()
+                .filter(|death| death.cause == *wanted)
+                .map(|death| death.view.seq)
+                .collect();
+        }
+        Ok(matches)
+    }
+}
+
+/// Acts on the first of `seqs`, as many as one commit may change, if they still match.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Act {
+    pub(crate) filter: Filter,
+    pub(crate) seqs: Vec<Seq>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Acted {
+    pub(crate) looked_at: usize,
+    pub(crate) count: u64,
+}
+
+impl Call for Act {
+    type Output = Acted;
+    const NAME: &str = "act";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Acted> {
+        let action = self.filter.action;
+        let selector = self.filter.selector();
+        let names_ids = self.filter.selection.ids.is_some();
+        queue
+            .run_with(&mut self.seqs, move |mut seqs, queue| {
+                queue.setup.admit(if matches!(action, Action::Cancel | Action::Erase) {
+                    Need::Release
+                } else {
+                    Need::Update
+                })?;
+                seqs.truncate(queue.setup.step_size());
+                let looked_at = seqs.len();
+                if names_ids {
+                    // The queue may have been deleted and made again since they were selected.
+                    let named = queue.scheduler.select(&selector, 0, usize::MAX).seqs;
+                    seqs.retain(|seq| named.binary_search(seq).is_ok());
+                }
+                Ok(Acted { looked_at, count: queue.scheduler.act(action, &selector, &seqs) })
+            })
+            .await
+    }
+}
+
+/// The part of a retry that needs no message: has a stopped sink probe, and ends the rest of one lane or of all.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hurry {
+    pub(crate) lane: Option<String>,
+    pub(crate) all_lanes: bool,
+}
+
+impl Call for Hurry {
+    type Output = ();
+    const NAME: &str = "hurry";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
+        let lane = self.lane.clone();
+        let all_lanes = self.all_lanes;
+        queue.run(move |queue| Ok(queue.scheduler.hurry(lane.as_deref(), all_lanes))).await
+    }
+}
+
+/// Frees one dedup key that has outlived its message, or else a bounded number of any. Says whether that was all.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FreeDedupKeys(pub(crate) Option<String>);
+
+impl Call for FreeDedupKeys {
+    type Output = bool;
+    const NAME: &str = "free-dedup-keys";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<bool> {
+        let key = self.0.as_deref().map(KeyHash::of);
+        queue
+            .run(move |queue| match key {
+                Some(key) => {
+                    queue.scheduler.free_dedup_key(key);
+                    Ok(true)
+                }
+                None => Ok(queue.scheduler.free_dedup_keys(limits::ENTRIES)),
+            })
+            .await
+    }
+}
+
+/// Has the store destroy what is left of deleted messages.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Scrub;
+
+impl Call for Scrub {
+    type Output = ();
+    const NAME: &str = "scrub";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
+        Ok(queue.handle.store.scrub().await?)
+    }
+}

@@ -1,0 +1,129 @@
+//! Calls to another node.
+//!
+//! A call is `POST /v1/calls/{queue}/{name}` with the call as JSON. Whatever becomes of it, a node answers 200 with an
+//! [`Answer`]. So no status of a proxy, or of anything else at that address, can pass for a node's word.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use doggedly_net::{HttpClient, with_causes};
+use doggedly_store::{Owner, Postgres};
+use http::{Request, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::call::Call;
+use crate::error::{Error, Result};
+
+/// The version of the calls between nodes. Raise it when a released call or output changes its shape.
+pub const PROTOCOL: u32 = 1;
+/// The route of those calls.
+pub const PEER_ROUTE: &str = "/v1/calls/{queue}/{name}";
+/// The most that one call or answer may take. Written as JSON, messages can take several times their size.
+pub const PEER_BYTES: usize = 256 << 20;
+
+pub(super) const PROTOCOL_HEADER: &str = "doggedly-protocol";
+pub(super) const SECRET_HEADER: &str = "doggedly-secret";
+pub(super) const PASS_HEADER: &str = "doggedly-pass";
+
+/// How long a call may still take once this node closes. One that takes longer is a claim that waits, and so has
+/// nothing to lose.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
+
+/// What a node answers to a call.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Answer<Output> {
+    Done(Output),
+    Failed(Error),
+    /// The caller is no node of this node's database.
+    Stranger,
+}
+
+/// What calls to all other nodes share.
+#[derive(Debug)]
+pub(super) struct Link {
+    pub(super) store: Arc<Postgres>,
+    pub(super) client: HttpClient,
+    pub(super) closing: CancellationToken,
+    /// How long a node that has lost its lease is still given to finish an answer.
+    pub(super) grace: Duration,
+}
+
+/// Another node, for as long as it holds one lease.
+#[derive(Debug)]
+pub(crate) struct Peer {
+    pub(super) owner: Owner,
+    pub(super) known_since: Instant,
+    /// Set once it is seen to have lost its lease.
+    pub(super) gone: CancellationToken,
+    pub(super) link: Arc<Link>,
+}
+
+impl Peer {
+    /// Has this node run a call. It ends in time, or when the node has lost its lease.
+    pub(crate) async fn call<C: Call>(&self, queue: &str, call: &C) -> Result<C::Output> {
+        let deposed = async {
+            self.gone.cancelled().await;
+            sleep(self.link.grace).await;
+        };
+        let closed = async {
+            self.link.closing.cancelled().await;
+            sleep(LAST_ANSWERS).await;
+        };
+        let silence = tokio::select! {
+            result = self.exchange(queue, call) => return result,
+            () = deposed => "didn't answer before it lost the queue",
+            () = closed => "didn't answer before this node shut down",
+            () = sleep(call.time_limit()) => "didn't answer in time",
+        };
+        Err(Error::Unknown(self.says(queue, silence)))
+    }
+
+    fn says(&self, queue: &str, cause: &str) -> String {
+        format!("the owner of queue {queue:?}, {}, {cause}; try again", self.owner.address)
+    }
+
+    async fn exchange<C: Call>(&self, queue: &str, call: &C) -> Result<C::Output> {
+        let not_applied = |cause: &str| Error::Moving(self.says(queue, cause));
+        let unknown = |cause: &str| Error::Unknown(self.says(queue, cause));
+        let store = &self.link.store;
+        let pass = store.pass();
+        let request = Request::post(format!("{}/v1/calls/{queue}/{}", self.owner.address, C::NAME))
+            .header(PROTOCOL_HEADER, PROTOCOL)
+            .header(SECRET_HEADER, store.secret())
+            .header(PASS_HEADER, &*pass)
+            .body(Full::new(Bytes::from(serde_json::to_vec(call).expect("every call is JSON"))))
+            .map_err(|_| Error::unavailable(self.says(queue, "has no valid address")))?;
+        let response = match self.link.client.request(request).await {
+            Ok(response) => response,
+            Err(error) if error.is_connect() => return Err(not_applied("can't be reached")),
+            Err(error) => return Err(unknown(&format!("didn't answer: {}", with_causes(&error)))),
+        };
+        match response.status() {
+            StatusCode::OK => {}
+            status if status.is_client_error() => {
+                return Err(not_applied(&format!("refused this node with HTTP {status}")));
+            }
+            status => return Err(unknown(&format!("answered HTTP {status}"))),
+        }
+        let body = Limited::new(response.into_body(), PEER_BYTES).collect().await;
+        let body = body.map_err(|_| unknown("didn't finish its answer"))?.to_bytes();
+        match serde_json::from_slice(&body) {
+            Ok(Answer::Done(output)) => Ok(output),
+            Ok(Answer::Failed(error)) => Err(error),
+            Ok(Answer::Stranger) => {
+                if store.drop_stranger(self.owner.node, &pass).await.unwrap_or(false) {
+                    tracing::warn!(
+                        "the node at {} serves another copy of this database, and is no longer counted as one of this cluster",
+                        self.owner.address
+                    );
+                }
+                Err(not_applied("doesn't know this node"))
+            }
+            Err(_) => Err(unknown("gave an answer that is no node's")),
+        }
+    }
+}

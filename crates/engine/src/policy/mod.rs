@@ -1,0 +1,12 @@
+//! Where a queue's policy comes from: the defaults that match its name, then the config file or the API.
+
+mod current;
+mod ineffective;
+mod policies;
+mod resolved;
+
+pub use doggedly_sinks::Object;
+
+pub(crate) use self::current::CurrentPolicies;
+pub use self::policies::Policies;
+pub(crate) use self::resolved::Resolved;

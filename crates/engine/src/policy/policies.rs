@@ -1,0 +1,217 @@
+//! The policies in the config file, and how a queue's own is laid over them.
+
+use std::collections::BTreeMap;
+
+use doggedly_core::{Policy, PolicyError};
+use doggedly_sinks::{Object, SinkSettings, table};
+use doggedly_wire::limits::check_queue_name;
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::ineffective;
+use super::resolved::Resolved;
+
+/// The policies in the config file.
+#[derive(Debug)]
+pub struct Policies {
+    /// The least specific first, so that later ones win.
+    defaults: Vec<(WildMatch, Object)>,
+    queues: BTreeMap<String, Object>,
+}
+
+impl Policies {
+    /// Checks the file's `[defaults]`, by pattern, and its `[queues]`, by name.
+    pub fn new(
+        defaults: BTreeMap<String, Object>,
+        queues: BTreeMap<String, Object>,
+    ) -> Result<Self, String> {
+        for (pattern, settings) in &defaults {
+            check_queue_name(&pattern.replace('*', "x")).map_err(|_| {
+                format!("defaults.{pattern:?}: not a queue name with * in it, such as \"ep-*\"")
+            })?;
+            check_inherited(settings).map_err(|error| format!("defaults.{pattern:?}.{error}"))?;
+        }
+        let mut defaults: Vec<_> = defaults.into_iter().collect();
+        defaults
+            .sort_by_key(|(pattern, _)| (pattern.replace('*', "").len(), !pattern.contains('*')));
+        let defaults = defaults
+            .into_iter()
+            .map(|(pattern, settings)| (WildMatch::new(&pattern), settings))
+            .collect();
+        let policies = Self { defaults, queues };
+        for name in policies.queue_names() {
+            check_queue_name(name).map_err(|cause| format!("queues: {cause}"))?;
+            policies
+                .resolve(name, &Object::new(), None)
+                .map_err(|error| format!("queues.{name}.{error}"))?;
+        }
+        Ok(policies)
+    }
+
+    /// The queues that the file sets.
+    pub fn queue_names(&self) -> impl Iterator<Item = &str> {
+        self.queues.keys().map(String::as_str)
+    }
+
+    pub(crate) fn sets(&self, queue: &str) -> bool {
+        self.queues.contains_key(queue)
+    }
+
+    /// Each table of the file under its path, such as `queues.orders`.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = (String, &Object)> {
+        let defaults =
+            self.defaults.iter().map(|(pattern, table)| (format!("defaults.\"{pattern}\""), table));
+        defaults.chain(self.queues.iter().map(|(name, table)| (format!("queues.{name}"), table)))
+    }
+
+    /// A queue's own settings over those that it inherits.
+    fn merge(&self, queue: &str, own: &Object) -> Object {
+        let mut merged = json!({});
+        for (_, inherited) in self.defaults.iter().filter(|(pattern, _)| pattern.matches(queue)) {
+            Policy::overlay(&mut merged, &inherited.clone().into());
+        }
+        Policy::overlay(&mut merged, &own.clone().into());
+        if let Some(sink) = merged.get_mut("sink") {
+            table::drop_those_of_other_kinds(sink, own.get("sink").unwrap_or(&Value::Null));
+        }
+        serde_json::from_value(merged).expect("objects merge into an object")
+    }
+
+    /// The policy of a queue that is given `stored` over the API. Each of its own settings must have an effect,
+    /// unless it had none `before` either: a change of the defaults must not get in the way of every other.
+    pub(crate) fn resolve(
+        &self,
+        queue: &str,
+        stored: &Object,
+        before: Option<&Resolved>,
+    ) -> Result<Resolved, PolicyError> {
+        let resolved = self.combine(queue, stored)?;
+        let known = before.map(Resolved::ineffective).unwrap_or_default();
+        match resolved.ineffective().iter().find(|setting| !known.contains(setting)) {
+            Some(setting) => Err(PolicyError(setting.to_string())),
+            None => Ok(resolved),
+        }
+    }
+
+    /// The policy of a queue that was given `stored` earlier, by another release or under other defaults.
+    /// What has no effect is logged. It is dropped too, unless the defaults are the cause, which may change back.
+    pub(crate) fn resolve_stored(
+        &self,
+        queue: &str,
+        stored: &Object,
+    ) -> Result<Resolved, PolicyError> {
+        let resolved = self.combine(queue, stored)?;
+        let idle = resolved.ineffective();
+        if idle.is_empty() {
+            return Ok(resolved);
+        }
+        let by_itself = ineffective::find(&resolved.own, &resolved.own);
+        let mut mended = resolved.own.clone();
+        for setting in idle {
+            if by_itself.contains(&setting) {
+                tracing::warn!(queue, "a stored setting has no effect, and is dropped: {setting}");
+                setting.mend(&mut mended);
+            } else {
+                tracing::warn!(
+                    queue,
+                    "a stored setting has no effect under these defaults: {setting}"
+                );
+            }
+        }
+        self.combine(queue, &mended)
+    }
+
+    /// The same. If its sink or pool doesn't fit the defaults, it is all the rest, and the queue must be paused.
+    pub(crate) fn resolve_what_fits(
+        &self,
+        queue: &str,
+        stored: &Object,
+    ) -> Result<Resolved, PolicyError> {
+        let misfit = match self.resolve_stored(queue, stored) {
+            Ok(resolved) => return Ok(resolved),
+            Err(misfit) => misfit,
+        };
+        let merged = self.merge(queue, stored);
+        let mut rest = merged.clone();
+        rest.retain(|key, _| key != "sink" && key != "pool");
+        let scheduling = Policy::new(&rest.into())?;
+        tracing::error!(
+            queue,
+            "the queue is paused, since its policy doesn't fit the defaults; mend one and resume it: {misfit}"
+        );
+        Ok(Resolved {
+            own: stored.clone(),
+            merged,
+            scheduling,
+            sink: None,
+            from_config: false,
+            misfit: Some(misfit),
+        })
+    }
+
+    fn combine(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
+        let from_config = self.sets(queue);
+        let own = self.queues.get(queue).unwrap_or(stored);
+        let mut merged = self.merge(queue, own);
+        // Defaults may hold half of a sink or a pool, for the queues that give the other half.
+        if !own.contains_key("sink")
+            && merged.get("sink").is_some_and(|sink| !table::is_aimed(sink))
+        {
+            merged.remove("sink");
+        }
+        if !own.contains_key("pool")
+            && merged.get("pool").is_some_and(|pool| pool.get("members").is_none())
+        {
+            merged.remove("pool");
+        }
+        let sink_from_api = own.get("sink").filter(|_| !from_config);
+        if let Some(sink) = sink_from_api {
+            table::refuse_files(sink)?;
+        }
+        let (scheduling, sink) =
+            parse(merged.clone(), sink_from_api.is_some_and(table::has_endpoint))?;
+        if sink.is_some() && scheduling.has_pool() && scheduling.pool_me().is_none() {
+            return Err(PolicyError(
+                "pool.me: this queue has a sink, so say which member that is".into(),
+            ));
+        }
+        Ok(Resolved { own: own.clone(), merged, scheduling, sink, from_config, misfit: None })
+    }
+}
+
+fn parse(
+    mut settings: Object,
+    is_guarded: bool,
+) -> Result<(Policy, Option<SinkSettings>), PolicyError> {
+    let sink =
+        settings.remove("sink").map(|sink| SinkSettings::new(sink, is_guarded)).transpose()?;
+    // The scheduler would refuse the key too, and leave `sink` out of those that it lists.
+    let keys = Policy::keys();
+    if let Some((key, _)) =
+        settings.iter().find(|(key, value)| !value.is_null() && !keys.contains(key))
+    {
+        return Err(PolicyError(format!(
+            "{key}: unknown field `{key}`, expected one of `sink`, `{}`",
+            keys.join("`, `")
+        )));
+    }
+    Ok((Policy::new(&settings.into())?, sink))
+}
+
+/// Checks defaults as they would be with the least that a queue could add.
+fn check_inherited(as_written: &Object) -> Result<(), PolicyError> {
+    let mut settings = as_written.clone();
+    if let Some(sink) = settings.get_mut("sink") {
+        table::complete(sink);
+    }
+    if let Some(Value::Object(pool)) = settings.get_mut("pool") {
+        let members = json!([pool.get("me").cloned().unwrap_or("me".into())]);
+        pool.entry("members").or_insert(members);
+    }
+    parse(settings, false)?;
+    match ineffective::find(as_written, as_written).iter().find(|setting| setting.is_so_in_defaults)
+    {
+        Some(setting) => Err(PolicyError(setting.to_string())),
+        None => Ok(()),
+    }
+}

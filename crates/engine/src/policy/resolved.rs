@@ -1,0 +1,59 @@
+//! One queue's policy with all that it inherits.
+
+use doggedly_core::{Policy, PolicyError};
+use doggedly_sinks::{Ineffective, Object, SinkSettings, table};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ineffective;
+
+#[derive(Debug)]
+pub(crate) struct Resolved {
+    pub(crate) own: Object,
+    /// Its own settings over the inherited ones, without the built-in defaults.
+    pub(crate) merged: Object,
+    pub(crate) scheduling: Policy,
+    pub(crate) sink: Option<SinkSettings>,
+    pub(crate) from_config: bool,
+    /// Why its sink and pool are left out, if they are.
+    pub(crate) misfit: Option<PolicyError>,
+}
+
+impl Resolved {
+    pub(super) fn ineffective(&self) -> Vec<Ineffective> {
+        ineffective::find(&self.own, &self.merged)
+    }
+
+    /// Its own settings, fit to show.
+    pub(crate) fn shown(&self) -> Value {
+        masked(self.own.clone())
+    }
+
+    /// Every setting that is in force, fit to show.
+    pub(crate) fn shown_in_full(&self) -> Value {
+        let mut all = Object::deserialize(json!(self.scheduling)).expect("a policy is an object");
+        if let Some(sink) = &self.sink {
+            all.insert("sink".into(), sink.in_full());
+        }
+        // So it can be sent back as a policy.
+        for setting in ineffective::find(&all, &all) {
+            setting.mend(&mut all);
+        }
+        masked(all)
+    }
+
+    /// Puts the secrets of the policy `before` in place of the masks in one that was `sent`.
+    pub(crate) fn unmask(sent: &mut Object, before: Option<&Self>) -> Result<(), PolicyError> {
+        let Some(sink) = sent.get_mut("sink") else { return Ok(()) };
+        let own = before.and_then(|before| before.own.get("sink"));
+        let merged = before.and_then(|before| before.merged.get("sink"));
+        table::unmask(sink, own.unwrap_or(&Value::Null), merged.unwrap_or(&Value::Null))
+    }
+}
+
+fn masked(mut policy: Object) -> Value {
+    if let Some(sink) = policy.get_mut("sink") {
+        table::mask(sink);
+    }
+    policy.into()
+}

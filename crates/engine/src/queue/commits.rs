@@ -1,0 +1,73 @@
+//! A queue's commits that are under way, and what waits for each.
+
+use std::collections::VecDeque;
+
+use doggedly_core::Event;
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+
+use super::pushes::Push;
+use super::status::Status;
+use crate::error::{Error, Result};
+
+/// No more jobs are applied while the changes that wait for a commit take this much, or are this many. So a commit
+/// has at most this and one job's changes, and senders are slowed to the store's pace.
+pub(super) const COMMIT_BYTES: usize = 8 << 20;
+pub(super) const COMMIT_CHANGES: usize = 20_000;
+
+/// Sends a job's result, or else the error of the commit that it rested on.
+pub(super) type Reply = Box<dyn FnOnce(Result<(), &Error>) + Send>;
+
+/// What must not happen until all changes up to now are stored.
+#[derive(Default)]
+pub(super) struct Waiting {
+    pub(super) replies: Vec<Reply>,
+    pub(super) pushes: Vec<Push>,
+}
+
+impl Waiting {
+    pub(super) fn append(&mut self, later: &mut Self) {
+        self.replies.append(&mut later.replies);
+        self.pushes.append(&mut later.pushes);
+    }
+
+    pub(super) fn fail(&mut self, error: &Error) {
+        self.pushes.clear();
+        for reply in self.replies.drain(..) {
+            reply(Err(error));
+        }
+    }
+}
+
+pub(super) struct UnderWay {
+    pub(super) result: BoxFuture<'static, Result<(), doggedly_store::Error>>,
+    pub(super) began: Instant,
+    pub(super) events: Vec<Event>,
+    /// What is published once it is stored.
+    pub(super) status: Option<Status>,
+    pub(super) waiting: Waiting,
+}
+
+/// Oldest first, which is the order in which they take effect.
+#[derive(Default)]
+pub(super) struct Commits(pub(super) VecDeque<Box<UnderWay>>);
+
+impl Commits {
+    /// Waits for the oldest to end, and takes it out. Never returns if none is under way.
+    pub(super) async fn next_ended(&mut self) -> (Box<UnderWay>, Result<()>) {
+        let Some(oldest) = self.0.front_mut() else { return std::future::pending().await };
+        let result = oldest.result.as_mut().await.map_err(Error::from);
+        (self.0.pop_front().expect("it was just awaited"), result)
+    }
+
+    /// Fails all that waits for them, and then lets them end. A load that began before would miss what they write.
+    pub(super) async fn abandon(&mut self, error: &Error) {
+        for commit in &mut self.0 {
+            commit.waiting.fail(error);
+        }
+        for commit in self.0.drain(..) {
+            // In a task of its own, since it may be the very future that has panicked.
+            let _ended = tokio::spawn(commit.result).await;
+        }
+    }
+}

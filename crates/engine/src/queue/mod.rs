@@ -1,0 +1,25 @@
+//! Each queue's scheduler lives in a task of its own. All others reach it through a [`QueueHandle`].
+
+mod commits;
+mod early;
+mod handle;
+mod job;
+mod leases;
+mod life;
+mod loading;
+mod mailbox;
+mod pushes;
+mod record;
+mod setup;
+mod state;
+mod status;
+mod task;
+mod waiters;
+
+pub(crate) use self::early::EarlySends;
+pub(crate) use self::handle::QueueHandle;
+pub(crate) use self::leases::{Damage, Leases, read_leased};
+pub(crate) use self::life::{Failure, start};
+pub(crate) use self::setup::QueueSetup;
+pub(crate) use self::state::Claimed;
+pub use self::state::QueueState;

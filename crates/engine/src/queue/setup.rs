@@ -1,0 +1,47 @@
+//! What every queue's task is given by its server.
+
+use std::sync::Arc;
+
+use doggedly_sinks::{Budget, Dialers};
+use doggedly_store::{Need, Store};
+use doggedly_wire::limits;
+
+use crate::clock::Clock;
+use crate::error::{Error, Result};
+use crate::meters::Meters;
+use crate::policy::CurrentPolicies;
+use crate::presence::Presence;
+use crate::shutdown::Shutdown;
+
+/// How many messages one commit changes on a full disk, where it has only the reserve to fit in.
+const STEP_ON_FULL_DISK: usize = 50;
+
+/// Nothing here leads to another queue, to the cluster or to a way in.
+#[derive(Debug)]
+pub(crate) struct QueueSetup {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) clock: Arc<Clock>,
+    pub(crate) presence: Presence,
+    pub(crate) policies: Arc<CurrentPolicies>,
+    pub(crate) dialers: Dialers,
+    pub(crate) sink_budget: Arc<Budget>,
+    pub(crate) meters: Meters,
+    pub(crate) shutdown: Arc<Shutdown>,
+}
+
+impl QueueSetup {
+    /// Refuses work before a scheduler sees it, if the store would refuse its commit.
+    pub(crate) fn admit(&self, need: Need) -> Result<()> {
+        match self.store.refusal(need) {
+            // The store may not know what became of an earlier write, but this work has not begun.
+            Some(doggedly_store::Error::Unknown(cause)) => Err(Error::unavailable(cause)),
+            Some(refusal) => Err(refusal.into()),
+            None => Ok(()),
+        }
+    }
+
+    /// How many messages one commit may change.
+    pub(crate) fn step_size(&self) -> usize {
+        if self.admit(Need::Growth).is_ok() { limits::ENTRIES } else { STEP_ON_FULL_DISK }
+    }
+}

@@ -1,0 +1,291 @@
+//! A loaded queue: its scheduler, its settings, and what waits for its next commit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use doggedly_core::{Claim, Event, Granted, Policy, Queue, Receipt, Seq, Terms, Verdict, View};
+use doggedly_store::{Commit, Need, Settings};
+use doggedly_wire::{Code, Outcome, QueueInfo, Span, WaitReason};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::commits::{COMMIT_BYTES, COMMIT_CHANGES, Waiting};
+use super::leases::{Damage, HandBack, Leases};
+use super::pushes::{Pushes, Report};
+use super::record::Record;
+use super::setup::QueueSetup;
+use super::status::Status;
+use super::waiters::{WaiterReply, Waiters};
+use crate::error::{Error, Result};
+use crate::policy::{Object, Resolved};
+
+/// A queue as a call sees it, on that queue's task.
+pub struct QueueState {
+    /// Its scheduler. Whatever a call changes here is stored before the call's result is passed on.
+    pub scheduler: Queue,
+    pub(crate) name: Arc<str>,
+    pub(crate) policy: Arc<Resolved>,
+    pub(crate) setup: Arc<QueueSetup>,
+    pub(super) waiters: Waiters,
+    pub(super) pushes: Pushes,
+    pub(super) waiting: Waiting,
+    /// A policy that the scheduler has yet to take up. That may take long, so it is left to the task.
+    pub(super) next_scheduling: Option<Box<Policy>>,
+    /// Once set, no waiting claim is served and nothing is pushed. The task ends when no push is under way, or at
+    /// this time.
+    pub(super) stop_by: Option<Instant>,
+    record: Record,
+    hand_back: HandBack,
+    outcomes: [u64; Outcome::ALL.len()],
+}
+
+/// What a claim has come to at once.
+pub(crate) enum Claimed {
+    Now(Leases),
+    /// It waits. If the queue stops first, the channel is closed.
+    Later(oneshot::Receiver<Result<Leases>>),
+}
+
+impl QueueState {
+    pub(super) fn new(
+        name: Arc<str>,
+        mut scheduler: Queue,
+        record: Record,
+        policy: Arc<Resolved>,
+        setup: Arc<QueueSetup>,
+        hand_back: HandBack,
+    ) -> Self {
+        scheduler.set_paused(record.settings().paused);
+        let mut state = Self {
+            scheduler,
+            name,
+            policy: policy.clone(),
+            setup,
+            waiters: Waiters::default(),
+            pushes: Pushes::default(),
+            waiting: Waiting::default(),
+            next_scheduling: None,
+            stop_by: None,
+            record,
+            hand_back,
+            outcomes: Default::default(),
+        };
+        state.take_up(policy);
+        state.store_policy_as_mended();
+        state
+    }
+
+    // Commits.
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.record.has_changed() || self.scheduler.pending_changes() > 0
+    }
+
+    /// Whether the next commit can take the changes of one more job.
+    pub(super) fn has_room(&self) -> bool {
+        self.scheduler.pending_bytes() < COMMIT_BYTES
+            && self.scheduler.pending_changes() < COMMIT_CHANGES
+    }
+
+    pub(super) fn take_commit(&mut self) -> Commit {
+        Commit {
+            record: self.record.take_change(self.scheduler.horizon()),
+            changes: self.scheduler.take_changes(),
+        }
+    }
+
+    /// What has happened since the last commit began.
+    pub(super) fn take_events(&mut self) -> Vec<Event> {
+        let events = self.scheduler.take_events();
+        for event in &events {
+            if let Event::Outcome(outcome) = event {
+                self.outcomes[outcome.index()] += 1;
+            }
+        }
+        events
+    }
+
+    // Claims.
+
+    pub(crate) fn claim(&mut self, claim: Claim, wait: Duration) -> Result<Claimed> {
+        let granted =
+            try_claim(&self.name, &self.policy, &self.setup, &mut self.scheduler, &claim)?;
+        if !granted.is_empty() || wait.is_zero() {
+            return Ok(Claimed::Now(Leases::new(granted, &self.hand_back)));
+        }
+        let (reply, receiver) = oneshot::channel();
+        self.waiters.add(claim, Instant::now() + wait, reply);
+        Ok(Claimed::Later(receiver))
+    }
+
+    /// Gives waiting claims whatever may go now. Their leases join the commit of whatever freed them.
+    pub(super) fn serve_waiters(&mut self) {
+        let Self { name, policy, setup, .. } = self;
+        let served = self.waiters.serve(&mut self.scheduler, |scheduler, claim| {
+            try_claim(name, policy, setup, scheduler, claim)
+        });
+        for (reply, granted) in served {
+            self.answer_waiter(reply, granted.map(|granted| Leases::new(granted, &self.hand_back)));
+        }
+    }
+
+    /// Sends away, with nothing, the claims whose wait is over.
+    pub(super) fn dismiss_waiters(&mut self) {
+        while let Some(reply) = self.waiters.take_expired() {
+            self.answer_waiter(reply, Ok(Leases::default()));
+        }
+    }
+
+    fn answer_waiter(&mut self, reply: WaiterReply, result: Result<Leases>) {
+        self.waiting.replies.push(Box::new(|committed| {
+            let _unheard = reply.send(committed.map_err(Error::clone).and(result));
+        }));
+    }
+
+    /// Ends leases whose messages never reached a holder. Each keeps its place, and is charged no failure.
+    pub(super) fn take_back(&mut self, receipts: Vec<Receipt>) {
+        let untouched =
+            Verdict { outcome: Outcome::NotReady, error: None, retry_after: Some(Span::ZERO) };
+        for receipt in receipts {
+            let _stale = self.scheduler.settle(receipt, &untouched);
+        }
+    }
+
+    /// Makes a message dead whose record can't be read. Returns what is still known of it, unless it is gone.
+    pub(crate) fn end_as_damaged(&mut self, damage: &Damage) -> Option<Terms> {
+        let changes_before = self.scheduler.pending_changes();
+        let terms = self.scheduler.end_as_damaged(damage.id, &damage.cause)?;
+        if self.scheduler.pending_changes() > changes_before {
+            tracing::error!(
+                queue = &*self.name,
+                "message {} can't be read: {}",
+                damage.id,
+                damage.cause
+            );
+        }
+        Some(terms)
+    }
+
+    // Pushes.
+
+    /// Begins as many pushes as may go. Each is sent once its leases are stored.
+    pub(super) fn begin_pushes(&mut self) {
+        while let Some(push) = self.pushes.begin_next(&mut self.scheduler, &self.setup) {
+            self.waiting.pushes.push(push);
+        }
+    }
+
+    pub(super) fn end_push(&mut self, report: Report) {
+        let was_up = self.scheduler.sink_is_up();
+        self.scheduler.end_push(report.ticket, &report.verdicts);
+        let queue = &*self.name;
+        match (was_up, self.scheduler.sink_is_up()) {
+            (true, false) => {
+                tracing::warn!(queue, "the sink is down, and only probes until it gets an answer")
+            }
+            (false, true) => tracing::info!(queue, "the sink is up again"),
+            _ => {}
+        }
+        for damage in &report.damaged {
+            self.end_as_damaged(damage);
+        }
+        // With a backoff, since the store may go on failing to read them.
+        for receipt in report.unsent {
+            let _stale = self.scheduler.settle(receipt, &Outcome::NotReady.into());
+        }
+    }
+
+    // Settings.
+
+    pub(crate) fn settings(&self) -> &Settings {
+        self.record.settings()
+    }
+
+    pub(crate) fn set_paused(&mut self, paused: bool) {
+        self.scheduler.set_paused(paused);
+        self.record.settings_mut().paused = paused;
+    }
+
+    /// Replaces the policy that the queue was given over the API.
+    pub(crate) fn set_policy(&mut self, stored: Object, resolved: Resolved) {
+        self.take_up(Arc::new(resolved));
+        self.record.settings_mut().policy = stored;
+    }
+
+    /// Takes up what the config file says now.
+    pub(super) fn reload_policy(&mut self) {
+        match self.setup.policies.get().resolve_stored(&self.name, &self.settings().policy) {
+            Ok(resolved) => {
+                self.take_up(Arc::new(resolved));
+                self.store_policy_as_mended();
+            }
+            Err(error) => tracing::error!(
+                queue = &*self.name,
+                "the queue keeps its policy, which doesn't fit the new defaults: {error}"
+            ),
+        }
+    }
+
+    fn store_policy_as_mended(&mut self) {
+        if !self.policy.from_config && self.policy.own != self.settings().policy {
+            self.record.settings_mut().policy = self.policy.own.clone();
+        }
+    }
+
+    fn take_up(&mut self, policy: Arc<Resolved>) {
+        if policy.scheduling != self.policy.scheduling {
+            self.next_scheduling = Some(Box::new(policy.scheduling.clone()));
+        }
+        if policy.sink != self.policy.sink {
+            self.scheduler.reset_sink();
+        }
+        self.waiters.set_has_pool(policy.scheduling.has_pool());
+        self.pushes.configure(&self.name, &policy, &self.setup);
+        self.policy = policy;
+    }
+
+    // Looking.
+
+    /// What the scheduler knows of a message, with the one cause for waiting that only the server knows.
+    pub(crate) fn view(&self, seq: Seq) -> Option<View> {
+        let mut view = self.scheduler.view(seq)?;
+        if let Some(waiting) = &mut view.waiting
+            && waiting.reason == WaitReason::Worker
+            && self.pushes.wait_for_a_connection()
+        {
+            waiting.reason = WaitReason::QueueLimit;
+            waiting.limit = Some("sinks.max_connections".into());
+        }
+        Some(view)
+    }
+
+    pub(super) fn status(&self) -> Status {
+        Status {
+            policy: self.policy.clone(),
+            is_paused: self.settings().paused,
+            figures: Some(self.scheduler.figures()),
+            outcomes: self.outcomes,
+        }
+    }
+
+    pub(crate) fn info(&self) -> QueueInfo {
+        self.status().info(&self.name, self.scheduler.now())
+    }
+}
+
+fn try_claim(
+    name: &str,
+    policy: &Resolved,
+    setup: &QueueSetup,
+    scheduler: &mut Queue,
+    claim: &Claim,
+) -> Result<Vec<Granted>> {
+    if policy.sink.is_some() {
+        let message = format!(
+            "queue {name:?} has a sink, which pushes its messages; remove that to claim them"
+        );
+        return Err(Error::new(Code::Conflict, message));
+    }
+    setup.admit(Need::Update)?;
+    Ok(scheduler.claim(claim)?)
+}

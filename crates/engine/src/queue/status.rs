@@ -1,0 +1,73 @@
+//! What a queue's task publishes of itself, so that lists and metrics need not ask it.
+
+use std::sync::Arc;
+
+use doggedly_core::{Figures, Time};
+use doggedly_wire::{Outcome, QueueInfo};
+
+use crate::policy::Resolved;
+
+/// A queue as of its last commit.
+#[derive(Clone, Debug)]
+pub(crate) struct Status {
+    pub(super) policy: Arc<Resolved>,
+    pub(super) is_paused: bool,
+    /// `None` while it loads.
+    pub(super) figures: Option<Figures>,
+    /// How many deliveries have ended with each outcome since it was loaded.
+    pub(super) outcomes: [u64; Outcome::ALL.len()],
+}
+
+impl Status {
+    /// How many messages and remembered keys a load of it would read. `None` while it loads.
+    pub(crate) fn size(&self) -> Option<u64> {
+        let figures = self.figures.as_ref()?;
+        Some(figures.counts.iter().map(|(_, count)| count).sum::<u64>() + figures.remembered_keys)
+    }
+
+    /// Its figures, without its policies and outcomes.
+    pub(crate) fn brief_info(&self, name: &str, now: Time) -> QueueInfo {
+        let mut info = QueueInfo {
+            name: name.into(),
+            policy: Default::default(),
+            effective_policy: Default::default(),
+            from_config: self.policy.from_config,
+            paused: self.is_paused,
+            counts: Default::default(),
+            in_flight: 0,
+            in_flight_bytes: 0,
+            oldest_age_seconds: 0.0,
+            oldest_accepted_seconds: 0.0,
+            resend_lag_seconds: 0.0,
+            outcomes: Default::default(),
+            retry_span_seconds: None,
+            sink: None,
+            loading: None,
+        };
+        let Some(figures) = &self.figures else { return QueueInfo { loading: Some(true), ..info } };
+        let seconds_since =
+            |time: Option<Time>| time.map_or(0.0, |time| now.since(time).millis() as f64 / 1000.0);
+        info.counts = figures.counts;
+        info.in_flight = figures.in_flight;
+        info.in_flight_bytes = figures.in_flight_bytes;
+        info.oldest_age_seconds = seconds_since(figures.oldest_due_at);
+        info.oldest_accepted_seconds = seconds_since(figures.oldest_accepted_at);
+        info.resend_lag_seconds = seconds_since(figures.oldest_resend_at);
+        info.sink = self.policy.sink.is_some().then(|| figures.sink.clone());
+        info
+    }
+
+    pub(crate) fn info(&self, name: &str, now: Time) -> QueueInfo {
+        QueueInfo {
+            policy: self.policy.shown(),
+            effective_policy: self.policy.shown_in_full(),
+            outcomes: Outcome::ALL.iter().map(ToString::to_string).zip(self.outcomes).collect(),
+            retry_span_seconds: self
+                .policy
+                .scheduling
+                .retry_span()
+                .map(|span| span.millis() as f64 / 1000.0),
+            ..self.brief_info(name, now)
+        }
+    }
+}

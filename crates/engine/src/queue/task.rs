@@ -1,0 +1,287 @@
+//! The second part of a queue's life: its task applies jobs to the scheduler, and commits their changes in order.
+//!
+//! Whatever changes while a commit is under way joins the next, so commits grow with the load, up to a bound. A large
+//! one may begin before the last has ended, if the store can keep their order. If one fails, memory is ahead of the
+//! store, and the task ends.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use doggedly_core::{Queue, Time};
+use doggedly_store::Need;
+use tokio::time::Instant;
+
+use super::commits::{Commits, UnderWay, Waiting};
+use super::handle::QueueHandle;
+use super::job::Job;
+use super::loading::on_own_thread;
+use super::mailbox::Mailbox;
+use super::state::QueueState;
+use super::status::Status;
+use crate::clock::Origin;
+use crate::error::{Error, Result};
+use crate::meters::Counters;
+
+/// So many jobs are applied before waiters are served and a commit may begin.
+const JOBS_PER_ROUND: usize = 256;
+/// Fewer changes than this wait for the commit under way to end, and gather company meanwhile.
+const WORTH_A_COMMIT: usize = 64;
+/// No commit that is quicker than this has hung, however short the queue's lease.
+const HANGS_AFTER: Duration = Duration::from_millis(500);
+/// Work on every message of a queue that has more than this is done on another thread.
+pub(super) const LARGE_QUEUE: u64 = 2000;
+
+pub(super) struct Task<'a> {
+    pub(super) state: &'a mut QueueState,
+    pub(super) handle: &'a QueueHandle,
+    pub(super) commits: &'a mut Commits,
+    pub(super) counters: Arc<Counters>,
+    /// The clock's origin, as the scheduler has it.
+    pub(super) origin: Origin,
+    /// The version of the config file's policies that the queue has taken up.
+    pub(super) policies_version: u64,
+    /// When the scheduler is next to be advanced.
+    pub(super) deadline: Option<Time>,
+}
+
+impl Task<'_> {
+    /// Serves the queue until it is stopped. The error is what ended it otherwise.
+    pub(super) async fn run(&mut self, mailbox: &mut Mailbox) -> Result<()> {
+        let mut alarm = pin!(tokio::time::sleep_until(Instant::now()));
+        loop {
+            self.run_jobs(mailbox).await?;
+            let state = &mut *self.state;
+            if state.stop_by.is_some() || state.setup.shutdown.has_begun() {
+                state.pushes.stop_asking();
+            } else {
+                state.serve_waiters();
+                state.begin_pushes();
+            }
+            state.dismiss_waiters();
+            if state
+                .stop_by
+                .is_some_and(|time| !state.pushes.are_under_way() || time <= Instant::now())
+            {
+                return self.commit_everything().await;
+            }
+            self.pass_on()?;
+
+            let wake_at = self.next_wake();
+            if let Some(at) = wake_at
+                && (at < alarm.deadline() || alarm.is_elapsed())
+            {
+                alarm.as_mut().reset(at);
+            }
+            let has_room = self.state.has_room();
+            tokio::select! {
+                biased;
+                (commit, result) = self.commits.next_ended() => self.finish_commit(*commit, result)?,
+                reports = self.state.pushes.next_news() => {
+                    self.catch_up().await?;
+                    for report in reports {
+                        self.state.end_push(report);
+                    }
+                }
+                () = mailbox.has_job(), if has_room => {}
+                () = &mut alarm, if wake_at.is_some() => {}
+            }
+        }
+    }
+
+    /// Applies the jobs that are at hand, as far as the next commit has room for them.
+    async fn run_jobs(&mut self, mailbox: &mut Mailbox) -> Result<()> {
+        // Before any job has run, so that its call can be taken to the queue's next owner.
+        self.check_held()?;
+        self.catch_up().await?;
+        for _ in 0..JOBS_PER_ROUND {
+            let job: Option<Box<dyn Job>> =
+                if self.state.has_room() { mailbox.next_job() } else { None };
+            let Some(mut job) = job else { break };
+            job.run(self.state);
+            self.catch_up().await?;
+        }
+        Ok(())
+    }
+
+    fn next_wake(&mut self) -> Option<Instant> {
+        let state = &*self.state;
+        self.deadline = state.scheduler.deadline();
+        let of_scheduler = self.deadline.map(|time| state.setup.clock.instant(self.origin, time));
+        [of_scheduler, state.waiters.deadline(), state.pushes.retry_at, state.stop_by]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Takes up what has changed around the queue, and does all that is due by now.
+    async fn catch_up(&mut self) -> Result<()> {
+        let version = self.state.setup.policies.version();
+        if version != self.policies_version {
+            self.policies_version = version;
+            self.state.reload_policy();
+        }
+        let mut elapsed = self.state.setup.clock.elapsed();
+        if self.state.next_scheduling.is_some() || self.origin != self.state.setup.clock.origin() {
+            Box::pin(self.rearrange()).await?;
+            elapsed = self.state.setup.clock.elapsed();
+        }
+        self.look_for_absence(elapsed);
+        // Overdue timers are fired in bounded steps, each with a commit of its own.
+        while !self.state.scheduler.advance(self.origin.time_after(elapsed)) {
+            Box::pin(self.commit_everything()).await?;
+            tokio::task::yield_now().await;
+            elapsed = self.state.setup.clock.elapsed();
+        }
+        Ok(())
+    }
+
+    /// Has the scheduler take up a new policy or a step of the clock. Either may place every message anew.
+    async fn rearrange(&mut self) -> Result<()> {
+        let policy = self.state.next_scheduling.take();
+        let elapsed = self.state.setup.clock.elapsed();
+        let from = self.origin.time_after(elapsed);
+        let origin = self.state.setup.clock.origin();
+        let step_to = (origin != self.origin).then(|| origin.time_after(elapsed));
+        self.origin = origin;
+        let work = move |scheduler: &mut Queue| {
+            if let Some(policy) = policy {
+                scheduler.set_policy(*policy);
+            }
+            if let Some(to) = step_to {
+                scheduler.follow_clock(from, to);
+            }
+        };
+        if self.state.status().size() <= Some(LARGE_QUEUE) {
+            work(&mut self.state.scheduler);
+            return Ok(());
+        }
+
+        // Nothing would drive a commit while this task waits for the other thread.
+        self.commit_everything().await?;
+        let began = Instant::now();
+        let stand_in = Queue::new(self.state.policy.scheduling.clone(), from, 0);
+        let mut scheduler = std::mem::replace(&mut self.state.scheduler, stand_in);
+        self.state.scheduler = on_own_thread(move || {
+            work(&mut scheduler);
+            scheduler
+        })
+        .await;
+        if self.is_long(began) {
+            self.state.scheduler.resume_after_absence(self.now(), false);
+        }
+        Ok(())
+    }
+
+    fn now(&self) -> Time {
+        self.origin.time_after(self.state.setup.clock.elapsed())
+    }
+
+    /// Tells the scheduler of a time in which holders had no way to be heard.
+    fn look_for_absence(&mut self, elapsed: Duration) {
+        let setup = &self.state.setup;
+        let is_due =
+            self.deadline.is_some_and(|deadline| deadline <= self.origin.time_after(elapsed));
+        let store_is_away = || {
+            self.commits.0.front().is_some_and(|oldest| self.is_long(oldest.began))
+                || setup.admit(Need::Release).is_err()
+        };
+        let back_at =
+            if is_due && store_is_away() { elapsed } else { setup.presence.back_at(elapsed) };
+        if !back_at.is_zero() {
+            self.state.scheduler.resume_after_absence(self.origin.time_after(back_at), false);
+        }
+    }
+
+    /// Whether a wait that `began` then counts as an absence. One that is only slow costs no holder its lease. If that
+    /// counted, a slow store would keep the leases of dead workers from ever ending.
+    fn is_long(&self, began: Instant) -> bool {
+        let lease = self.state.policy.scheduling.lease().duration();
+        began.elapsed() > HANGS_AFTER.max(lease / 4)
+    }
+
+    /// Begins a commit if one is needed and the store can take it, and moves replies as near to their callers as they
+    /// may go.
+    fn pass_on(&mut self) -> Result<()> {
+        self.check_held()?;
+        let state = &mut *self.state;
+        if !state.has_changes() {
+            let status = state.status();
+            match self.commits.0.back_mut() {
+                Some(last) => {
+                    last.status = Some(status);
+                    last.waiting.append(&mut state.waiting);
+                }
+                None => {
+                    let waiting = std::mem::take(&mut state.waiting);
+                    let events = state.take_events();
+                    state.setup.meters.count(&self.counters, &events);
+                    self.release(Some(status), waiting);
+                }
+            }
+            return Ok(());
+        }
+        let under_way = self.commits.0.len();
+        let is_worth_it = state.scheduler.pending_changes() >= WORTH_A_COMMIT || !state.has_room();
+        if under_way == 0 || (is_worth_it && under_way < self.handle.store.commits_at_once()) {
+            self.commits.0.push_back(Box::new(UnderWay {
+                began: Instant::now(),
+                result: self.handle.store.clone().commit(state.take_commit()),
+                events: state.take_events(),
+                status: Some(state.status()),
+                waiting: std::mem::take(&mut state.waiting),
+            }));
+        }
+        Ok(())
+    }
+
+    /// An owner that was frozen or cut off may have been replaced, and then knows nothing worth saying.
+    fn check_held(&self) -> Result<()> {
+        if self.handle.store.is_held() {
+            return Ok(());
+        }
+        Err(Error::Unknown("this node's lease has run out; try again".into()))
+    }
+
+    fn finish_commit(&mut self, mut commit: UnderWay, result: Result<()>) -> Result<()> {
+        result.and_then(|()| self.check_held()).inspect_err(|error| commit.waiting.fail(error))?;
+        if self.is_long(commit.began) {
+            self.state.scheduler.resume_after_absence(self.now(), false);
+        }
+        let meters = &self.state.setup.meters;
+        meters.commit_seconds.observe(commit.began.elapsed().as_secs_f64());
+        meters.count(&self.counters, &commit.events);
+        self.release(commit.status, commit.waiting);
+        Ok(())
+    }
+
+    /// Lets go what rests only on stored changes. The status comes first, so that a caller finds its own change there.
+    fn release(&mut self, status: Option<Status>, waiting: Waiting) {
+        if let Some(status) = status {
+            *self.handle.status.lock() = status;
+        }
+        for reply in waiting.replies {
+            reply(Ok(()));
+        }
+        for push in waiting.pushes {
+            let clock = self.state.setup.clock.clone();
+            self.state.pushes.start(
+                push,
+                self.handle.name.clone(),
+                self.handle.store.clone(),
+                clock,
+            );
+        }
+    }
+
+    async fn commit_everything(&mut self) -> Result<()> {
+        loop {
+            self.pass_on()?;
+            if self.commits.0.is_empty() {
+                return Ok(());
+            }
+            let (commit, result) = self.commits.next_ended().await;
+            self.finish_commit(*commit, result)?;
+        }
+    }
+}

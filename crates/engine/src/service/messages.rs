@@ -1,0 +1,117 @@
+//! Looking at messages, and acting on them from outside.
+
+use doggedly_core::{Action, Seq};
+use doggedly_wire::{Causes, Code, Record, RecordPage, Selection, limits};
+
+use super::routing::QueueRef;
+use crate::calls::{
+    Act, CountCauses, Filter, FreeDedupKeys, GetMessage, Hurry, ListMessages, Listing, Scrub,
+    Select,
+};
+use crate::error::{Error, Result};
+use crate::registry::detached;
+
+impl QueueRef {
+    /// A page of messages, in the order sent.
+    pub async fn list(&self, listing: Listing) -> Result<RecordPage> {
+        self.call(&mut ListMessages(listing)).await
+    }
+
+    /// A message with its history and what it waits for.
+    pub async fn message(&self, id: &str, as_base64: bool) -> Result<Record> {
+        self.call(&mut GetMessage { id: id.into(), as_base64 }).await?.ok_or_else(|| {
+            let message = format!(
+                "queue {:?} has no message {id:?}; it may have ended and been deleted",
+                self.name
+            );
+            Error::new(Code::NotFound, message)
+        })
+    }
+
+    /// Its dead messages, by their last error.
+    pub async fn causes(&self) -> Result<Causes> {
+        self.call(&mut CountCauses).await
+    }
+
+    /// Cancels, retries, replays or erases the matches, and counts them. Once begun, it goes on without its caller.
+    ///
+    /// It selects all first, and then acts in bounded steps. If the queue moves meanwhile, only the step that it
+    /// missed is repeated, so no message is counted or replayed twice.
+    pub async fn act(self, filter: Filter) -> Result<u64> {
+        match (filter.selection.narrows(), filter.selection.all == Some(true)) {
+            (false, false) => {
+                return Err(Error::invalid(
+                    "say which messages: by a selector such as tag or state, by ids, or with all = true",
+                ));
+            }
+            (true, true) => {
+                return Err(Error::invalid("all: give either all or a selector, not both"));
+            }
+            _ => {}
+        }
+        detached(async move {
+            let seqs = self.select_all(&filter).await?;
+            if filter.selection.dry_run == Some(true) {
+                return Ok(seqs.len() as u64);
+            }
+            let mut count = 0;
+            match self.act_on(&filter, &seqs, &mut count).await {
+                Ok(()) => Ok(count),
+                Err(error) if count == 0 => Err(error),
+                Err(error) => {
+                    Err(error
+                        .after(&format!("it was applied to {count} of {} messages", seqs.len())))
+                }
+            }
+        })
+        .await
+    }
+
+    /// The matches among the messages that there are now.
+    async fn select_all(&self, filter: &Filter) -> Result<Vec<Seq>> {
+        let mut select = Select { filter: filter.clone(), start: 0 };
+        let mut seqs = Vec::new();
+        let mut first_horizon = None;
+        loop {
+            let matches = self.call(&mut select).await?;
+            let horizon = *first_horizon.get_or_insert(matches.horizon);
+            seqs.extend(matches.seqs.into_iter().filter(|&seq| seq < horizon));
+            match matches.next {
+                Some(next) if next < horizon => select.start = next,
+                _ => return Ok(seqs),
+            }
+        }
+    }
+
+    async fn act_on(&self, filter: &Filter, mut seqs: &[Seq], count: &mut u64) -> Result<()> {
+        let mut act = Act { filter: filter.clone(), seqs: Vec::new() };
+        while !seqs.is_empty() {
+            act.seqs = seqs[..seqs.len().min(limits::ENTRIES)].to_vec();
+            let acted = self.call(&mut act).await?;
+            *count += acted.count;
+            seqs = &seqs[acted.looked_at..];
+        }
+        let selection = &filter.selection;
+        match filter.action {
+            Action::Retry => {
+                self.call(&mut Hurry {
+                    lane: selection.lane.clone(),
+                    all_lanes: selection.all == Some(true),
+                })
+                .await
+            }
+            Action::Erase => self.finish_erase(selection.clone()).await,
+            Action::Cancel | Action::Replay => Ok(()),
+        }
+    }
+
+    /// Frees the dedup keys that outlived the selected messages, and has the store destroy what is left.
+    async fn finish_erase(&self, mut selection: Selection) -> Result<()> {
+        let key = selection.dedup_key.take();
+        // Of a deleted message nothing but its key is known, so no other selector can match one.
+        if !selection.narrows() {
+            while !self.call(&mut FreeDedupKeys(key.clone())).await? {}
+        }
+        self.call(&mut Scrub).await
+    }
+}

@@ -1,0 +1,10 @@
+//! One typed call for each thing that can be done to a queue, wherever that queue is.
+
+mod managing;
+mod messages;
+mod routing;
+mod server;
+mod working;
+
+pub(crate) use self::routing::Shared;
+pub use self::routing::{QueueRef, Service};

@@ -1,0 +1,103 @@
+//! Takes each call to its queue, and tries again the one that certainly had no effect.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::call::{Call, CallTable, Host, LocalQueue};
+use crate::error::{Error, Result};
+use crate::memory::{Memory, Reservation};
+use crate::metrics::MetricsSource;
+use crate::placement::{Place, Placement};
+
+/// The first repeat comes at once, since a queue that has just been handed over is at its new owner already.
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+
+/// The engine, as a way in sees it.
+#[derive(Clone, Debug)]
+pub struct Service(pub(crate) Arc<Shared>);
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) host: Host,
+    pub(crate) placement: Arc<dyn Placement>,
+    pub(crate) calls: CallTable,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) metrics_sources: Vec<Arc<dyn MetricsSource>>,
+    pub(crate) auto_create: bool,
+    pub(crate) max_body: usize,
+}
+
+/// A queue by its name, for one request. The queue may be on any node, or not exist.
+#[derive(Clone, Debug)]
+pub struct QueueRef {
+    pub(super) service: Service,
+    pub(super) name: String,
+    pub(super) memory: Option<Arc<Reservation>>,
+}
+
+impl Service {
+    /// The queue of this name, which the caller has checked to be a valid one.
+    pub fn queue(&self, name: impl Into<String>) -> QueueRef {
+        QueueRef { service: self.clone(), name: name.into(), memory: None }
+    }
+}
+
+impl QueueRef {
+    /// Has the request's memory count until its calls are stored or have failed, even if its caller hangs up.
+    pub fn holding(self, memory: Reservation) -> Self {
+        Self { memory: Some(Arc::new(memory)), ..self }
+    }
+
+    pub(super) fn shared(&self) -> &Shared {
+        &self.service.0
+    }
+
+    /// Runs a call where the queue is. While the call is known to have had no effect, it waits out a move.
+    pub async fn call<C: Call>(&self, call: &mut C) -> Result<C::Output> {
+        let placement = &self.shared().placement;
+        let mut give_up_at = None;
+        loop {
+            let moving = match self.attempt(call).await {
+                Err(moving @ Error::Moving(_)) => moving,
+                result => return result,
+            };
+            placement.forget(&self.name);
+            match give_up_at {
+                None => give_up_at = Some(Instant::now() + placement.patience()),
+                Some(time) if Instant::now() < time && !self.is_closing() => {
+                    sleep(RETRY_AFTER).await
+                }
+                Some(_) => return Err(moving),
+            }
+        }
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.shared().host.registry.setup.shutdown.closing.is_cancelled()
+    }
+
+    async fn attempt<C: Call>(&self, call: &mut C) -> Result<C::Output> {
+        let Shared { host, placement, .. } = self.shared();
+        host.admit::<C>()?;
+        let place = match host.registry.running(&self.name) {
+            Some(handle) => Place::Here(handle),
+            None => placement.locate(&self.name, call.creates_queue()).await?,
+        };
+        match place {
+            Place::Here(handle) => {
+                call.run(&LocalQueue { handle, host, memory: self.memory.as_ref() }).await
+            }
+            Place::Nowhere => Err(Error::NoSuchQueue(self.name.clone())),
+            Place::At(peer) => {
+                // Boxed, so that a call on a queue that is here doesn't carry the state of an HTTP exchange.
+                let result = Box::pin(peer.call(&self.name, call)).await;
+                if matches!(result, Err(Error::NoSuchQueue(_) | Error::Unknown(_))) {
+                    placement.forget(&self.name);
+                }
+                result
+            }
+        }
+    }
+}

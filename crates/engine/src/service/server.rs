@@ -1,0 +1,121 @@
+//! What is asked of the server as a whole.
+
+use std::sync::Arc;
+
+use doggedly_store::Need;
+use doggedly_wire::{Code, Node, QueueInfo, QueuePage};
+use futures_util::future::join_all;
+use http::HeaderMap;
+use serde_json::value::RawValue;
+
+use super::routing::Service;
+use crate::calls::Summarize;
+use crate::error::{Error, Result};
+use crate::memory::{Memory, Reservation};
+use crate::metrics::{self, ServerFigures};
+use crate::placement::{Answer, Caller};
+
+/// In a cluster, each queue of a list may take a connection to another node.
+const QUEUES_AT_ONCE: usize = 50;
+
+impl Service {
+    /// The budget from which a way in reserves each request's memory.
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.0.memory
+    }
+
+    /// Says why the server can't store a message, if it can't. The cause is left out, since it may name paths and hosts.
+    pub fn check_readiness(&self) -> Result<()> {
+        let setup = &self.0.host.registry.setup;
+        if setup.shutdown.has_begun() {
+            return Err(Error::unavailable("the server is shutting down"));
+        }
+        setup.admit(Need::Growth).map_err(|error| {
+            Error::new(error.code(), "the store can't take a write; see the server's log")
+        })
+    }
+
+    /// Up to `limit` queues by name, of those that come after `cursor` and are `wanted`.
+    pub async fn queues(
+        &self,
+        cursor: Option<&str>,
+        limit: usize,
+        is_brief: bool,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<QueuePage> {
+        let mut names = self.0.host.registry.setup.store.queues().await?;
+        names.retain(|name| cursor.is_none_or(|cursor| name.as_str() > cursor) && wanted(name));
+        let cursor = (names.len() > limit).then(|| names[limit - 1].clone());
+        names.truncate(limit);
+
+        let mut queues = Vec::new();
+        for some in names.chunks(QUEUES_AT_ONCE) {
+            for summary in join_all(some.iter().map(|name| self.summarize(name, is_brief))).await {
+                match summary {
+                    Ok(queue) => queues.push(queue),
+                    Err(Error::NoSuchQueue(_)) => {} // It was deleted meanwhile.
+                    Err(error) => return Err(error),
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(QueuePage { queues, cursor })
+    }
+
+    async fn summarize(&self, name: &str, is_brief: bool) -> Result<QueueInfo> {
+        self.queue(name).call(&mut Summarize { is_brief }).await
+    }
+
+    /// The servers that share the store, with the queues that each owns.
+    pub async fn nodes(&self) -> Result<Vec<Node>> {
+        self.0.placement.nodes().await
+    }
+
+    /// This node's metrics, in Prometheus's text format.
+    pub async fn metrics(&self) -> Result<String> {
+        let shared = self.0.clone();
+        let render = move || {
+            let registry = &shared.host.registry;
+            let setup = &registry.setup;
+            let server = ServerFigures {
+                store_bytes: setup.store.bytes(),
+                is_store_writable: setup.admit(Need::Growth).is_ok(),
+                nodes: shared.placement.node_count(),
+                request_bytes: shared.memory.used(),
+            };
+            let now = setup.clock.now();
+            let queues = registry
+                .all_running()
+                .into_iter()
+                .map(|queue| queue.status().brief_info(&queue.name, now));
+            metrics::render(&setup.meters, queues, &server, &shared.metrics_sources)
+        };
+        tokio::task::spawn_blocking(render)
+            .await
+            .map_err(|error| Error::unavailable(error.to_string()))
+    }
+
+    /// Answers a request for [`PEER_ROUTE`](crate::PEER_ROUTE). Its body is read only if it comes from a node.
+    ///
+    /// Returns the JSON to reply with, under status 200. An error is for a caller who is no node at all.
+    pub async fn answer_peer(
+        &self,
+        headers: &HeaderMap,
+        queue: &str,
+        call: &str,
+        body: impl Future<Output = Result<(Vec<u8>, Reservation)>>,
+    ) -> Result<Vec<u8>> {
+        let run = async {
+            let runner = self.0.calls.find(call)?;
+            let (json, memory) = body.await?;
+            runner(&self.0.host, queue, json, memory).await
+        };
+        let answer: Answer<Box<RawValue>> = match self.0.placement.identify(headers).await {
+            Ok(Caller::Member) => run.await.map_or_else(Answer::Failed, Answer::Done),
+            Ok(Caller::Stranger) => Answer::Stranger,
+            Err(error) if error.code() == Code::Forbidden => return Err(error),
+            Err(error) => Answer::Failed(error),
+        };
+        Ok(serde_json::to_vec(&answer).expect("every answer is JSON"))
+    }
+}

@@ -1,0 +1,226 @@
+//! The HTTP sink: posts one message, or a batch, and takes the reply's status for the outcome.
+
+mod reply;
+mod retry_after;
+mod settings;
+mod signature;
+
+use aws_lc_rs::hmac;
+use bytes::Bytes;
+use doggedly_core::{Form, Id, Verdict, convert};
+use doggedly_net::{status_before, with_causes};
+use doggedly_wire::{Claimed, Delivery, Outcome, Timestamp};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
+use http_body_util::{BodyExt, Full};
+use hyper_util::client::legacy::connect::capture_connection;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use self::reply::{Missing, Reply};
+use self::settings::{Destination, Settings, is_reserved_header};
+use crate::ineffective::Ineffective;
+use crate::sink::{Outgoing, Setup, Sink, verdict};
+use crate::values::Endpoint;
+
+/// How much of a reply is read, for each message that the request carried.
+const REPLY_BYTES_PER_MESSAGE: usize = 16 << 10;
+
+#[derive(Debug)]
+pub(super) struct HttpSink {
+    settings: Settings,
+    setup: Setup,
+    destination: Destination,
+    preflight: Option<Destination>,
+    signing_keys: Vec<hmac::Key>,
+}
+
+/// A request but for where it goes and its signature.
+struct Draft {
+    webhook_id: String,
+    headers: HeaderMap,
+    body: Bytes,
+    /// The messages that it carries.
+    ids: Vec<Id>,
+}
+
+impl Sink for HttpSink {
+    type Settings = Settings;
+
+    const TYPE: &str = "http";
+    const SCHEMES: &[&str] = &["http", "https"];
+    const BATCH: usize = 1;
+
+    fn least_settings() -> Value {
+        json!({ "url": "http://localhost" })
+    }
+
+    fn check(settings: &Settings) -> Result<(), String> {
+        settings.check()
+    }
+
+    fn find_ineffective(own: &Value, merged: &Value) -> Vec<Ineffective> {
+        settings::find_ineffective(own, merged)
+    }
+
+    fn requests_per_push(settings: &Settings) -> u64 {
+        if settings.preflight_url.is_some() { 2 } else { 1 }
+    }
+
+    fn new(settings: Settings, setup: Setup) -> Self {
+        const CHECKED: &str = "the settings were checked";
+        let destination = |endpoint: &Endpoint| Destination::new(&endpoint.0).expect(CHECKED);
+        Self {
+            destination: destination(&settings.url),
+            preflight: settings.preflight_url.as_ref().map(destination),
+            signing_keys: settings
+                .secrets
+                .iter()
+                .map(|secret| signature::key(secret).expect(CHECKED))
+                .collect(),
+            settings,
+            setup,
+        }
+    }
+
+    async fn push(&self, messages: Vec<Outgoing>) -> Vec<Verdict> {
+        let draft = self.draft(messages);
+        let for_all = |verdict| vec![verdict; draft.ids.len()];
+        if let Some(preflight) = &self.preflight {
+            let ended = match self.post(preflight, &draft).await {
+                Ok(reply) => reply.preflight_verdict(&self.settings),
+                Err(unavailable) => Some(unavailable),
+            };
+            if let Some(verdict) = ended {
+                let error = verdict.error.map(|error| format!("preflight: {error}"));
+                return for_all(Verdict { error, ..verdict });
+            }
+        }
+        match self.post(&self.destination, &draft).await {
+            Ok(reply) if self.is_batched() => reply.batch_verdicts(&self.settings, &draft.ids),
+            Ok(reply) => for_all(reply.verdict(&self.settings)),
+            Err(unavailable) => for_all(unavailable),
+        }
+    }
+}
+
+impl HttpSink {
+    fn is_batched(&self) -> bool {
+        self.setup.batch > 1
+    }
+
+    fn draft(&self, mut messages: Vec<Outgoing>) -> Draft {
+        let ids: Vec<Id> = messages.iter().map(|outgoing| outgoing.granted.receipt.id).collect();
+        let mut headers = HeaderMap::with_capacity(8);
+        headers.insert(
+            USER_AGENT,
+            HeaderValue::from_static(concat!("doggedly/", env!("CARGO_PKG_VERSION"))),
+        );
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let webhook_id;
+        let body;
+        if !self.is_batched()
+            && let Some(Outgoing { granted, message }) = messages.pop()
+        {
+            if message.content.form != Form::Json {
+                add_header(&mut headers, CONTENT_TYPE.as_str(), &self.settings.content_type);
+            }
+            for (name, value) in &message.content.headers {
+                add_header(&mut headers, name, value);
+            }
+            headers.insert("doggedly-deliveries", granted.deliveries.into());
+            webhook_id = granted.receipt.id.to_string();
+            body = message.content.body;
+        } else {
+            let without_receipt = |outgoing: Outgoing| Delivery {
+                receipt: String::new(),
+                ..convert::delivery(&outgoing.granted, outgoing.message)
+            };
+            let batch = Claimed { messages: messages.into_iter().map(without_receipt).collect() };
+            let mut random = [0; 16];
+            aws_lc_rs::rand::fill(&mut random).expect("the system has randomness");
+            webhook_id = format!("batch-{:032x}", u128::from_le_bytes(random));
+            body = serde_json::to_vec(&batch).expect("deliveries are JSON");
+        }
+        for (name, value) in &self.settings.headers {
+            add_header(&mut headers, name, &value.0);
+        }
+        Draft { webhook_id, headers, body: body.into(), ids }
+    }
+
+    fn request(&self, destination: &Destination, draft: &Draft) -> Request<Full<Bytes>> {
+        let mut request = Request::new(Full::new(draft.body.clone()));
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = destination.uri.clone();
+        let headers = request.headers_mut();
+        *headers = draft.headers.clone();
+        let value =
+            |text: &str| text.parse().expect("ids, numbers and base64 are fit for a header");
+        headers.insert("webhook-id", value(&draft.webhook_id));
+        if !self.signing_keys.is_empty() {
+            // The receiver compares this with its own wall clock, so it is not from the scheduler's time line.
+            let timestamp = Timestamp::now().as_second();
+            let signature =
+                signature::sign(&self.signing_keys, &draft.webhook_id, timestamp, &draft.body);
+            headers.insert("webhook-timestamp", timestamp.into());
+            headers.insert("webhook-signature", value(&signature));
+        }
+        if let Some(login) = &destination.authorization {
+            headers.insert(AUTHORIZATION, login.clone());
+        }
+        if draft.body.is_empty() {
+            headers.insert("content-length", 0.into());
+        }
+        request
+    }
+
+    /// The whole exchange, from connecting to the reply's last byte, has one timeout. Once a status has come it
+    /// is the answer, whatever becomes of the rest.
+    async fn post(&self, destination: &Destination, draft: &Draft) -> Result<Reply, Verdict> {
+        let deadline = Instant::now() + self.setup.timeout.duration();
+        let too_late = || format!("no whole reply within the timeout of {}", self.setup.timeout);
+        let mut request = self.request(destination, draft);
+        let connection = capture_connection(&mut request);
+        let without_head = |error, cause| match status_before(&connection, error) {
+            Some(status) => Ok(Reply::of_status_alone(status, cause)),
+            None => Err(verdict(Outcome::Unavailable, cause)),
+        };
+        let (head, mut body) =
+            match timeout_at(deadline, self.setup.dialer.http().request(request)).await {
+                Ok(Ok(response)) => response.into_parts(),
+                Ok(Err(error)) => {
+                    let cause = with_causes(std::error::Error::source(&error).unwrap_or(&error));
+                    return without_head(Some(&error), cause);
+                }
+                Err(_) => return without_head(None, too_late()),
+            };
+        let mut reply = Reply {
+            status: head.status,
+            headers: head.headers,
+            body: Vec::new(),
+            missing: Missing::Nothing,
+        };
+        let cause = loop {
+            match timeout_at(deadline, body.frame()).await {
+                Ok(None) => return Ok(reply),
+                Ok(Some(Ok(frame))) => reply.body.extend(frame.into_data().unwrap_or_default()),
+                Ok(Some(Err(error))) => break with_causes(&error),
+                Err(_) => break too_late(),
+            }
+            if reply.body.len() > REPLY_BYTES_PER_MESSAGE * draft.ids.len() {
+                return Ok(Reply { missing: Missing::Excess, ..reply });
+            }
+        };
+        Ok(Reply { missing: Missing::Body(cause), ..reply })
+    }
+}
+
+/// Passes over a header that is reserved, or that HTTP can't carry.
+fn add_header(headers: &mut HeaderMap, name: &str, value: &str) {
+    if !is_reserved_header(name)
+        && let Ok(name) = HeaderName::from_bytes(name.as_bytes())
+        && let Ok(value) = HeaderValue::from_bytes(value.as_bytes())
+    {
+        headers.insert(name, value);
+    }
+}

@@ -1,0 +1,12 @@
+//! Every kind of sink.
+
+mod http;
+mod redis;
+
+use std::sync::LazyLock;
+
+use crate::kind::Kind;
+
+/// The first is the one that a table is taken for if nothing in it says otherwise.
+pub(crate) static KINDS: LazyLock<Vec<Kind>> =
+    LazyLock::new(|| vec![Kind::of::<http::HttpSink>(), Kind::of::<redis::RedisSink>()]);

@@ -1,0 +1,131 @@
+//! One node's part in a database: its lease, and the queues that it opens.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+
+use super::lease::Lease;
+use super::pool::Pool;
+use super::queue::PostgresQueue;
+use super::recent::Recent;
+use super::statement::Statement;
+use crate::{Error, Need, Opened, Owner, QueueRecord, Settings, Store};
+
+/// A node that has joined.
+#[derive(Debug)]
+pub struct Postgres {
+    pub(super) pool: Arc<Pool>,
+    pub(super) lease: Arc<Lease>,
+    pub(super) secret: String,
+    /// The size of the tables, as of the last round.
+    pub(super) bytes: AtomicU64,
+    renewal: AbortHandle,
+    recent: Arc<Mutex<Recent>>,
+}
+
+impl Postgres {
+    pub(super) async fn join(
+        pool: Arc<Pool>,
+        address: String,
+        protocol: u32,
+        lease: Duration,
+    ) -> Result<Self, Error> {
+        let secret = pool.one(Statement::new("SELECT secret FROM doggedly.cluster")).await?.get(0);
+        let replace = Statement::new("DELETE FROM doggedly.nodes WHERE address = $1");
+        pool.transaction(&[replace.with(&address, Type::TEXT)]).await?;
+        let lease = Arc::new(Lease::take(pool.clone(), address, protocol, lease).await?);
+        let renewal = tokio::spawn(lease.clone().keep()).abort_handle();
+        Ok(Self { pool, lease, secret, bytes: AtomicU64::new(0), renewal, recent: Arc::default() })
+    }
+
+    /// A queue for which `node` has just begun a term.
+    fn opened_here(
+        &self,
+        name: &str,
+        node: i64,
+        row: &Row,
+        next_seq: i64,
+    ) -> Result<Opened, Error> {
+        let policy = serde_json::from_str(row.get("policy")).map_err(|error| {
+            Error::Refused(format!("the policy of queue {name:?} is no object: {error}"))
+        })?;
+        let queue = PostgresQueue {
+            pool: self.pool.clone(),
+            lease: self.lease.clone(),
+            recent: self.recent.clone(),
+            node,
+            name: name.into(),
+            term: row.get("term"),
+        };
+        let settings = Settings { policy, paused: row.get("paused") };
+        Ok(Opened::Here(Arc::new(queue), QueueRecord { settings, next_seq: next_seq as u64 }))
+    }
+}
+
+#[async_trait]
+impl Store for Postgres {
+    async fn queues(&self) -> Result<Vec<String>, Error> {
+        let rows = self
+            .pool
+            .read(Statement::new("SELECT name FROM doggedly.queues ORDER BY name"))
+            .await?;
+        Ok(rows.iter().map(|row| row.get(0)).collect())
+    }
+
+    async fn open(&self, name: &str, create: bool) -> Result<Opened, Error> {
+        let node = self.lease.node();
+        let about = |sql| Statement::new(sql).with(name, Type::TEXT);
+        let insert =
+            about("INSERT INTO doggedly.queues (name) SELECT $1 WHERE $2 ON CONFLICT DO NOTHING");
+        let assign = about(
+            "UPDATE doggedly.queues SET owner = doggedly.preferred_owner(name) WHERE name = $1 AND owner IS NULL",
+        );
+        let begin_term = about(
+            "UPDATE doggedly.queues SET term = nextval('doggedly.terms') WHERE name = $1 AND owner = $2
+             RETURNING term, policy::text, paused",
+        );
+        // A statement of its own, so that it sees the last commit that the new term has waited for.
+        let find = about(
+            "SELECT id, address, greatest(next_seq, (SELECT max(seq) + 1 FROM doggedly.messages WHERE queue = $1)) AS next_seq
+             FROM doggedly.queues LEFT JOIN doggedly.nodes ON id = owner WHERE name = $1",
+        );
+        let statements =
+            [insert.with(create, Type::BOOL), assign, begin_term.with(node, Type::INT8), find];
+        let results = self.pool.transaction(&statements).await?;
+        let Some(found) = results[3].first() else { return Ok(Opened::Missing) };
+        if let Some(term) = results[2].first() {
+            return self.opened_here(name, node, term, found.get("next_seq"));
+        }
+        match found.get("id") {
+            Some(node) => Ok(Opened::Elsewhere(Owner { node, address: found.get("address") })),
+            None => Err(Error::Unavailable("every node is shutting down".into())),
+        }
+    }
+
+    fn refusal(&self, _: Need) -> Option<Error> {
+        self.lease.trouble()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    async fn close(&self) -> Result<(), Error> {
+        self.renewal.abort();
+        let leave = Statement::new("DELETE FROM doggedly.nodes WHERE id = $1");
+        self.pool.transaction(&[leave.with(self.lease.node(), Type::INT8)]).await.map(drop)
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.renewal.abort();
+    }
+}
