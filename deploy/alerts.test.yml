@@ -10,6 +10,8 @@ tests:
       - { series: 'doggedly_messages{queue="bad",state="dead"}', values: 3x30 }
       - { series: 'doggedly_messages{queue="good",state="dead"}', values: 0x30 }
       - { series: 'doggedly_messages{queue="good",state="ready"}', values: 9x30 }
+      - { series: 'doggedly_queue_reloads_total{instance="bad",cause="panic"}', values: 0 1x30 }
+      - { series: 'doggedly_queue_reloads_total{instance="good",cause="store"}', values: 0 1x30 }
       - { series: 'doggedly_sink_up{queue="bad"}', values: 0x30 }
       - { series: 'doggedly_sink_up{queue="good"}', values: 1x3 0x1 1x30 }
       - { series: 'doggedly_resend_lag_seconds{queue="bad"}', values: 1000x30 }
@@ -70,6 +72,11 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, outbox: bad }
             exp_annotations: { summary: 7 rows are stuck in bad }
+      - alertname: DoggedlyQueuePanicked
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad, cause: panic }
+            exp_annotations: { summary: "A queue on bad has panicked, and was loaded again" }
       - alertname: DoggedlyNodeGone
         eval_time: 28m
         exp_alerts:

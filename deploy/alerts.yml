@@ -49,6 +49,12 @@ groups:
         annotations:
           summary: "{{ $value }} rows are stuck in {{ $labels.outbox }}"
 
+      - alert: DoggedlyQueuePanicked
+        expr: increase(doggedly_queue_reloads_total{cause="panic"}[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A queue on {{ $labels.instance }} has panicked, and was loaded again"
+
       # There are fewer nodes than there were for half of the last two hours, or none. So the extra node of a
       # rolling restart raises no alert when it goes.
       - alert: DoggedlyNodeGone
