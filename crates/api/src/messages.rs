@@ -35,9 +35,10 @@ struct Batch<'a> {
 )]
 pub(crate) async fn send(
     headers: http::HeaderMap,
-    request: Sending,
+    mut request: Sending,
 ) -> Result<Json<Results<Sent>>> {
     let Batch { messages, request: number } = request.body.json()?;
+    request.queue.make_room_for(messages.len()).await?;
     let messages = messages.into_iter().map(|json| Ok(traced(entry(json)?, &headers))).collect();
     drop(request.body);
     Ok(Json(Results { results: request.queue.send(messages, number).await? }))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use doggedly_engine::{Error, Memory, PEER_BYTES, Reservation, Result, Urgency};
+use doggedly_engine::{Error, Memory, PEER_BYTES, Purpose, Reservation, Result};
 use doggedly_wire::limits::REQUEST_BYTES;
 use doggedly_wire::{Code, Size};
 use http_body_util::{BodyExt, Limited};
@@ -23,20 +23,20 @@ pub(crate) struct Payload {
 
 impl Payload {
     pub(crate) async fn of_user(body: Body, memory: &Arc<Memory>) -> Result<Self> {
-        Self::read(body, REQUEST_BYTES, memory, Urgency::Usual).await
+        Self::read(body, REQUEST_BYTES, memory, Purpose::Body).await
     }
 
     pub(crate) async fn of_peer(body: Body, memory: &Arc<Memory>) -> Result<Self> {
-        Self::read(body, PEER_BYTES, memory, Urgency::OfPeer).await
+        Self::read(body, PEER_BYTES, memory, Purpose::PeerCall).await
     }
 
     async fn read(
         mut body: Body,
         limit: usize,
         memory: &Arc<Memory>,
-        urgency: Urgency,
+        purpose: Purpose,
     ) -> Result<Self> {
-        let read = Self::read_to_end(&mut body, limit, memory, urgency).await;
+        let read = Self::read_to_end(&mut body, limit, memory, purpose).await;
         if read.as_ref().is_err_and(|error| error.code() != Code::Timeout) {
             // Many clients read no reply until they have sent everything, so let them, for a while.
             let mut rest = Limited::new(body, 4 * REQUEST_BYTES);
@@ -51,7 +51,7 @@ impl Payload {
         body: &mut Body,
         limit: usize,
         memory: &Arc<Memory>,
-        urgency: Urgency,
+        purpose: Purpose,
     ) -> Result<Self> {
         let too_large = || {
             Error::new(
@@ -63,7 +63,7 @@ impl Payload {
             .ok()
             .filter(|&bytes| bytes <= limit)
             .ok_or_else(too_large)?;
-        let memory = memory.reserve(announced, urgency).await?;
+        let memory = memory.reserve(announced, purpose).await?;
         let mut payload = Self { bytes: Vec::with_capacity(announced), memory };
 
         let began = Instant::now();
@@ -93,7 +93,7 @@ impl Payload {
             if length > limit {
                 return Err(too_large());
             }
-            payload.memory.cover(length, urgency)?;
+            payload.memory.cover(length, purpose)?;
             payload.bytes.extend_from_slice(&chunk);
         }
         Ok(payload)

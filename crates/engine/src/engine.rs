@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::call::{CallTable, Host};
 use crate::calls;
 use crate::clock::Clock;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::meters::{Meters, QueueLabels};
 use crate::metrics::MetricsSource;
 use crate::placement::{Cluster, Placement, Standalone};
@@ -45,6 +45,8 @@ pub struct Options {
     pub max_sink_connections: usize,
     /// How many claims may wait at a time.
     pub max_waiting_claims: usize,
+    /// How many calls to other nodes may be under way.
+    pub max_peer_calls: usize,
     /// Which queues have series of their own in the metrics.
     pub queue_labels: QueueLabels,
     /// Metrics of other parts of the server.
@@ -84,8 +86,12 @@ impl Engine {
             ("auto_create", options.auto_create.into()),
             ("max_body", options.max_body.into()),
         ];
-        Self::start(Arc::new(Cluster::new(store, registry.clone(), settings)), registry, options)
-            .await
+        Self::start(
+            Arc::new(Cluster::new(store, registry.clone(), settings, options.max_peer_calls)),
+            registry,
+            options,
+        )
+        .await
     }
 
     async fn start(
@@ -132,10 +138,11 @@ impl Engine {
     async fn load(&self, names: Vec<String>, create: bool) -> Result<()> {
         let load_one = |name: String| async move {
             match self.registry.open(&name, create).await {
-                Ok(Found::Here(queue)) => match queue.wake().await {
-                    Err(Error::Moving(_)) => Ok(()),
-                    result => result,
-                },
+                Ok(Found::Here(queue)) => {
+                    // A queue that fails to load is logged and tried again, and keeps no other from being served.
+                    let _loaded = queue.wake().await;
+                    Ok(())
+                }
                 Ok(Found::Elsewhere(_) | Found::Absent) => Ok(()),
                 // That is no reason to keep all other queues from being served.
                 Err(error) if error.code() == Code::Invalid => {

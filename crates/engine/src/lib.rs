@@ -41,7 +41,7 @@ pub use self::call::{Call, CallTable, LocalQueue};
 pub use self::calls::{Filter, Listing, PolicyChange};
 pub use self::engine::{Engine, Options};
 pub use self::error::{Applied, Error, Result};
-pub use self::memory::{Memory, Reservation, Urgency};
+pub use self::memory::{Memory, Purpose, Reservation};
 pub use self::meters::QueueLabels;
 pub use self::metrics::MetricsSource;
 pub use self::placement::{PEER_BYTES, PEER_ROUTE, PROTOCOL};

@@ -21,14 +21,30 @@ const SMALL_BYTES: usize = 16 << 10;
 /// How long a request waits for room before it is refused.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// How far past the budget a request may go.
+/// What a reservation is for. Each has a line of its own, and some room that those before it can't take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
-    /// A user's request. A small one may go further than any other, so that large sends never keep a worker from
-    /// settling.
-    Usual,
+pub enum Purpose {
+    /// The body of a user's request.
+    Body,
+    /// What a body grows to when it is parsed. If bodies could take this room, they might all wait for more of it.
+    Parsing,
     /// Another node's call. Without room of its own, two full nodes would each wait for the other.
-    OfPeer,
+    PeerCall,
+    /// A small request, so that large sends never keep a worker from settling.
+    Small,
+}
+
+impl Purpose {
+    /// How much may be reserved in all, once a reservation for this is made.
+    fn limit(self) -> usize {
+        let beyond_budget_mib = match self {
+            Self::Body => 0,
+            Self::Parsing => 16,
+            Self::PeerCall => 48,
+            Self::Small => 80,
+        };
+        BUDGET_BYTES + (beyond_budget_mib << 20)
+    }
 }
 
 /// The budget of one server.
@@ -37,8 +53,8 @@ pub struct Memory {
     used: AtomicUsize,
     freed: Notify,
     /// Large requests wait in the order of their coming, so that smaller ones can't pass one forever. Indexed by
-    /// [`Urgency`].
-    lines: [Mutex<()>; 2],
+    /// [`Purpose`].
+    lines: [Mutex<()>; 4],
 }
 
 /// Bytes that count against the budget until this is dropped.
@@ -54,17 +70,20 @@ fn no_room() -> Error {
 
 impl Memory {
     /// Reserves room for a request of so many bytes. A large one waits for it, which slows its sender.
-    pub async fn reserve(self: &Arc<Self>, bytes: usize, urgency: Urgency) -> Result<Reservation> {
+    pub async fn reserve(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Result<Reservation> {
         if bytes <= SMALL_BYTES {
-            return self
-                .try_reserve(bytes + LEAST_BYTES, BUDGET_BYTES + (64 << 20))
-                .ok_or_else(no_room);
+            return self.try_reserve(bytes + LEAST_BYTES, Purpose::Small).ok_or_else(no_room);
+        }
+        if let Ok(_nobody_waits) = self.lines[purpose as usize].try_lock()
+            && let Some(reservation) = self.try_reserve(bytes, purpose)
+        {
+            return Ok(reservation);
         }
         let wait = async {
-            let _turn = self.lines[urgency as usize].lock().await;
+            let _turn = self.lines[purpose as usize].lock().await;
             loop {
                 let freed = self.freed.notified();
-                match self.try_reserve(bytes, limit(urgency)) {
+                match self.try_reserve(bytes, purpose) {
                     Some(reservation) => return reservation,
                     None => freed.await,
                 }
@@ -73,7 +92,8 @@ impl Memory {
         tokio::time::timeout(PATIENCE, wait).await.map_err(|_| no_room())
     }
 
-    fn try_reserve(self: &Arc<Self>, bytes: usize, limit: usize) -> Option<Reservation> {
+    fn try_reserve(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Option<Reservation> {
+        let limit = purpose.limit();
         self.used
             .fetch_update(SeqCst, SeqCst, |used| (used + bytes <= limit).then_some(used + bytes))
             .ok()?;
@@ -86,33 +106,25 @@ impl Memory {
     }
 }
 
-fn limit(urgency: Urgency) -> usize {
-    match urgency {
-        Urgency::Usual => BUDGET_BYTES,
-        Urgency::OfPeer => BUDGET_BYTES + (48 << 20),
-    }
-}
-
 impl Reservation {
     /// Makes it cover so many bytes, if there is room for that now. It doesn't wait, since two that each hold a part
-    /// could wait for each other.
-    pub fn cover(&mut self, bytes: usize, urgency: Urgency) -> Result<()> {
-        if bytes <= SMALL_BYTES {
-            self.raise_to(bytes);
-        } else if bytes > self.bytes {
-            let mut more =
-                self.memory.try_reserve(bytes - self.bytes, limit(urgency)).ok_or_else(no_room)?;
-            self.bytes += std::mem::take(&mut more.bytes);
+    /// of their bodies could wait for each other.
+    pub fn cover(&mut self, bytes: usize, purpose: Purpose) -> Result<()> {
+        if bytes > self.bytes {
+            let purpose = if bytes <= SMALL_BYTES { Purpose::Small } else { purpose };
+            self.absorb(self.memory.try_reserve(bytes - self.bytes, purpose).ok_or_else(no_room)?);
         }
         Ok(())
     }
 
-    /// Makes it cover memory that is taken already, whether or not there is room.
-    pub(crate) fn raise_to(&mut self, bytes: usize) {
-        if bytes > self.bytes {
-            self.memory.used.fetch_add(bytes - self.bytes, SeqCst);
-            self.bytes = bytes;
-        }
+    /// Adds room for what the request's body grows to when it is parsed, and waits for that.
+    pub(crate) async fn grow(&mut self, bytes: usize) -> Result<()> {
+        self.absorb(self.memory.reserve(bytes, Purpose::Parsing).await?);
+        Ok(())
+    }
+
+    fn absorb(&mut self, mut more: Self) {
+        self.bytes += std::mem::take(&mut more.bytes);
     }
 
     /// Gives back all but so many bytes.
@@ -138,14 +150,18 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn large_requests_wait_for_room_and_leave_some_for_small_ones_and_for_peers() {
         let memory = Arc::new(Memory::default());
-        let all = memory.reserve(BUDGET_BYTES, Urgency::Usual).await.unwrap();
-        assert_eq!(memory.reserve(1 << 20, Urgency::Usual).await.unwrap_err(), no_room());
-        let _of_peer = memory.reserve(32 << 20, Urgency::OfPeer).await.unwrap();
-        let mut small = memory.reserve(100, Urgency::Usual).await.unwrap();
-        assert_eq!(small.cover(1 << 20, Urgency::Usual), Err(no_room()));
+        let all = memory.reserve(BUDGET_BYTES, Purpose::Body).await.unwrap();
+        assert_eq!(memory.reserve(1 << 20, Purpose::Body).await.unwrap_err(), no_room());
+        let mut batch = memory.reserve(100, Purpose::Body).await.unwrap();
+        assert_eq!(batch.grow(17 << 20).await, Err(no_room()));
+        batch.grow(1 << 20).await.unwrap();
+        drop(batch);
+        let _of_peer = memory.reserve(32 << 20, Purpose::PeerCall).await.unwrap();
+        let mut small = memory.reserve(100, Purpose::Body).await.unwrap();
+        assert_eq!(small.cover(1 << 20, Purpose::Body), Err(no_room()));
 
         let (waited, ()) =
-            tokio::join!(memory.reserve(1 << 20, Urgency::Usual), async { drop(all) });
+            tokio::join!(memory.reserve(1 << 20, Purpose::Body), async { drop(all) });
         assert_eq!(memory.used(), (33 << 20) + 100 + LEAST_BYTES, "{waited:?}");
     }
 }

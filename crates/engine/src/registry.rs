@@ -21,6 +21,8 @@ use crate::queue::{self, Failure, QueueHandle, QueueSetup};
 
 /// How soon a queue that failed is loaded again, unless a request asks for it first.
 const REOPEN_AFTER: Duration = Duration::from_millis(500);
+/// The same after a load has failed, which is likely to happen again.
+const RETRY_LOAD_AFTER: Duration = Duration::from_secs(3);
 /// Queues are woken so many at a time, so that others' work is not put behind all of them.
 const WOKEN_AT_ONCE: usize = 100;
 const WAKE_PATIENCE: Duration = Duration::from_millis(250);
@@ -161,7 +163,7 @@ impl Registry {
                 change.running = Some(queue.clone());
                 drop(change);
                 self.creations.announce(&name);
-                tokio::spawn(self.supervise(name, life));
+                tokio::spawn(self.supervise(queue.clone(), life));
                 return Ok(Found::Here(queue));
             }
             Opened::Elsewhere(owner) => Found::Elsewhere(owner),
@@ -174,10 +176,11 @@ impl Registry {
     /// Runs a queue's task, and after a failure has the queue loaded again.
     async fn supervise(
         self: Arc<Self>,
-        name: Arc<str>,
+        queue: Arc<QueueHandle>,
         life: BoxFuture<'static, Result<(), Failure>>,
     ) {
         let Err(failure) = life.await else { return };
+        let name = queue.name.clone();
         let meters = &self.setup.meters;
         let (counter, cause) = match failure {
             Failure::Store(error) => (&meters.reloads_for_store, error.to_string()),
@@ -191,14 +194,15 @@ impl Registry {
             queue = &*name,
             "the queue has stopped, and is loaded again as soon as it can be: {cause}"
         );
-        self.reopen(name).await;
+        self.reopen(name, if queue.is_loading() { RETRY_LOAD_AFTER } else { REOPEN_AFTER }).await;
     }
 
     /// Opens a queue again although no request asks for it, for the sake of its timers and its sink.
-    fn reopen(self: Arc<Self>, name: Arc<str>) -> BoxFuture<'static, ()> {
+    fn reopen(self: Arc<Self>, name: Arc<str>, mut delay: Duration) -> BoxFuture<'static, ()> {
         Box::pin(async move {
             let stopping = &self.setup.shutdown.stopping;
-            while stopping.run_until_cancelled(sleep(REOPEN_AFTER)).await.is_some() {
+            while stopping.run_until_cancelled(sleep(delay)).await.is_some() {
+                delay = REOPEN_AFTER;
                 if self.open(&name, false).await.is_ok() {
                     return;
                 }
@@ -255,14 +259,17 @@ impl Registry {
     pub(crate) async fn delete(self: &Arc<Self>, queue: Arc<QueueHandle>) -> Result<()> {
         let registry = self.clone();
         detached(async move {
-            // It may have been loaded again or handed over meanwhile.
             let (change, stopped) = registry.begin_leaving(&queue.name, Instant::now()).await;
-            let deleted = stopped.ok_or_else(|| queue.moving())?.store.delete().await;
+            // Its task may have ended, as when it can't be loaded. If it has been opened since, its term is over.
+            let deleted = stopped.as_ref().unwrap_or(&queue).store.delete().await;
             drop(change);
             if deleted.is_err() {
-                tokio::spawn(registry.reopen(queue.name.clone()));
+                tokio::spawn(registry.reopen(queue.name.clone(), REOPEN_AFTER));
             }
-            Ok(deleted?)
+            match deleted {
+                Err(doggedly_store::Error::TermLost) => Err(queue.moving()),
+                deleted => Ok(deleted?),
+            }
         })
         .await
     }

@@ -41,6 +41,7 @@ async fn start() -> Engine {
         guard: Arc::new(Guard::new(([127, 0, 0, 1], 0).into())),
         max_sink_connections: 1,
         max_waiting_claims: 10,
+        max_peer_calls: 0,
         queue_labels: QueueLabels::None,
         metrics_sources: Vec::new(),
         positions: Arc::new(NoOutboxes),

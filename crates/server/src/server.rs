@@ -123,8 +123,8 @@ impl Server {
     pub async fn stop(self) -> Result<(), Error> {
         let began = Instant::now();
         let deadline = began + GRACE;
+        self.engine.begin_stop(began + HANDOVER_GRACE).await;
         let wind_down = async {
-            self.engine.begin_stop(began + HANDOVER_GRACE).await;
             for way_in in self.ways_in {
                 let _ended = way_in.await;
             }
@@ -173,6 +173,7 @@ fn engine_options(
         guard,
         max_sink_connections: descriptors.sink_connections,
         max_waiting_claims: descriptors.waiting_claims,
+        max_peer_calls: descriptors.connections / 2,
         queue_labels: config.queue_labels,
         metrics_sources,
         positions: Arc::new(outbox::OutboxPositions),

@@ -125,3 +125,18 @@ async fn a_row_that_was_edited_by_hand_is_dead_and_goes_once_it_is_mended() {
         server.call("DELETE", "q", Value::Null).await;
     }
 }
+
+/// The claim was handed the missing message again and again, and never returned.
+#[tokio::test]
+async fn a_row_that_was_deleted_by_hand_holds_up_no_claim() {
+    let mut cluster = Nodes::start(1, "10s", "").await;
+    let ids = cluster.nodes[0].send_bodies("q", ["deleted", "next"]).await;
+    cluster.nodes[0].start().await;
+    let server = &cluster.nodes[0];
+    server.has("q", 2, "ready").await;
+    sql(&connect(&cluster.postgres.url()).await, "DELETE FROM doggedly.messages WHERE seq = 0")
+        .await;
+    let claimed = tokio::time::timeout(PATIENCE, server.claim("q", json!({}))).await.unwrap();
+    assert_eq!(claimed[0]["body"], "next");
+    assert_eq!(server.record("q", &ids[0]).await["last_error"], "its stored record is missing");
+}

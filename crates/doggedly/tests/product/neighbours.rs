@@ -144,7 +144,7 @@ async fn a_node_that_joins_is_given_small_queues_and_none_that_would_be_long_out
 }
 
 #[tokio::test]
-async fn slow_deletions_leave_connections_for_commits() {
+async fn slow_deletions_leave_connections_for_reads_and_commits() {
     let cluster = Nodes::start(1, "1h", "").await;
     let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);
     let names: Vec<String> = (0..12).map(|number| format!("old-{number}")).collect();
@@ -155,10 +155,55 @@ async fn slow_deletions_leave_connections_for_commits() {
     tokio::join!(
         join_all(names.iter().map(|name| server.call("DELETE", name, Value::Null))),
         async {
-            rows(&database, "pg_locks WHERE NOT granted", 4).await;
+            rows(&database, "pg_locks WHERE NOT granted", 2).await;
+            assert_eq!(list(&server.get("busy/messages").await["messages"]).len(), 1);
             server.send_bodies("busy", ["y"]).await;
             assert_eq!(server.drain("busy").await, ["x", "y"]);
             sql(&database, "COMMIT").await;
         }
     );
+}
+
+#[tokio::test]
+async fn a_node_that_stops_hands_a_healthy_queue_over_while_many_others_wait_for_their_pushes() {
+    let hanging = Receiver::start(async |_| std::future::pending().await).await;
+    let cluster = Nodes::start(
+        2,
+        "1h",
+        &format!("[defaults.'a*'.sink]\nurl = '{}'\ntimeout = '1h'", hanging.url),
+    )
+    .await;
+    for number in 0..60 {
+        cluster.nodes[0].send_bodies(&format!("a{number}"), ["x"]).await;
+    }
+    hanging.gets(60).await;
+    cluster.nodes[0].send_bodies("z", ["x"]).await;
+    let owner = cluster.owner(0, "z").await;
+
+    cluster.nodes[owner].signal(rustix::process::Signal::TERM);
+    eventually("a handover", async || cluster.owner(1 - owner, "z").await != owner).await;
+    let nodes = cluster.nodes[1 - owner].get("/v1/nodes").await["nodes"].take();
+    let leaving = list(&nodes).iter().find(|node| node["leaving"] == true).unwrap();
+    assert!(list(&leaving["queues"]).len() > 10, "{leaving}");
+}
+
+#[tokio::test]
+async fn a_queue_that_cannot_be_loaded_stops_no_start_and_can_be_deleted() {
+    let mut cluster = Nodes::start(1, "10s", "[queues.from-config]").await;
+    for queue in ["from-config", "bad"] {
+        cluster.nodes[0].send_bodies(queue, ["x"]).await;
+    }
+    cluster.nodes[0].stop().await;
+    // A load reads this column, but only of a queue that has had a message.
+    sql(
+        &connect(&cluster.postgres.url()).await,
+        "ALTER TABLE doggedly.messages RENAME progress TO hidden",
+    )
+    .await;
+    cluster.nodes[0].start().await;
+    let server = &cluster.nodes[0];
+    server.send_bodies("sound", ["x"]).await;
+    server.refuses("GET", "bad", "", 503, "progress").await;
+    server.call("DELETE", "bad", Value::Null).await;
+    server.refuses("GET", "bad", "", 404, "no queue").await;
 }

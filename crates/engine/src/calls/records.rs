@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, LocalQueue};
 use crate::error::Result;
-use crate::queue::Damage;
+use crate::queue::{Damage, check};
 
 /// Which page of a queue's messages to list.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -150,12 +150,16 @@ pub(super) async fn read(queue: &LocalQueue<'_>, views: Vec<View>) -> Result<Vec
     let mut all = Vec::with_capacity(views.len());
     for ((view, found), history) in views.into_iter().zip(messages).zip(histories) {
         let history = history.as_of(&view.progress); // It was read later.
-        match found {
-            Found::Sound(message) if message.terms.id == view.id && !message.terms.is_shell() => {
-                all.push(StoredMessage { view, message, history, is_damaged: false });
+        // On a busy queue many done messages go between the two reads, and none of those is worth a job.
+        if found == Found::Deleted && matches!(view.state, State::Done | State::Cancelled) {
+            continue;
+        }
+        match check(view.id, found) {
+            Ok(Some(message)) => {
+                all.push(StoredMessage { view, message, history, is_damaged: false })
             }
-            Found::Sound(_) | Found::Deleted => {}
-            Found::Damaged(cause) => all.extend(end_as_damaged(queue, view, history, cause).await?),
+            Ok(None) => {}
+            Err(damage) => all.extend(end_as_damaged(queue, view.seq, history, damage).await?),
         }
     }
     Ok(all)
@@ -164,15 +168,15 @@ pub(super) async fn read(queue: &LocalQueue<'_>, views: Vec<View>) -> Result<Vec
 /// Makes a message dead whose record can't be read, and gives what is left of it.
 async fn end_as_damaged(
     queue: &LocalQueue<'_>,
-    view: View,
+    seq: Seq,
     history: History,
-    cause: String,
+    damage: Damage,
 ) -> Result<Option<StoredMessage>> {
-    let history = History { last_error: Some(cause.clone()), ..history };
+    let history = History { last_error: Some(damage.cause.clone()), ..history };
     queue
         .run(move |queue| {
-            let terms = queue.end_as_damaged(&Damage { id: view.id, cause });
-            let known = terms.zip(queue.view(view.seq));
+            let terms = queue.end_as_damaged(&damage);
+            let known = terms.zip(queue.view(seq));
             Ok(known.map(|(terms, view)| {
                 let message = Message { terms, content: Default::default() };
                 StoredMessage { view, message, history, is_damaged: true }

@@ -12,6 +12,7 @@ use doggedly_store::{Owner, Postgres};
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -48,6 +49,9 @@ pub(super) struct Link {
     pub(super) store: Arc<Postgres>,
     pub(super) client: HttpClient,
     pub(super) closing: CancellationToken,
+    /// One for each call. If users' requests could all wait for another node, and that node's all for this one,
+    /// neither would have a connection left to take the other's calls.
+    pub(super) turns: Semaphore,
     /// How long a node that has lost its lease is still given to finish an answer.
     pub(super) grace: Duration,
 }
@@ -65,6 +69,11 @@ pub(crate) struct Peer {
 impl Peer {
     /// Has this node run a call. It ends in time, or when the node has lost its lease.
     pub(crate) async fn call<C: Call>(&self, queue: &str, call: &C) -> Result<C::Output> {
+        let Ok(_turn) = self.link.turns.try_acquire() else {
+            return Err(Error::unavailable(
+                "too many requests of this node wait for other nodes; try again",
+            ));
+        };
         let deposed = async {
             self.gone.cancelled().await;
             sleep(self.link.grace).await;

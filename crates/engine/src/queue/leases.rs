@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doggedly_core::{Granted, Id, Receipt};
+use doggedly_core::{Granted, Id, Message, Receipt};
 use doggedly_sinks::Outgoing;
 use doggedly_store::{Found, QueueStore};
 
@@ -53,11 +53,26 @@ pub(crate) struct Damage {
     pub(crate) cause: String,
 }
 
-/// The messages of some leases, in their order. One that was erased meanwhile is in neither list.
+/// The messages of some leases, in their order. One that was erased meanwhile may be in neither list.
 #[derive(Debug, Default)]
 pub(crate) struct Read {
     pub(crate) sound: Vec<Outgoing>,
     pub(crate) damaged: Vec<Damage>,
+}
+
+/// The message with this id, from what the store has found in its place. `None` if it was erased while leased.
+///
+/// A record that is missing counts as damage, as when its row was deleted by hand. If its message has just been
+/// deleted in the proper way, the scheduler no longer has that either, and makes nothing of it.
+pub(crate) fn check(id: Id, found: Found) -> Result<Option<Message>, Damage> {
+    let cause = match found {
+        Found::Sound(message) if message.terms.is_shell() => return Ok(None),
+        Found::Sound(message) if message.terms.id == id => return Ok(Some(message)),
+        Found::Sound(_) => "its stored record is another message's".into(),
+        Found::Deleted => "its stored record is missing".into(),
+        Found::Damaged(cause) => cause,
+    };
+    Err(Damage { id, cause })
 }
 
 pub(crate) async fn read_leased(
@@ -70,17 +85,10 @@ pub(crate) async fn read_leased(
         found.inspect_err(|error| tracing::error!(queue, "messages can't be read: {error}"))?;
     let mut read = Read { sound: Vec::with_capacity(leases.len()), damaged: Vec::new() };
     for (&granted, found) in leases.iter().zip(found) {
-        let id = granted.receipt.id;
-        match found {
-            Found::Sound(message) if message.terms.is_shell() => {}
-            Found::Sound(message) if message.terms.id == id => {
-                read.sound.push(Outgoing { granted, message })
-            }
-            Found::Sound(_) => read
-                .damaged
-                .push(Damage { id, cause: "its stored record is another message's".into() }),
-            Found::Damaged(cause) => read.damaged.push(Damage { id, cause }),
-            Found::Deleted => {}
+        match check(granted.receipt.id, found) {
+            Ok(Some(message)) => read.sound.push(Outgoing { granted, message }),
+            Ok(None) => {}
+            Err(damage) => read.damaged.push(damage),
         }
     }
     Ok(read)

@@ -149,7 +149,7 @@ impl Parts {
         ))))
     }
 
-    /// Fails every reply that waits. The jobs that have not run are given back, when the mailbox is dropped.
+    /// Fails every reply that waits. The jobs that have not run are dropped, which gives each call its input back.
     async fn wind_up(mut self, failure: Option<&Failure>) {
         if let Some(failure) = failure {
             let error = match failure {
@@ -172,5 +172,8 @@ impl Parts {
                 tokio::task::spawn_blocking(|| drop(scheduler));
             }
         }
+        // Dropping the channel is not enough: a job that another thread is just sending would stay in it for good.
+        self.mailbox.incoming.close();
+        while self.mailbox.incoming.recv().await.is_some() {}
     }
 }

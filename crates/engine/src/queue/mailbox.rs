@@ -1,4 +1,4 @@
-//! The jobs that wait for one queue's task. Dropping it gives each call its input back.
+//! The jobs that wait for one queue's task.
 
 use std::collections::VecDeque;
 

@@ -18,7 +18,7 @@ mod waiters;
 
 pub(crate) use self::early::EarlySends;
 pub(crate) use self::handle::QueueHandle;
-pub(crate) use self::leases::{Damage, Leases, read_leased};
+pub(crate) use self::leases::{Damage, Leases, check, read_leased};
 pub(crate) use self::life::{Failure, start};
 pub(crate) use self::setup::QueueSetup;
 pub(crate) use self::state::Claimed;

@@ -25,6 +25,12 @@ impl Status {
         Some(figures.counts.iter().map(|(_, count)| count).sum::<u64>() + figures.remembered_keys)
     }
 
+    /// Whether its sink has requests under way.
+    pub(crate) fn is_pushing(&self) -> bool {
+        self.policy.sink.is_some()
+            && self.figures.as_ref().is_some_and(|figures| figures.counts.leased > 0)
+    }
+
     /// Its figures, without its policies and outcomes.
     pub(crate) fn brief_info(&self, name: &str, now: Time) -> QueueInfo {
         let mut info = QueueInfo {

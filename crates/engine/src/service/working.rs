@@ -17,6 +17,9 @@ use crate::calls::{
 use crate::error::{Error, Result};
 use crate::portable::Portable;
 
+/// A message is held as it was parsed, as a change, in the scheduler, and as its result.
+const BYTES_BESIDE_BODY: usize = 1 << 10;
+
 impl Service {
     /// The time on the clock by which messages are dated and scheduled.
     pub fn now(&self) -> Timestamp {
@@ -35,10 +38,20 @@ impl Service {
 }
 
 impl QueueRef {
+    /// Reserves what so many messages take beside their bodies, which for small ones is many times their length.
+    /// Call it before they are parsed. It waits for room, which slows their sender.
+    pub async fn make_room_for(&mut self, messages: usize) -> Result<()> {
+        match self.memory.as_mut().and_then(Arc::get_mut) {
+            // What every request counts as covers one.
+            Some(memory) if messages > 1 => memory.grow(messages * BYTES_BESIDE_BODY).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Sends messages, each of which succeeds or fails by itself. An entry that could not be read keeps its place
     /// among the results. With a `request` number, a repeat adds nothing and gets the same results.
     pub async fn send(
-        mut self,
+        &self,
         messages: Vec<Result<wire::Message>>,
         request: Option<RequestNumber>,
     ) -> Result<Vec<Entry<Sent>>> {
@@ -49,14 +62,6 @@ impl QueueRef {
         let accept =
             |message: Result<wire::Message>| Ok(Portable(self.service.accept(message?, now)?));
         let messages: Vec<Result<Portable, ApiError>> = messages.into_iter().map(accept).collect();
-        // Small messages take many times their length.
-        if let Some(memory) = self.memory.as_mut().and_then(Arc::get_mut) {
-            let bytes = |entry: &Result<Portable, ApiError>| match entry {
-                Ok(Portable(message)) => size_of::<Message>() * 4 + message.content.body.len(),
-                Err(error) => size_of::<Message>() + error.message.len(),
-            };
-            memory.raise_to(messages.iter().map(bytes).sum());
-        }
 
         let auto_create = self.service.creates_queues();
         let creates_queue = auto_create && messages.iter().any(Result::is_ok);

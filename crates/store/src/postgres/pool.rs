@@ -17,6 +17,8 @@ use crate::database::{ConnectError, Connection, Database, begin, describe};
 const CONNECTIONS: usize = 8;
 /// Reads and deletions can be slow and many. They leave the other connections to commits.
 const READING_CONNECTIONS: usize = 4;
+/// A deletion can take minutes. Those leave the rest of these connections to reads.
+const DELETING_CONNECTIONS: usize = 2;
 /// What all commits that are under way may carry. A larger one goes alone.
 const COMMIT_KIB: usize = 32 << 10;
 /// A connection keeps buffers as large as its largest request, so it is closed after a commit of this size.
@@ -38,6 +40,7 @@ pub(super) struct Pool {
     idle: Mutex<Vec<Connection>>,
     turns: Semaphore,
     reading_turns: Semaphore,
+    pub(super) deleting_turns: Semaphore,
     commit_kib: Semaphore,
 }
 
@@ -56,6 +59,7 @@ impl Pool {
             idle: Mutex::default(),
             turns: Semaphore::new(CONNECTIONS),
             reading_turns: Semaphore::new(READING_CONNECTIONS),
+            deleting_turns: Semaphore::new(DELETING_CONNECTIONS),
             commit_kib: Semaphore::new(COMMIT_KIB),
         }
     }

@@ -219,6 +219,7 @@ impl QueueStore for PostgresQueue {
         ];
         let statements: Vec<_> =
             [self.fence()].into_iter().chain(deletions.map(|sql| self.about(sql))).collect();
+        let _turn = self.pool.deleting_turns.acquire().await;
         self.pool.slow_transaction(&statements, DELETE_TIMEOUT).await.map(drop)
     }
 

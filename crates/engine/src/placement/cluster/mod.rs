@@ -13,6 +13,7 @@ use doggedly_store::{Postgres, Whereabouts};
 use doggedly_wire::{Code, Node};
 use http::HeaderMap;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::agreement::Agreement;
@@ -37,11 +38,13 @@ impl Cluster {
         store: Arc<Postgres>,
         registry: Arc<Registry>,
         settings: Vec<(&'static str, Value)>,
+        max_calls: usize,
     ) -> Self {
         let link = Link {
             store: store.clone(),
             client: doggedly_net::http_client(None),
             closing: registry.setup.shutdown.closing.clone(),
+            turns: Semaphore::new(max_calls),
             grace: 2 * round_length(&store),
         };
         let directory = Arc::new(Directory::new(link));

@@ -15,8 +15,8 @@ use crate::registry::{Found, Registry};
 
 /// How many queues are opened or handed over at a time, so that all others keep the pool's connections.
 const AT_ONCE: usize = 2;
-/// The same when this node leaves, where a queue may wait for a slow push.
-const AT_ONCE_WHEN_LEAVING: usize = 32;
+/// The same when this node leaves.
+const AT_ONCE_WHEN_LEAVING: usize = 8;
 /// A queue with more messages and remembered keys than this is not moved for the sake of an even spread. Its next
 /// owner would take over a second to load it.
 const LARGEST_TO_SPREAD: u64 = 50_000;
@@ -108,18 +108,35 @@ impl Rounds {
         }
     }
 
-    /// Hands every queue over.
-    pub(super) async fn leave(&self, deadline: Instant) {
-        let has_others = self.store.begin_leaving().await.unwrap_or_default();
-        let mut names: BTreeSet<String> =
-            self.registry.all_running().iter().map(|queue| queue.name.to_string()).collect();
-        if let Ok(round) = self.store.round().await {
-            names.extend(round.assignments.into_iter().map(|assignment| assignment.queue));
-        }
+    async fn hand_over_all(&self, names: Vec<String>, at_once: usize, deadline: Instant) {
         let move_one = |name: String| async move {
             hand_over(&self.registry, &self.store, &name, deadline).await
         };
-        stream::iter(names).for_each_concurrent(AT_ONCE_WHEN_LEAVING, move_one).await;
+        stream::iter(names).for_each_concurrent(at_once, move_one).await;
+    }
+
+    /// Hands every queue over.
+    pub(super) async fn leave(&self, deadline: Instant) {
+        let has_others = self.store.begin_leaving().await.unwrap_or_default();
+        let mut names = BTreeSet::new();
+        if let Ok(round) = self.store.round().await {
+            names.extend(round.assignments.into_iter().map(|assignment| assignment.queue));
+        }
+        // A queue that waits for its pushes takes no turn from the others, however many do.
+        let mut pushing = Vec::new();
+        for queue in self.registry.all_running() {
+            if queue.status().is_pushing() {
+                names.remove(&*queue.name);
+                pushing.push(queue.name.to_string());
+            } else {
+                names.insert(queue.name.to_string());
+            }
+        }
+        let all_at_once = pushing.len().max(1);
+        tokio::join!(
+            self.hand_over_all(pushing, all_at_once, deadline),
+            self.hand_over_all(names.into_iter().collect(), AT_ONCE_WHEN_LEAVING, deadline),
+        );
         if has_others {
             // Until the others have forgotten this node, a call of theirs could meet a closing connection.
             sleep(round_length(&self.store).mul_f64(1.5)).await;
@@ -160,7 +177,9 @@ async fn spread(registry: Arc<Registry>, store: Arc<Postgres>, names: Vec<String
 /// Lets a queue's pushes finish, and gives it to the node that should have it. If that fails, the next round tries again.
 async fn hand_over(registry: &Arc<Registry>, store: &Postgres, name: &str, deadline: Instant) {
     let give = async {
-        if store.refusal(Need::Release).is_none() {
+        // A node that leaves and is out of time gives all that are left up at once, with its lease.
+        let is_out_of_time = registry.setup.shutdown.has_begun() && deadline <= Instant::now();
+        if !is_out_of_time && store.refusal(Need::Release).is_none() {
             let _failed = store.hand_over(name).await;
         }
     };
