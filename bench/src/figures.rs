@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::Plan;
+use crate::plan::Plan;
 
 /// The values that one figure took.
 #[derive(Clone, Debug, Default)]

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::Plan;
 use crate::figures::{comparison_headings, comparison_row, headings, in_turns};
 use crate::load::{BATCHES, System};
+use crate::plan::Plan;
 use crate::systems::Doggedly;
 
 const SETTINGS: [(&str, &str); 5] = [

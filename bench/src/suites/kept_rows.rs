@@ -5,8 +5,9 @@ use anyhow::Result;
 use super::outbox::round;
 use crate::figures::{headings, in_turns};
 use crate::load::body;
+use crate::plan::Plan;
+use crate::postgres;
 use crate::systems::{Doggedly, database};
-use crate::{Plan, postgres};
 
 const SENT_ROWS: u32 = 10_000_000;
 const EMPTY: &str = "public.empty";

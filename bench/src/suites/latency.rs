@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures_util::future::try_join_all;
 
-use crate::Plan;
 use crate::figures::{Samples, headings, rounded};
 use crate::load::{BATCHES, Connection, SINGLES, Shape, System, body};
+use crate::plan::Plan;
 use crate::systems::{Doggedly, Http};
 
 /// A body begins with its time of sending, in so many digits.

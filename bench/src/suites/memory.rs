@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use crate::Plan;
 use crate::figures::{Samples, headings, rounded};
 use crate::load::{Connection, System};
+use crate::plan::Plan;
 use crate::process::Process;
 use crate::systems::{Doggedly, Redis};
 

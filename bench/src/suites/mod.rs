@@ -17,36 +17,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-pub(crate) use self::edges::Case;
-use crate::Plan;
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub(crate) enum Suite {
-    /// Both stores beside Redis, NATS, beanstalkd and a PostgreSQL table
-    Peers,
-    /// A million waiting messages: the restart, and memory with and without keys
-    Memory,
-    /// The PostgreSQL store and the table beside an old snapshot
-    Snapshot,
-    /// Ten million waiting messages, and 10,000 queues
-    Scale,
-    /// The HTTP sink beside wrk
-    Sink,
-    /// Send, and send to claim, at half of full load
-    Latency,
-    /// Encryption and compression
-    Codecs,
-    /// A claim among a thousand and among a million
-    Scheduler,
-    /// The outbox sweep
-    Outbox,
-    /// The sweep of a table with a UUID key that keeps its rows: empty, and with ten million
-    KeptRows,
-    /// Memory and disk over ten minutes of full load
-    Soak,
-    /// Hung disks and sinks, huge requests, and crowds of queues and polls; see --case
-    Edges,
-}
+use crate::plan::{Plan, Suite};
 
 impl Suite {
     pub(crate) async fn run(self, plan: &Plan) -> Result<()> {

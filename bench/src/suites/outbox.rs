@@ -10,8 +10,9 @@ use tokio_postgres::Client as Database;
 
 use crate::figures::{Samples, comparison_headings, comparison_row, headings, rounded};
 use crate::load::body;
+use crate::plan::Plan;
+use crate::postgres;
 use crate::systems::{Doggedly, database, old_snapshot};
-use crate::{Plan, postgres};
 
 const STANDARD: &str = "doggedly.outbox";
 const BACKLOG: u32 = 100_000;

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::chart;
 use crate::figures::{comparison_headings, comparison_row, headings, in_turns};
 use crate::load::{BATCHES, SINGLES, Shape, System};
+use crate::plan::Plan;
 use crate::systems::{Beanstalkd, Doggedly, Nats, Redis, Table, database};
-use crate::{Plan, chart};
 
 #[derive(Clone, Copy)]
 enum Contender {

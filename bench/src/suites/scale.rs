@@ -6,9 +6,9 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use crate::Plan;
 use crate::figures::{headings, in_turns, rounded};
 use crate::load::{BATCHES, SINGLES, System};
+use crate::plan::Plan;
 use crate::systems::Doggedly;
 
 const MESSAGES: usize = 10_000_000;

@@ -6,8 +6,8 @@ use doggedly_core::{Claim, KeyHash, Message, Policy, Queue, Terms, Time, Verdict
 use doggedly_wire::{Outcome, Span};
 use serde_json::json;
 
-use crate::Plan;
 use crate::figures::{Samples, headings, rounded};
+use crate::plan::Plan;
 
 const NOW: u64 = 1_800_000_000_000;
 const CLAIMS_PER_ROUND: u32 = 100_000;

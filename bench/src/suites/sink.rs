@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::Plan;
 use crate::figures::{comparison_headings, comparison_row, headings, in_turns};
 use crate::load::System;
+use crate::plan::Plan;
 use crate::process::Process;
 use crate::socket::Socket;
 use crate::systems::{Doggedly, QUEUE};

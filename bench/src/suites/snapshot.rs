@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::Plan;
 use crate::figures::{Samples, headings};
 use crate::load::{BATCHES, System};
+use crate::plan::Plan;
 use crate::postgres::Postgres;
 use crate::systems::{Doggedly, Table, database, old_snapshot};
 

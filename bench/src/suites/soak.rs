@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::Plan;
 use crate::figures::{Samples, headings, rounded};
 use crate::load::{BATCHES, System};
+use crate::plan::Plan;
 use crate::systems::Doggedly;
 
 const BACKLOG: usize = 100_000;

@@ -1,6 +1,6 @@
 //! How long messages have waited: for the age figures, and for `max_age`.
 
-use crate::lanes::LaneId;
+use crate::id::LaneId;
 use crate::time::earlier;
 use crate::timeline::{LaneTimelines, Timeline};
 use crate::{Seq, Time};

@@ -4,6 +4,7 @@ use doggedly_wire::limits::{check_headers, check_label};
 use doggedly_wire::{self as wire, Attempt, Base64, Body, Delivery, Record, Size, Timestamp};
 use serde_json::value::RawValue;
 
+use crate::message::FIXED_REPLY_BYTES;
 use crate::{Content, End, Form, Granted, Keys, Message, Terms, Time, View};
 
 /// Why a message is not taken. The text starts with the field's name.
@@ -16,9 +17,6 @@ pub enum BadMessage {
     #[error("body: {0} bytes is more than max_body, which is {1}")]
     TooLarge(usize, Size),
 }
-
-/// No less than a delivery's field names, ids, numbers and times take in a reply.
-pub(crate) const FIXED_REPLY_BYTES: usize = 600;
 
 /// Checks a message that was sent at `created_at`, and puts it in the scheduler's terms.
 pub fn accept(

@@ -1,4 +1,4 @@
-//! The names of messages and leases.
+//! The names of messages, leases and lanes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -6,6 +6,9 @@ use std::str::FromStr;
 
 /// A message's place in the order sent, within its queue. Stores key messages by it.
 pub type Seq = u64;
+
+/// A lane's place among its queue's lanes. The place is given to another lane once this lane is empty.
+pub(crate) type LaneId = u32;
 
 /// A message's id: the random epoch of the load of its queue in which it was sent, and a counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -8,12 +8,10 @@ use doggedly_wire::{Counts, Span};
 
 use crate::Time;
 use crate::clock_step::ClockStep;
+use crate::id::LaneId;
 use crate::limits::Usage;
 use crate::policy::Retry;
 use crate::timeline::Timeline;
-
-/// A lane's place in [`Lanes`]. The place is given to another lane once this lane is empty.
-pub(crate) type LaneId = u32;
 
 #[derive(Debug, Default)]
 pub(crate) struct Lane {

@@ -17,6 +17,7 @@ mod id;
 mod labels;
 mod lanes;
 mod limits;
+mod mark;
 mod message;
 mod order;
 mod policy;

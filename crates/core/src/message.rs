@@ -7,6 +7,9 @@ use sha2::{Digest, Sha256};
 
 use crate::{Id, Time};
 
+/// No less than a delivery's field names, ids, numbers and times take in a reply.
+pub(crate) const FIXED_REPLY_BYTES: usize = 600;
+
 /// A message as it was sent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Message {

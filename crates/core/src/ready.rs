@@ -11,7 +11,7 @@ use std::ops::{Index, IndexMut};
 
 use doggedly_dense::SortedSet;
 
-use crate::lanes::LaneId;
+use crate::id::LaneId;
 use crate::timeline::LaneTimelines;
 use crate::{Seq, Time};
 

@@ -3,7 +3,7 @@
 use doggedly_wire::{State, Timestamp};
 
 use crate::clock_step::ClockStep;
-use crate::lanes::LaneId;
+use crate::id::LaneId;
 use crate::limits::Usage;
 use crate::{End, Keys, Lease, Progress, Terms, Time};
 

@@ -3,7 +3,7 @@
 
 use doggedly_dense::SortedSet;
 
-use crate::lanes::LaneId;
+use crate::id::LaneId;
 use crate::{Seq, Time};
 
 const BITS: u32 = 48;

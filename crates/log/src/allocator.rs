@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
+use crate::block::PAGE;
 use crate::watch::Watch;
 use crate::{Disk, Error, File, Need};
 
-pub(crate) const PAGE: u64 = 4096;
 pub(crate) const SPARE: &str = "spare";
 const RESERVE: &str = "reserve";
 /// The size of the blocks that are cut from the reserve: small, so that they soon die and come back.

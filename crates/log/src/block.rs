@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::Cipher;
-use crate::allocator::PAGE;
 use crate::format::{Codec, Header};
 use crate::ranges::Ranges;
 
+/// The unit in which a block's file takes up space on the disk.
+pub(crate) const PAGE: u64 = 4096;
 /// What one range of tombstones is taken to cost on disk. The estimate is high, so that compaction never
 /// mistakes copying tombstones for a gain.
 const TOMBSTONE_BYTES: u64 = 12;

@@ -16,8 +16,11 @@ mod disk;
 mod error;
 mod format;
 mod format_file;
+#[cfg(feature = "simulation")]
+pub mod fuzz;
 mod index;
 mod log;
+mod loss;
 mod options;
 mod plan;
 mod ranges;
@@ -37,11 +40,10 @@ pub use disk::SimulatedDisk;
 pub use disk::{Disk, File, Folder};
 pub use error::{Damage, Error};
 pub use format::Compression;
-#[cfg(feature = "simulation")]
-pub use format::fuzz;
 pub use format::varint;
 pub use log::Log;
+pub use loss::{Doubt, Loss};
 pub use options::Options;
 pub use read::Wait;
 pub use recover::TornTail;
-pub use survey::{Doubt, Loss, Survey};
+pub use survey::Survey;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use crate::block::Block;
-use crate::compact::Compactor;
+use crate::compact::{Compactor, LogParts};
 use crate::format::{Control, VERSION};
 use crate::plan::plan;
 use crate::ranges::Ranges;
@@ -22,10 +22,10 @@ use crate::{Batch, BlockSummary, Damage, Disk, Error, Key, Need, Options, format
 /// Its locks are taken in the order compactor, writer, allocator, index.
 #[derive(Debug)]
 pub struct Log {
-    pub(crate) shared: Shared,
-    pub(crate) writer: Mutex<Writer>,
+    shared: Shared,
+    writer: Mutex<Writer>,
     pub(crate) compactor: Mutex<Compactor>,
-    pub(crate) reader: Reader,
+    reader: Reader,
     torn: Vec<TornTail>,
 }
 
@@ -129,7 +129,7 @@ impl Log {
     /// Does one bounded step of background work, and says whether to call again without waiting for a commit.
     pub fn maintain(&self) -> Result<bool, Error> {
         let _stop_on_panic = self.shared.stop_on_panic();
-        let stepped = self.compactor.lock().step(self);
+        let stepped = self.compactor.lock().step(self.parts());
         let was_full = self.is_full();
         self.replenish()?;
         match stepped {
@@ -137,6 +137,10 @@ impl Log {
             Err(Error::Full) => Ok(!self.is_full()),
             Err(error) => Err(error),
         }
+    }
+
+    pub(crate) fn parts(&self) -> LogParts<'_> {
+        LogParts { shared: &self.shared, writer: &self.writer, reader: &self.reader }
     }
 
     /// Makes the reserve and the spare whole, as far as the disk has room.
@@ -160,7 +164,7 @@ impl Log {
             if !any_left && !compactor.has_files_to_remove() {
                 return Ok(());
             }
-            compactor.step(self)?;
+            compactor.step(self.parts())?;
             drop(compactor);
             self.replenish()?;
         }
@@ -182,7 +186,7 @@ impl Log {
     /// Compacts one block now, whatever it holds, and no other.
     #[cfg(feature = "simulation")]
     pub fn rewrite_block(&self, id: u64) -> Result<(), Error> {
-        self.compactor.lock().rewrite(self, id)
+        self.compactor.lock().rewrite(self.parts(), id)
     }
 
     /// Whether [`Log::take_new_damage`] has anything to give.
@@ -247,7 +251,7 @@ impl Log {
         let mut compactor = self.compactor.lock();
         let mut rewritten = Ok(());
         while rewritten.is_ok() && self.has_block(|block| block.damaged) {
-            rewritten = compactor.step(self).map(drop);
+            rewritten = compactor.step(self.parts()).map(drop);
         }
         self.writer.lock().close(&self.shared)?;
         rewritten

@@ -9,7 +9,8 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout_at};
 
 use super::api::{Api, for_each};
-use super::{Figure, Setup};
+use super::figure::Figure;
+use super::setup::Setup;
 use crate::systems::Doggedly;
 
 const HANGING_QUEUES: usize = 1500;

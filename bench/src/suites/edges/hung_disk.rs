@@ -12,8 +12,9 @@ use reqwest::Method;
 use tokio::time::{sleep, sleep_until, timeout};
 
 use super::api::{Answer, Api, PATIENCE, answer, send_request};
+use super::figure::Figure;
 use super::probe::timed;
-use super::{Figure, Setup};
+use super::setup::Setup;
 use crate::systems::{Doggedly, QUEUE};
 
 /// A link to the file with which the tests make syncs hang.

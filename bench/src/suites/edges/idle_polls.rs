@@ -8,7 +8,8 @@ use tokio::time::sleep;
 use tokio_postgres::Client;
 
 use super::api::{Api, Polls, for_each};
-use super::{Figure, Setup};
+use super::figure::Figure;
+use super::setup::Setup;
 use crate::postgres::connect;
 use crate::systems::{Doggedly, database};
 

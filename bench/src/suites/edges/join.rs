@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::api::{Api, PATIENCE, for_each};
+use super::figure::Figure;
 use super::probe::{slowest_during, timed};
-use super::{Figure, Setup};
+use super::setup::Setup;
 use crate::load::System;
 use crate::postgres::Postgres;
 use crate::systems::{Doggedly, QUEUE, database};

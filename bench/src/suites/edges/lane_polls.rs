@@ -8,8 +8,9 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::api::{Api, Polls};
+use super::figure::Figure;
 use super::probe::timed;
-use super::{Figure, Setup};
+use super::setup::Setup;
 use crate::figures::Samples;
 use crate::load::{Connection, System};
 use crate::systems::{Doggedly, QUEUE};

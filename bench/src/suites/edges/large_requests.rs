@@ -9,7 +9,8 @@ use reqwest::Method;
 use tokio::time::sleep;
 
 use super::api::{Answer, Api, answer, check_entries, send_request};
-use super::{Figure, Setup};
+use super::figure::Figure;
+use super::setup::Setup;
 use crate::systems::{Doggedly, QUEUE, database};
 
 const MEBIBYTE: usize = 1 << 20;

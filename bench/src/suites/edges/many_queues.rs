@@ -7,8 +7,9 @@ use reqwest::Method;
 use tokio::time::sleep;
 
 use super::api::{Api, for_each};
+use super::figure::Figure;
 use super::probe::{slowest_during, timed};
-use super::{Figure, Setup};
+use super::setup::Setup;
 use crate::systems::{Doggedly, QUEUE};
 
 const QUEUES: usize = 50_000;

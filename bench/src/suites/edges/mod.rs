@@ -2,6 +2,7 @@
 //! servers, runs once, and reports figures. It judges none of them.
 
 mod api;
+mod figure;
 mod hanging_sinks;
 mod hung_disk;
 mod idle_polls;
@@ -11,79 +12,18 @@ mod large_requests;
 mod many_queues;
 mod policy_change;
 mod probe;
+mod setup;
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::Plan;
-use crate::figures::{comparison_headings, headings, rounded};
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(crate) enum Case {
-    /// Syncs hang, while senders give up and try again
-    HungDisk,
-    /// A change of `on_dead` on 500,000 keyed messages, beside a quiet queue
-    PolicyChange,
-    /// What 300 idle polls over two nodes cost the database
-    IdlePolls,
-    /// 50,000 queues: their memory, and a scrape
-    ManyQueues,
-    /// Sends and new queues beside 5,000 polls, and 5,000 workers that connect at once
-    LanePolls,
-    /// Requests of 16 MiB and of 1 MiB to the PostgreSQL store
-    LargeRequests,
-    /// A healthy sink beside 1,500 that hang
-    HangingSinks,
-    /// A node joins a cluster, and the owner of a long queue is killed
-    Join,
-}
-
-/// What a case runs, and at what size.
-#[derive(Clone, Copy)]
-struct Setup<'a> {
-    program: &'a Path,
-    percent: u16,
-}
-
-impl Setup<'_> {
-    /// How many there are in this run of something that a full run has `full` of.
-    fn count(self, full: usize) -> usize {
-        (full * usize::from(self.percent)).div_ceil(100)
-    }
-}
-
-/// A row of a case's table.
-struct Figure {
-    name: String,
-    /// `None` if what it times didn't happen while the case waited.
-    value: Option<f64>,
-}
-
-impl Figure {
-    fn new(name: impl Into<String>, value: f64) -> Self {
-        Self { name: name.into(), value: Some(value) }
-    }
-
-    fn count(name: impl Into<String>, count: usize) -> Self {
-        Self::new(name, count as f64)
-    }
-
-    fn seconds(name: impl Into<String>, length: impl Into<Option<Duration>>) -> Self {
-        Self { name: name.into(), value: length.into().map(|length| length.as_secs_f64()) }
-    }
-
-    fn shown(&self) -> String {
-        match self.value {
-            None => "never".into(),
-            Some(value) if value < 1000.0 && value.fract() == 0.0 => value.to_string(),
-            Some(value) => rounded(value),
-        }
-    }
-}
+use self::figure::Figure;
+use self::setup::Setup;
+use crate::figures::{comparison_headings, headings};
+use crate::plan::{Case, Plan};
 
 impl Case {
     async fn measure(self, plan: &Plan, program: &Path) -> Result<Vec<Figure>> {

@@ -8,8 +8,9 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::api::Api;
+use super::figure::Figure;
 use super::probe::{slowest_during, timed};
-use super::{Figure, Setup};
+use super::setup::Setup;
 use crate::load::System;
 use crate::systems::{Doggedly, QUEUE, database};
 

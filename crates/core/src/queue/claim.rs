@@ -6,7 +6,7 @@ use doggedly_wire::Span;
 
 use super::index::{holds_quota, send_kind};
 use super::{Queue, Refused};
-use crate::lanes::LaneId;
+use crate::id::LaneId;
 use crate::limits::Usage;
 use crate::ready::{ClaimScope, SendKind, Turn};
 use crate::{Lease, Meter, Receipt, Seq, Time};

@@ -3,6 +3,7 @@
 use doggedly_wire::{DeadReason, State};
 
 use super::Queue;
+use crate::message::FIXED_REPLY_BYTES;
 use crate::{Change, End, Id, Seq, Terms};
 
 impl Queue {
@@ -33,7 +34,7 @@ impl Queue {
             id: Id { epoch: self.epoch, counter: seq },
             created_at: self.now.timestamp(),
             weight: 1,
-            reply_bytes: crate::convert::FIXED_REPLY_BYTES as u32,
+            reply_bytes: FIXED_REPLY_BYTES as u32,
             ..Terms::default()
         }
     }

@@ -6,7 +6,7 @@ use doggedly_wire::{Counts, LaneInfo, SinkHealth, Span, State, WaitReason, Waiti
 
 use super::Queue;
 use super::index::send_kind;
-use crate::lanes::LaneId;
+use crate::id::LaneId;
 use crate::ready::SendKind;
 use crate::{Id, Meter, Progress, Seq, Time};
 

@@ -7,7 +7,7 @@ use doggedly_wire::State;
 use super::index::expiry;
 use super::{Admitted, Event, Queue};
 use crate::change::Changes;
-use crate::lanes::LaneId;
+use crate::id::LaneId;
 use crate::slot::Slot;
 use crate::{Change, Id, KeyHash, Message, Policy, Seq, Terms, Time};
 

@@ -1,8 +1,8 @@
 //! Rebuilds a queue from what its store kept.
 
 use super::Queue;
-use super::send::Mark;
 use crate::dedup::RememberedKey;
+use crate::mark::Mark;
 use crate::{Id, Note, Policy, Seq, Stored, Time};
 
 /// A queue that is being loaded.

@@ -3,6 +3,7 @@
 use doggedly_wire::State;
 
 use super::{Event, Queue, Refused};
+use crate::mark::Mark;
 use crate::{Change, Id, KeyHash, Message, Note};
 
 /// The result of a send.
@@ -14,14 +15,6 @@ pub struct Admitted {
     pub state: State,
     /// Whether the dedup key was taken, so that nothing was added.
     pub duplicate: bool,
-}
-
-/// How far a source of messages has come.
-#[derive(Debug)]
-pub(super) struct Mark {
-    pub(super) value: String,
-    /// The number of the note that stores the mark.
-    pub(super) note: u64,
 }
 
 impl Queue {

@@ -5,7 +5,7 @@ use doggedly_wire::Outcome;
 use super::Queue;
 use super::index::expiry;
 use crate::absence::LeaseExpiry;
-use crate::lanes::LaneId;
+use crate::id::LaneId;
 use crate::retry::Blame;
 use crate::time::earlier;
 use crate::{KeyHash, Meter, Seq, Time};

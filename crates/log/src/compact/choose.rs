@@ -1,7 +1,6 @@
 //! Decides which blocks compaction rewrites next.
 
-use crate::allocator::PAGE;
-use crate::block::Block;
+use crate::block::{Block, PAGE};
 use crate::shared::Shared;
 
 /// The most blocks that one step takes on.

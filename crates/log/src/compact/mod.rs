@@ -7,15 +7,18 @@ mod choose;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use parking_lot::Mutex;
+
 use self::choose::Chooser;
-use crate::allocator::PAGE;
 use crate::batch::Write;
-use crate::block::{self, Block};
+use crate::block::{self, Block, PAGE};
 use crate::format::Control;
 use crate::index::Index;
 use crate::plan::plan;
-use crate::read::Found;
-use crate::{Batch, Damage, Error, Key, Log, Need, Wait};
+use crate::read::{Found, Reader};
+use crate::shared::Shared;
+use crate::writer::Writer;
+use crate::{Batch, Damage, Error, Key, Need, Wait};
 
 /// How much one step copies, and so how long it can hold up a commit.
 const STEP_BYTES: u64 = 512 << 10;
@@ -23,6 +26,14 @@ const STEP_BYTES: u64 = 512 << 10;
 const KEYS_PER_SEARCH_STEP: usize = 1 << 16;
 
 type Lookup = Box<dyn Fn(Key) -> Option<Vec<u8>> + Send + Sync>;
+
+/// The parts of an open log that compaction works on.
+#[derive(Clone, Copy)]
+pub(crate) struct LogParts<'a> {
+    pub(crate) shared: &'a Shared,
+    pub(crate) writer: &'a Mutex<Writer>,
+    pub(crate) reader: &'a Reader,
+}
 
 #[derive(Default)]
 pub(crate) struct Compactor {
@@ -59,10 +70,10 @@ impl Compactor {
     }
 
     /// Does one bounded step, and says whether there was anything to do.
-    pub(crate) fn step(&mut self, log: &Log) -> Result<bool, Error> {
+    pub(crate) fn step(&mut self, log: LogParts<'_>) -> Result<bool, Error> {
         self.remove_files(log)?;
         roll_if_needed(log)?;
-        let candidates = self.chooser.choose(&log.shared);
+        let candidates = self.chooser.choose(log.shared);
         if candidates.is_empty() {
             return Ok(false);
         }
@@ -73,7 +84,7 @@ impl Compactor {
     }
 
     /// Reads as many survivors of `candidates` as make one step.
-    fn gather(&self, log: &Log, candidates: &[u64]) -> Result<Step, Error> {
+    fn gather(&self, log: LogParts<'_>, candidates: &[u64]) -> Result<Step, Error> {
         let mut step = Step {
             blocks: Vec::new(),
             survivors: Batch::new(Need::Compaction),
@@ -109,7 +120,7 @@ impl Compactor {
     /// is lost with its bytes, so the whole index is searched for the numbers.
     fn replace_unreadable(
         &self,
-        log: &Log,
+        log: LogParts<'_>,
         mut unreadable: BTreeMap<u64, Damage>,
         step: &mut Step,
     ) {
@@ -139,7 +150,7 @@ impl Compactor {
     }
 
     /// Writes the survivors that are still alive, and retires the blocks that this leaves empty.
-    fn relocate(&mut self, log: &Log, mut step: Step) -> Result<(), Error> {
+    fn relocate(&mut self, log: LogParts<'_>, mut step: Step) -> Result<(), Error> {
         let mut writer = log.writer.lock();
         let index = log.shared.index.read();
         let mut numbers_when_read = step.numbers.iter().copied();
@@ -151,13 +162,13 @@ impl Compactor {
         retire_emptied(&index, &step.blocks, &mut edit.control);
         drop(index);
 
-        writer.append(&log.shared, &edit, Need::Compaction)?;
+        writer.append(log.shared, &edit, Need::Compaction)?;
         self.unremoved.extend(edit.control.retired.iter().flatten());
         Ok(())
     }
 
     #[cfg(feature = "simulation")]
-    pub(crate) fn rewrite(&mut self, log: &Log, id: u64) -> Result<(), Error> {
+    pub(crate) fn rewrite(&mut self, log: LogParts<'_>, id: u64) -> Result<(), Error> {
         while log.shared.index.read().block(id).is_some() {
             let step = self.gather(log, &[id])?;
             self.relocate(log, step)?;
@@ -165,7 +176,7 @@ impl Compactor {
         self.remove_files(log)
     }
 
-    fn remove_files(&mut self, log: &Log) -> Result<(), Error> {
+    fn remove_files(&mut self, log: LogParts<'_>) -> Result<(), Error> {
         if self.unremoved.is_empty() {
             return Ok(());
         }
@@ -183,7 +194,7 @@ impl Compactor {
 
 /// Only sealed blocks are compacted. So this seals the active block if it must be rewritten, or if it
 /// was made larger than usual for one large commit.
-fn roll_if_needed(log: &Log) -> Result<(), Error> {
+fn roll_if_needed(log: LogParts<'_>) -> Result<(), Error> {
     let needs_roll = || {
         let index = log.shared.index.read();
         let block = index.active();
@@ -196,17 +207,17 @@ fn roll_if_needed(log: &Log) -> Result<(), Error> {
         let mut writer = log.writer.lock();
         // A commit may have rolled while this waited for the lock.
         if needs_roll() {
-            writer.roll(&log.shared, 0, Need::Compaction)?;
+            writer.roll(log.shared, 0, Need::Compaction)?;
         }
     }
     Ok(())
 }
 
 /// The numbers of as many live records of `candidates` as fit in one step. Adds their blocks to `blocks`.
-fn select_survivors(log: &Log, candidates: &[u64], blocks: &mut Vec<u64>) -> Vec<u64> {
+fn select_survivors(log: LogParts<'_>, candidates: &[u64], blocks: &mut Vec<u64>) -> Vec<u64> {
     // On a full disk a step must fit in the reserve. Otherwise it spans some pages even where blocks
     // are tiny, so that the copies waste less of their last page than the originals did.
-    let least = if log.is_full() { 0 } else { 4 * PAGE };
+    let least = if log.shared.allocator.is_full() { 0 } else { 4 * PAGE };
     let mut budget = (log.shared.options.block_size / 2).clamp(least, STEP_BYTES);
     let mut numbers = Vec::new();
     let index = log.shared.index.read();
@@ -276,11 +287,11 @@ mod tests {
         let log = open(disk.clone());
 
         let mut compactor = log.compactor.lock();
-        let step = compactor.gather(&log, &[1]).unwrap();
+        let step = compactor.gather(log.parts(), &[1]).unwrap();
         assert_eq!(step.numbers, [0, 1, 2]);
         commit(&log, &|batch| batch.delete(0, 0..1));
         commit(&log, &|batch| batch.put(Key { space: 0, id: 1 }, |out| out.push(2)));
-        compactor.relocate(&log, step).unwrap();
+        compactor.relocate(log.parts(), step).unwrap();
 
         for log in [&log, &open(disk.crash())] {
             let mut found = Vec::new();

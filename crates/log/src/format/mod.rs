@@ -2,8 +2,6 @@
 
 mod control;
 mod frame;
-#[cfg(feature = "simulation")]
-pub mod fuzz;
 mod header;
 mod record;
 mod scan;

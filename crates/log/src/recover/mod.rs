@@ -4,87 +4,19 @@
 //! record is read it is known whether it is alive, and dead records take no memory.
 
 mod one_block;
+mod recovered;
+mod recovery;
 
 use std::collections::BTreeSet;
 
 use self::one_block::Position;
-use crate::format::{Control, Fault, FrameKind};
-use crate::index::Index;
+use self::recovered::Recovered;
+pub use self::recovered::TornTail;
+use self::recovery::{Lost, Recovery};
+use crate::format::Control;
+use crate::loss::LogPlace;
 use crate::ranges::Ranges;
-use crate::survey::LogPlace;
-use crate::tail::{Tail, UnprovenTail};
-use crate::{Cipher, Disk, Error, Loss, Options, block, format_file};
-
-/// The remains of a write that a crash interrupted, and that was therefore never acknowledged.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TornTail {
-    /// The block's file.
-    pub file: String,
-    /// Where the remains begin.
-    pub offset: u64,
-    /// How long they are.
-    pub bytes: u64,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Recovered {
-    pub(crate) index: Index,
-    pub(crate) losses: Vec<Loss>,
-    pub(crate) torn: Vec<TornTail>,
-    /// The version that the file `format` names.
-    pub(crate) format_version: Option<u32>,
-    newest_tail: Option<UnprovenTail>,
-    /// The tail of the block before the newest, if a crash may have interrupted the roll between them.
-    previous_tail: Option<UnprovenTail>,
-    /// Blocks that were retired, and whose files are still there.
-    leftovers: Vec<u64>,
-}
-
-impl Recovered {
-    /// Finishes what a crash has interrupted, and makes sure that all that was read will last. Returns
-    /// the newest block's tail.
-    pub(crate) fn make_durable(&mut self, disk: &dyn Disk) -> Result<Option<Tail>, Error> {
-        // The names that were just read may not have been synced, any more than the last frames.
-        disk.sync_names()?;
-        let mut unsealed = None;
-        if let Some(previous) = self.previous_tail.take() {
-            unsealed = previous.make_durable(disk)?;
-        }
-        let mut tail = None;
-        if let Some(newest) = self.newest_tail.take() {
-            tail = newest.make_durable(disk)?;
-        }
-        // The seal says that the newest block exists, so that block had to be made durable first.
-        if let Some(mut previous) = unsealed {
-            disk.on(&block::file_name(previous.block), || previous.seal(FrameKind::Continued))?;
-            if let Some(block) = self.index.block_mut(previous.block) {
-                block.file_bytes = previous.file_bytes;
-            }
-        }
-        for &id in &self.leftovers {
-            disk.remove_if_there(&block::file_name(id))?;
-        }
-        Ok(tail)
-    }
-}
-
-/// What was in a piece of the log that can't be read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Lost {
-    NoTombstones,
-    PerhapsTombstones,
-}
-
-struct Recovery<'a> {
-    disk: &'a dyn Disk,
-    options: &'a Options,
-    /// Until all blocks are read, `found.index.blocks` is newest first.
-    found: Recovered,
-    /// The numbers that the tombstones read so far cover.
-    dead: Ranges,
-    /// The tombstones of each block in `found.index.blocks`.
-    tombstones: Vec<Ranges>,
-}
+use crate::{Cipher, Disk, Error, Options, format_file};
 
 /// Reads every block. Damage is collected in `losses`; only what stops all reading is an error.
 pub(crate) fn recover(
@@ -133,25 +65,6 @@ pub(crate) fn recover(
 }
 
 impl Recovery<'_> {
-    fn path_of(&self, block: u64) -> String {
-        self.disk.path(&block::file_name(block))
-    }
-
-    fn lose(&mut self, error: Error, place: LogPlace, lost: Lost) {
-        self.found.losses.push(Loss { error, place, tombstones: lost == Lost::PerhapsTombstones });
-    }
-
-    fn report_damaged(&mut self, block: u64, fault: Fault, lost: Lost) {
-        let offset = fault.offset as u64;
-        let error = Error::Damaged { file: self.path_of(block), offset, cause: fault.cause };
-        self.lose(error, LogPlace { block, offset }, lost);
-    }
-
-    fn report_missing(&mut self, block: u64) {
-        let error = Error::Missing { file: self.path_of(block) };
-        self.lose(error, LogPlace { block, offset: 0 }, Lost::PerhapsTombstones);
-    }
-
     /// Compares the earlier blocks' files with what the newest block says should exist. Takes the
     /// retired ones out of `files`, and reports the missing ones.
     fn compare_with_roster(&mut self, newest: &Control, files: &mut BTreeSet<u64>) {

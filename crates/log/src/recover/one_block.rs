@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Lost, Recovery, TornTail};
+use super::recovered::TornTail;
+use super::recovery::{Lost, Recovery};
 use crate::block::{self, Block, Extent};
 use crate::format::{
     Codec, Control, DecodedHeader, Fault, Frame, FrameKind, HEADERS_BYTES, Header, HeaderFault,

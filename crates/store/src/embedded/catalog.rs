@@ -7,8 +7,8 @@ use doggedly_core::Seq;
 use doggedly_log::{Batch, Key, Log};
 use parking_lot::RwLock;
 
+use super::chain::Chain;
 use super::layout::{ALL, CATALOG, Part, QueueId};
-use super::writer::Chain;
 use crate::{Error, QueueRecord, Settings};
 
 /// What the log keeps of a queue, as JSON.

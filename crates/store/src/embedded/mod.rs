@@ -1,6 +1,7 @@
 //! The store on the embedded log.
 
 mod catalog;
+mod chain;
 mod changes;
 mod hang;
 mod layout;
@@ -8,6 +9,7 @@ mod leftover;
 mod mend;
 mod queue;
 mod records;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -21,28 +23,21 @@ use async_trait::async_trait;
 use doggedly_log::{Batch, Disk, Log, Need, Options};
 
 use self::catalog::{Catalog, CatalogChange, Entry};
+use self::chain::Chain;
 use self::hang::HangAlarm;
 use self::layout::{Part, QueueId};
 pub use self::leftover::live_messages_in;
 pub use self::mend::{QueueSummary, mend_salvaged};
 use self::queue::EmbeddedQueue;
+use self::shared::Shared;
 use self::threads::Threads;
-use self::writer::{Chain, Write};
+use self::writer::Write;
 use crate::{Error, Opened, QueueRecord, Store};
 
 /// Queues in a folder of this machine.
 #[derive(Debug)]
 pub struct Embedded {
     shared: Arc<Shared>,
-}
-
-/// What the store and each of its open queues hold.
-#[derive(Debug)]
-struct Shared {
-    log: Arc<Log>,
-    catalog: Arc<Catalog>,
-    threads: Threads,
-    hang_alarm: HangAlarm,
 }
 
 impl Embedded {
@@ -98,28 +93,6 @@ impl Embedded {
         let log = &self.shared.log;
         let hang = self.shared.hang_alarm.check(log.busy_since(), now);
         hang.or_else(|| log.refusal(need).map(Error::from))
-    }
-}
-
-impl Shared {
-    /// Runs work that waits for the disk where it holds up no other task. The work must commit nothing.
-    async fn blocking<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Log) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let log = self.log.clone();
-        let result = tokio::task::spawn_blocking(move || work(&log)).await;
-        self.wake_upkeep_if_damaged();
-        result.unwrap_or_else(|error| {
-            Err(Error::Unavailable(format!("work on the log was cut short: {error}")))
-        })
-    }
-
-    /// Call this after reading. Upkeep rewrites a damaged block, but sleeps while nothing is committed.
-    fn wake_upkeep_if_damaged(&self) {
-        if self.log.has_new_damage() {
-            self.threads.wake_upkeep();
-        }
     }
 }
 

@@ -8,10 +8,12 @@ use doggedly_log::{Batch, Key, Log, Need, Wait};
 use futures_util::future::BoxFuture;
 
 use super::catalog::CatalogChange;
+use super::chain::Chain;
+use super::changes;
 use super::layout::{ALL, Part, QueueId, history_ids};
 use super::records::{MessageRecord, scan};
-use super::writer::{Chain, Write};
-use super::{Shared, changes};
+use super::shared::Shared;
+use super::writer::Write;
 use crate::{Commit, Error, Found, History, QueueStore};
 
 #[derive(Debug)]

@@ -9,8 +9,9 @@ use doggedly_log::Log;
 use tokio::sync::oneshot;
 
 use super::catalog::Catalog;
+use super::chain::Chain;
 use super::upkeep;
-use super::writer::{Chain, Request, Waiting, Write, Writer};
+use super::writer::{Request, Waiting, Write, Writer};
 use crate::Error;
 
 pub(super) const WRITER_THREAD: &str = "log-writer";

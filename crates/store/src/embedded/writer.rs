@@ -1,8 +1,8 @@
 //! The writer's thread. It commits all writes that are waiting with one sync.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 
 use doggedly_core::Terms;
@@ -10,29 +10,12 @@ use doggedly_log::{Batch, Key, Log, Need, Wait};
 use tokio::sync::oneshot;
 
 use super::catalog::{Catalog, CatalogChange};
+use super::chain::Chain;
 use super::records::MessageRecord;
 use crate::Error;
 
 /// No more writes join a group that has this much.
 const GROUP_BYTES: usize = 16 << 20;
-
-/// The writes of one holder of a queue. Each rests on those before it, so after one has failed, all
-/// later ones are refused.
-#[derive(Debug, Default)]
-pub(super) struct Chain {
-    refusal: OnceLock<Error>,
-}
-
-impl Chain {
-    /// Has every write that the writer has not begun refused, because of `cause`.
-    pub(super) fn fail(&self, cause: Error) {
-        self.refusal.get_or_init(|| match cause {
-            // The write that failed may have landed, but those behind it certainly don't.
-            Error::Unknown(text) => Error::Refused(text),
-            other => other,
-        });
-    }
-}
 
 /// What one commit does.
 #[derive(Debug)]
@@ -152,7 +135,7 @@ impl Writer {
     /// On a full disk, one queue's send must not keep another queue's messages from ending.
     fn commit_one_by_one(&self, group: Vec<Admitted>) {
         for admitted in group {
-            let result = match admitted.waiting.chain.refusal.get() {
+            let result = match admitted.waiting.chain.refusal() {
                 Some(refusal) => Err(refusal.clone()),
                 None => self.commit(std::slice::from_ref(&admitted)).map_err(Error::from),
             };
@@ -162,7 +145,7 @@ impl Writer {
 
     /// Makes a write ready for its commit, or else refuses it.
     fn admit(&self, waiting: Waiting) -> Option<Admitted> {
-        let stand_ins = match waiting.chain.refusal.get() {
+        let stand_ins = match waiting.chain.refusal() {
             Some(refusal) => Err(refusal.clone()),
             None => self.stand_ins(&waiting.write.damaged),
         };

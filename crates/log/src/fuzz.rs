@@ -1,7 +1,7 @@
 //! Decodes blocks by themselves: for the fuzzer, and for tests that must see all that a file gives away.
 
-use super::{Codec, Control, DecodedHeader, Header, Scan};
 use crate::Options;
+use crate::format::{Codec, Control, DecodedHeader, Header, Scan};
 
 /// Decodes all that can be decoded of an unencrypted block, and returns how many records that gave.
 pub fn decode_block(block: &[u8]) -> usize {

@@ -1,0 +1,103 @@
+//! The command line: what to measure, and how often.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+/// Measures Doggedly. Servers keep their data under TMPDIR.
+#[derive(Parser)]
+pub(crate) struct Plan {
+    /// What to measure [default: everything]
+    pub(crate) suites: Vec<Suite>,
+    /// How often each figure is measured
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) rounds: u32,
+    /// How long a round of load lasts, after a second of warming up
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) seconds: u64,
+    /// Where the chart of the peers goes
+    #[arg(long, default_value = "target/throughput.svg")]
+    pub(crate) chart: PathBuf,
+    /// The binary to measure
+    #[arg(long, default_value_os_t = beside_this_program(), value_parser = existing_file)]
+    pub(crate) doggedly: PathBuf,
+    /// Another binary, such as an older release, to take turns with in place of the peers.
+    /// For the suites peers, sink, codecs, outbox and edges
+    #[arg(long, value_parser = existing_file)]
+    pub(crate) against: Option<PathBuf>,
+    /// Which cases of the suite edges to run [default: all]
+    #[arg(long = "case", value_name = "CASE", value_delimiter = ',')]
+    pub(crate) cases: Vec<Case>,
+    /// Runs the suite edges with this share of its messages, queues and connections
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) percent: u16,
+}
+
+fn beside_this_program() -> PathBuf {
+    std::env::current_exe().unwrap_or_default().with_file_name("doggedly")
+}
+
+/// The full path, since each server starts in a folder of its own.
+fn existing_file(path: &str) -> std::io::Result<PathBuf> {
+    std::fs::canonicalize(path)
+}
+
+impl Plan {
+    pub(crate) fn round(&self) -> Duration {
+        Duration::from_secs(self.seconds)
+    }
+
+    /// How often a figure that takes a minute is measured.
+    pub(crate) fn long_rounds(&self) -> u32 {
+        self.rounds.div_ceil(2)
+    }
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Suite {
+    /// Both stores beside Redis, NATS, beanstalkd and a PostgreSQL table
+    Peers,
+    /// A million waiting messages: the restart, and memory with and without keys
+    Memory,
+    /// The PostgreSQL store and the table beside an old snapshot
+    Snapshot,
+    /// Ten million waiting messages, and 10,000 queues
+    Scale,
+    /// The HTTP sink beside wrk
+    Sink,
+    /// Send, and send to claim, at half of full load
+    Latency,
+    /// Encryption and compression
+    Codecs,
+    /// A claim among a thousand and among a million
+    Scheduler,
+    /// The outbox sweep
+    Outbox,
+    /// The sweep of a table with a UUID key that keeps its rows: empty, and with ten million
+    KeptRows,
+    /// Memory and disk over ten minutes of full load
+    Soak,
+    /// Hung disks and sinks, huge requests, and crowds of queues and polls; see --case
+    Edges,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Case {
+    /// Syncs hang, while senders give up and try again
+    HungDisk,
+    /// A change of `on_dead` on 500,000 keyed messages, beside a quiet queue
+    PolicyChange,
+    /// What 300 idle polls over two nodes cost the database
+    IdlePolls,
+    /// 50,000 queues: their memory, and a scrape
+    ManyQueues,
+    /// Sends and new queues beside 5,000 polls, and 5,000 workers that connect at once
+    LanePolls,
+    /// Requests of 16 MiB and of 1 MiB to the PostgreSQL store
+    LargeRequests,
+    /// A healthy sink beside 1,500 that hang
+    HangingSinks,
+    /// A node joins a cluster, and the owner of a long queue is killed
+    Join,
+}
