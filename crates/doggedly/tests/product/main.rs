@@ -36,5 +36,6 @@ mod settings;
 mod sink_outcomes;
 mod storage;
 mod stores;
+mod structure;
 mod transfer;
 mod working;
