@@ -18,7 +18,7 @@ use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage, Subject
 use x509_cert::spki::AlgorithmIdentifierOwned;
 use x509_cert::{Certificate, TbsCertificate, Version};
 
-use super::PROVIDER;
+use super::crypto::PROVIDER;
 
 /// How many certificates may stand between a server's and a trusted one.
 const MAX_INTERMEDIATES: u8 = 4;

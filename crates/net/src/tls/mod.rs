@@ -1,17 +1,16 @@
 //! TLS settings for connections to other servers.
 
+mod crypto;
 mod handmade;
 mod verifier;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::crypto::CryptoProvider;
 use rustls::{ClientConfig, ConfigBuilder, ConfigSide, WantsVerifier, WantsVersions};
 
+use self::crypto::PROVIDER;
 pub use self::verifier::{Names, Trusted, Verifier};
-
-static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-    LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
 
 /// The one provider that is built in.
 pub fn provider() -> Arc<CryptoProvider> {

@@ -12,7 +12,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use x509_cert::crl::CertificateList;
 
-use super::PROVIDER;
+use super::crypto::PROVIDER;
 use super::handmade::Handmade;
 
 /// The certificates that vouch for servers.
