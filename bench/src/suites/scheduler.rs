@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use doggedly_core::{Claim, KeyHash, Message, Policy, Queue, Terms, Time, Verdict};
+use doggedly_core::{Claim, KeyHash, Message, Metadata, Policy, Queue, Time, Verdict};
 use doggedly_wire::{Outcome, Span};
 use serde_json::json;
 
@@ -17,24 +17,24 @@ struct Scenario {
     name: &'static str,
     large: usize,
     fill: fn(&mut Queue, usize),
-    refill: fn(usize, usize) -> Terms,
+    refill: fn(usize, usize) -> Metadata,
 }
 
-fn terms(lane: Option<usize>, order_key: Option<usize>) -> Terms {
-    let mut terms = Terms {
+fn metadata(lane: Option<usize>, order_key: Option<usize>) -> Metadata {
+    let mut metadata = Metadata {
         created_at: Time::from_millis(NOW).timestamp(),
         weight: 1,
         reply_bytes: 1,
-        ..Terms::default()
+        ..Metadata::default()
     };
-    terms.lane = lane.map(|lane| lane.to_string()).unwrap_or_default().into();
-    terms.keys.order = order_key.map(|key| KeyHash::of(&key.to_string()));
-    terms
+    metadata.lane = lane.map(|lane| lane.to_string()).unwrap_or_default().into();
+    metadata.keys.order = order_key.map(|key| KeyHash::of(&key.to_string()));
+    metadata
 }
 
-fn send(queue: &mut Queue, all: impl IntoIterator<Item = Terms>) {
-    for terms in all {
-        queue.send(Message { terms, ..Message::default() }).expect("there is no backlog limit");
+fn send(queue: &mut Queue, all: impl IntoIterator<Item = Metadata>) {
+    for metadata in all {
+        queue.send(Message { metadata, ..Message::default() }).expect("there is no backlog limit");
         drop((queue.take_changes(), queue.take_events()));
     }
 }
@@ -49,8 +49,8 @@ const SCENARIOS: [Scenario; 5] = [
     Scenario {
         name: "waiting messages",
         large: 1_000_000,
-        fill: |queue, size| send(queue, (0..size).map(|_| terms(None, None))),
-        refill: |_, _| terms(None, None),
+        fill: |queue, size| send(queue, (0..size).map(|_| metadata(None, None))),
+        refill: |_, _| metadata(None, None),
     },
     Scenario {
         name: "messages due next week",
@@ -59,38 +59,40 @@ const SCENARIOS: [Scenario; 5] = [
             let run_at = Some(queue.now() + Span::from_secs(7 * 86_400));
             send(
                 queue,
-                (0..size).map(|_| Terms { run_at, ..terms(None, None) }).chain([terms(None, None)]),
+                (0..size)
+                    .map(|_| Metadata { run_at, ..metadata(None, None) })
+                    .chain([metadata(None, None)]),
             );
         },
-        refill: |_, _| terms(None, None),
+        refill: |_, _| metadata(None, None),
     },
     Scenario {
         name: "lanes",
         large: 100_000,
         fill: |queue, size| {
-            send(queue, (0..2 * size).map(|number| terms(Some(number % size), None)))
+            send(queue, (0..2 * size).map(|number| metadata(Some(number % size), None)))
         },
-        refill: |number, size| terms(Some(number % size), None),
+        refill: |number, size| metadata(Some(number % size), None),
     },
     Scenario {
         name: "blocked order keys",
         large: 100_000,
         fill: |queue, size| {
-            send(queue, (0..2 * size).map(|number| terms(None, Some(number % size))));
+            send(queue, (0..2 * size).map(|number| metadata(None, Some(number % size))));
             let later =
                 Verdict { retry_after: Some(Span::from_secs(3600)), ..Outcome::Failed.into() };
             claim(queue, size).iter().for_each(|head| drop(queue.settle(head.receipt, &later)));
-            send(queue, [terms(None, Some(size))]);
+            send(queue, [metadata(None, Some(size))]);
         },
-        refill: |number, size| terms(None, Some(size + number)),
+        refill: |number, size| metadata(None, Some(size + number)),
     },
     Scenario {
         name: "messages under order keys, as many keys as each has messages",
         large: 1_000_000,
         fill: |queue, size| {
-            send(queue, (0..size).map(|number| terms(None, Some(number % size.isqrt()))))
+            send(queue, (0..size).map(|number| metadata(None, Some(number % size.isqrt()))))
         },
-        refill: |number, size| terms(None, Some(number % size.isqrt())),
+        refill: |number, size| metadata(None, Some(number % size.isqrt())),
     },
 ];
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use doggedly_wire::{Attempt, State};
 
-use crate::{Id, KeyHash, Message, Progress, Seq, Terms, Time};
+use crate::{Id, KeyHash, Message, Metadata, Progress, Seq, Time};
 
 /// One write. A store applies a queue's changes in order, and a commit's changes all or not at all.
 /// A commit with a message's `Attempt` or `Error` also has its `Progress` or its `Delete`.
@@ -18,9 +18,9 @@ pub enum Change {
     Attempt(Seq, Attempt),
     /// Replace a message's last error.
     Error(Seq, String),
-    /// Keep the terms of a message whose record can't be read, so that it stays known by its id and keys. Its
+    /// Keep the metadata of a message whose record can't be read, so that it stays known by its id and keys. Its
     /// content stays unreadable, unless someone mends that.
-    Damaged(Seq, Box<Terms>),
+    Damaged(Seq, Box<Metadata>),
     /// Forget a message with its progress, history and error.
     Delete(Seq),
     /// Keep a note under a new number.
@@ -81,13 +81,13 @@ pub enum Meter {
 )]
 pub enum Stored {
     /// A message, without its content.
-    Message(Seq, Terms, Option<Progress>),
-    /// A message whose terms or progress can't be read. It is dead once it is loaded.
+    Message(Seq, Metadata, Option<Progress>),
+    /// A message whose metadata or progress can't be read. It is dead once it is loaded.
     Damaged {
         /// Its place in the order sent.
         seq: Seq,
-        /// Its terms, if the store can tell them. Otherwise it gets a new id.
-        terms: Option<Terms>,
+        /// Its metadata, if the store can tell that. Otherwise it gets a new id.
+        metadata: Option<Metadata>,
         /// What is wrong, which becomes its last error.
         cause: String,
     },
@@ -107,7 +107,7 @@ pub(crate) struct Changes {
 impl Changes {
     pub(crate) fn push(&mut self, change: Change) {
         self.bytes += match &change {
-            Change::Insert(_, message) => message.terms.reply_bytes as usize,
+            Change::Insert(_, message) => message.metadata.reply_bytes as usize,
             Change::Error(_, error) => 2 * error.len(), // Its attempt has it too.
             _ => 0,
         };

@@ -5,7 +5,7 @@ use doggedly_wire::{self as wire, Attempt, Base64, Body, Delivery, Record, Size,
 use serde_json::value::RawValue;
 
 use crate::message::FIXED_REPLY_BYTES;
-use crate::{Content, End, Form, Granted, Keys, Message, Terms, Time, View};
+use crate::{Content, End, Form, Granted, Keys, Message, Metadata, Time, View};
 
 /// Why a message is not taken. The text starts with the field's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,7 +61,7 @@ pub fn accept(
     check_headers(headers.iter().map(|(name, value)| (name.as_str(), value.as_str())))
         .map_err(BadMessage::Invalid)?;
     let content = Content { body, form, headers, order_key, dedup_key, tag };
-    let terms = Terms {
+    let metadata = Metadata {
         id: Default::default(),
         created_at,
         run_at,
@@ -78,7 +78,7 @@ pub fn accept(
         is_dated_by_source: false,
         is_delayed: message.delay.is_some() && run_at.is_some(),
     };
-    Ok(Message { terms, content })
+    Ok(Message { metadata, content })
 }
 
 /// An upper bound on a message's length in a reply.
@@ -130,20 +130,20 @@ fn body(bytes: Vec<u8>, form: Form) -> (Option<Body>, Option<Base64>) {
 /// Builds one of the shapes that have a message's fields beside their own.
 macro_rules! with_message {
     ($message:expr, $shape:ident { $($own:tt)* }) => {{
-        let Message { terms, content } = $message;
-        let size = Some(Size(terms.size));
+        let Message { metadata, content } = $message;
+        let size = Some(Size(metadata.size));
         let (body, body_base64) = body(content.body, content.form);
         $shape {
             body,
             body_base64,
             headers: (!content.headers.is_empty()).then(|| content.headers.into_iter().collect()),
-            lane: (!terms.lane.is_empty()).then(|| terms.lane.to_string()),
+            lane: (!metadata.lane.is_empty()).then(|| metadata.lane.to_string()),
             order_key: content.order_key,
             dedup_key: content.dedup_key,
             tag: content.tag,
-            run_at: terms.run_at.map(Time::timestamp),
-            expires_at: terms.expires_at.map(Time::timestamp),
-            weight: Some(terms.weight),
+            run_at: metadata.run_at.map(Time::timestamp),
+            expires_at: metadata.expires_at.map(Time::timestamp),
+            weight: Some(metadata.weight),
             size,
             $($own)*
         }
@@ -179,7 +179,7 @@ pub fn record(
     last_error: Option<String>,
 ) -> Record {
     let progress = view.progress;
-    let created_at = message.terms.created_at;
+    let created_at = message.metadata.created_at;
     let dead_reason = match progress.end() {
         Some(End::Dead(reason)) => Some(reason),
         _ => None,

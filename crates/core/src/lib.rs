@@ -36,7 +36,7 @@ pub use breaker::PushTicket;
 pub use change::{Change, Meter, Note, Stored};
 pub use dedup::MAX_DEDUP_KEYS;
 pub use id::{Id, Receipt, Seq};
-pub use message::{Content, Form, KeyHash, Keys, Message, Terms};
+pub use message::{Content, Form, KeyHash, Keys, Message, Metadata};
 pub use policy::{DEFAULT_RESEND_INTERVAL, Policy, PolicyError};
 pub use progress::{End, Ending, Lease, Progress, Streak};
 pub use queue::{

@@ -14,14 +14,14 @@ pub(crate) const FIXED_REPLY_BYTES: usize = 600;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Message {
     /// What the scheduler needs.
-    pub terms: Terms,
+    pub metadata: Metadata,
     /// What only its receiver needs.
     pub content: Content,
 }
 
 /// What the scheduler needs to know of a message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Terms {
+pub struct Metadata {
     /// Set by [`Queue::send`](crate::Queue::send).
     pub id: Id,
     /// Kept to the microsecond, so that an outbox's cancel tells earlier rows from later ones.
@@ -46,8 +46,8 @@ pub struct Terms {
     pub is_delayed: bool,
 }
 
-impl Terms {
-    /// Whether these are all that is left of a message that was erased while it was leased.
+impl Metadata {
+    /// Whether this is all that is left of a message that was erased while it was leased.
     pub fn is_shell(&self) -> bool {
         self.reply_bytes == 0
     }

@@ -5,20 +5,20 @@ use doggedly_wire::{State, Timestamp};
 use crate::clock_step::ClockStep;
 use crate::id::LaneId;
 use crate::limits::Usage;
-use crate::{End, Keys, Lease, Progress, Terms, Time};
+use crate::{End, Keys, Lease, Metadata, Progress, Time};
 
 #[derive(Debug)]
 pub(crate) struct Slot {
     pub(crate) created_micros: i64,
     pub(crate) is_dated_by_source: bool,
     pub(crate) is_delayed: bool,
-    /// When the message was first due by its terms: the later of its creation and its `run_at`.
+    /// When the message was first due by its metadata: the later of its creation and its `run_at`.
     origin: Time,
     origin_is_run_at: bool,
     size: u64,
     pub(crate) lane: LaneId,
     pub(crate) reply_bytes: u32,
-    optional: Option<Box<OptionalTerms>>,
+    optional: Option<Box<OptionalMetadata>>,
     tracked: Option<Box<TrackedProgress>>,
     /// Derived whenever the message is placed in the indexes, so it tells how to lift the message out of them.
     pub(crate) state: State,
@@ -28,9 +28,9 @@ pub(crate) struct Slot {
 
 const _: () = assert!(size_of::<Slot>() <= 56);
 
-/// The terms that most messages leave at their defaults.
+/// The metadata that most messages leave at its defaults.
 #[derive(Clone, Debug, PartialEq)]
-struct OptionalTerms {
+struct OptionalMetadata {
     weight: u32,
     expires_at: Option<Time>,
     /// A `run_at` before the message's creation, from which a pool's turns still count.
@@ -38,7 +38,7 @@ struct OptionalTerms {
     keys: Keys,
 }
 
-const DEFAULT_TERMS: OptionalTerms = OptionalTerms {
+const DEFAULT_METADATA: OptionalMetadata = OptionalMetadata {
     weight: 1,
     expires_at: None,
     past_run_at: None,
@@ -63,29 +63,34 @@ impl TrackedProgress {
 }
 
 impl Slot {
-    pub(crate) fn new(terms: &Terms, lane: LaneId, progress: Option<Progress>, now: Time) -> Self {
+    pub(crate) fn new(
+        metadata: &Metadata,
+        lane: LaneId,
+        progress: Option<Progress>,
+        now: Time,
+    ) -> Self {
         let mut slot = Self {
-            created_micros: terms.created_at.as_microsecond(),
-            is_dated_by_source: terms.is_dated_by_source,
-            is_delayed: terms.is_delayed,
+            created_micros: metadata.created_at.as_microsecond(),
+            is_dated_by_source: metadata.is_dated_by_source,
+            is_delayed: metadata.is_delayed,
             origin: now,
             origin_is_run_at: false,
-            size: terms.size,
+            size: metadata.size,
             lane,
-            reply_bytes: terms.reply_bytes,
+            reply_bytes: metadata.reply_bytes,
             optional: None,
             tracked: progress.map(TrackedProgress::new),
             state: State::Gone,
             open_to: 0,
         };
         // A creation in the future is the doing of another clock, and no reason to wait.
-        let created = Time::floor(terms.created_at).min(now);
-        let past_run_at = slot.set_origin(created, terms.run_at);
-        slot.set_optional(OptionalTerms {
-            weight: terms.weight,
-            expires_at: terms.expires_at,
+        let created = Time::floor(metadata.created_at).min(now);
+        let past_run_at = slot.set_origin(created, metadata.run_at);
+        slot.set_optional(OptionalMetadata {
+            weight: metadata.weight,
+            expires_at: metadata.expires_at,
             past_run_at,
-            keys: terms.keys,
+            keys: metadata.keys,
         });
         slot
     }
@@ -97,12 +102,12 @@ impl Slot {
         run_at.filter(|&run_at| run_at < created)
     }
 
-    fn set_optional(&mut self, optional: OptionalTerms) {
-        self.optional = (optional != DEFAULT_TERMS).then(|| Box::new(optional));
+    fn set_optional(&mut self, optional: OptionalMetadata) {
+        self.optional = (optional != DEFAULT_METADATA).then(|| Box::new(optional));
     }
 
-    fn optional(&self) -> &OptionalTerms {
-        self.optional.as_deref().unwrap_or(&DEFAULT_TERMS)
+    fn optional(&self) -> &OptionalMetadata {
+        self.optional.as_deref().unwrap_or(&DEFAULT_METADATA)
     }
 
     /// Sets the origin as a load would under the new clock, since a creation counts only up to the present.
@@ -113,7 +118,7 @@ impl Slot {
         }
         let past_run_at = self.set_origin(created.min(step.to), self.run_at());
         if past_run_at != self.optional().past_run_at {
-            self.set_optional(OptionalTerms { past_run_at, ..self.optional().clone() });
+            self.set_optional(OptionalMetadata { past_run_at, ..self.optional().clone() });
         }
     }
 
@@ -261,9 +266,9 @@ impl Slot {
         self.progress()?.end()
     }
 
-    /// The terms as they were sent, with no id and no lane, which a slot doesn't hold.
-    pub(crate) fn terms(&self) -> Terms {
-        Terms {
+    /// The metadata as it was sent, with no id and no lane, which a slot doesn't hold.
+    pub(crate) fn metadata(&self) -> Metadata {
+        Metadata {
             created_at: self.created_at(),
             run_at: self.run_at(),
             expires_at: self.optional().expires_at,
@@ -273,13 +278,13 @@ impl Slot {
             keys: *self.keys(),
             is_dated_by_source: self.is_dated_by_source,
             is_delayed: self.is_delayed,
-            ..Terms::default()
+            ..Metadata::default()
         }
     }
 
-    /// Terms that keep the message's quota and order key, and say nothing else about it.
-    pub(crate) fn shell(&self) -> Terms {
+    /// Metadata that keeps the message's quota and order key, and says nothing else about it.
+    pub(crate) fn shell(&self) -> Metadata {
         let keys = Keys { order: self.keys().order, ..Keys::default() };
-        Terms { weight: self.optional().weight, size: self.size, keys, ..Terms::default() }
+        Metadata { weight: self.optional().weight, size: self.size, keys, ..Metadata::default() }
     }
 }

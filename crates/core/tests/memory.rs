@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
-use doggedly_core::{Claim, Content, KeyHash, Message, Policy, Queue, Terms, Time};
+use doggedly_core::{Claim, Content, KeyHash, Message, Metadata, Policy, Queue, Time};
 use doggedly_wire::{Outcome, Span};
 use serde_json::json;
 
@@ -21,19 +21,20 @@ fn bytes_after(work: impl FnOnce(&mut Queue)) -> i64 {
     allocated.bytes_current
 }
 
-fn send(queue: &mut Queue, terms: Terms) {
-    let terms = Terms { created_at: queue.now().timestamp(), weight: 1, reply_bytes: 1, ..terms };
-    queue.send(Message { terms, content: Content::default() }).unwrap();
+fn send(queue: &mut Queue, metadata: Metadata) {
+    let metadata =
+        Metadata { created_at: queue.now().timestamp(), weight: 1, reply_bytes: 1, ..metadata };
+    queue.send(Message { metadata, content: Content::default() }).unwrap();
 }
 
 /// Sends messages that each have a lane and keys of their own, finishes them, and lets retention end.
 fn work_through(queue: &mut Queue, messages: usize) {
     for number in 0..messages {
         let name = number.to_string();
-        let mut terms = Terms { lane: name.as_str().into(), ..Terms::default() };
-        terms.keys.order = Some(KeyHash::of(&name));
-        terms.keys.dedup = Some(KeyHash::of(&name));
-        send(queue, terms);
+        let mut metadata = Metadata { lane: name.as_str().into(), ..Metadata::default() };
+        metadata.keys.order = Some(KeyHash::of(&name));
+        metadata.keys.dedup = Some(KeyHash::of(&name));
+        send(queue, metadata);
     }
     let claim = Claim { max: messages, max_bytes: usize::MAX, ..Claim::default() };
     let granted = queue.claim(&claim).unwrap();
@@ -52,7 +53,7 @@ fn a_new_queue_takes_under_3_kb() {
 
 #[test]
 fn a_queue_with_one_message_takes_under_5_kb() {
-    assert!(bytes_after(|queue| send(queue, Terms::default())) < 5000);
+    assert!(bytes_after(|queue| send(queue, Metadata::default())) < 5000);
 }
 
 #[test]

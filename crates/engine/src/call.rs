@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doggedly_store::Need;
+use doggedly_store::WriteKind;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,8 +30,9 @@ pub trait Call: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// Names it between nodes.
     const NAME: &str;
-    /// The room that it needs in the store. Without that it is refused before its queue sees it, or is created.
-    const NEED: Option<Need> = None;
+    /// The kind of write that it makes. If the store has no room for that kind, the call is refused
+    /// before its queue sees it, and no queue is created for it.
+    const WRITE_KIND: Option<WriteKind> = None;
 
     /// Whether it creates its queue, if there is none.
     fn creates_queue(&self) -> bool {
@@ -96,7 +97,10 @@ impl LocalQueue<'_> {
 impl Host {
     /// Refuses a call for which this node's store has no room.
     pub(crate) fn admit<C: Call>(&self) -> Result<()> {
-        C::NEED.map_or(Ok(()), |need| self.registry.setup.admit(need))
+        match C::WRITE_KIND {
+            Some(kind) => self.registry.setup.admit(kind),
+            None => Ok(()),
+        }
     }
 
     /// Runs a call that another node has sent. It is never sent on, so none can go round in a circle.

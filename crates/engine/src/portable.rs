@@ -35,9 +35,9 @@ impl From<Portable> for Written {
         let is_short_text = form != Form::Bytes && message.content.body.len() <= LONGEST_TEXT;
         message.content.form = if is_short_text { Form::Text } else { Form::Bytes };
         Self {
-            created_at: message.terms.created_at,
-            is_dated_by_source: message.terms.is_dated_by_source,
-            is_delayed: message.terms.is_delayed,
+            created_at: message.metadata.created_at,
+            is_dated_by_source: message.metadata.is_dated_by_source,
+            is_delayed: message.metadata.is_delayed,
             form,
             sent: convert::as_sent(message),
         }
@@ -61,8 +61,8 @@ impl TryFrom<Written> for Portable {
             });
         }
         let mut message = convert::accept(sent, written.created_at, limits::BODY_BYTES)?;
-        message.terms.is_dated_by_source = written.is_dated_by_source;
-        message.terms.is_delayed = written.is_delayed;
+        message.metadata.is_dated_by_source = written.is_dated_by_source;
+        message.metadata.is_delayed = written.is_delayed;
         Ok(Self(message))
     }
 }

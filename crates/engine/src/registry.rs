@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use doggedly_store::{Need, Opened, Owner};
+use doggedly_store::{Opened, Owner, WriteKind};
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep, timeout};
@@ -151,7 +151,7 @@ impl Registry {
 
     async fn ask_store(self: Arc<Self>, mut change: Change, create: bool) -> Result<Found> {
         let name = change.name.clone();
-        self.setup.admit(Need::Release)?;
+        self.setup.admit(WriteKind::Release)?;
         // Whatever became of that, the call that needs the queue has had no effect.
         let opened = self.setup.store.open(&name, create).await.map_err(|error| match error {
             doggedly_store::Error::Unknown(cause) => Error::unavailable(cause),

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::block::PAGE;
 use crate::watch::Watch;
-use crate::{Disk, Error, File, Need};
+use crate::{Disk, Error, File, WriteKind};
 
 pub(crate) const SPARE: &str = "spare";
 const RESERVE: &str = "reserve";
@@ -54,18 +54,18 @@ impl Allocator {
             full: AtomicBool::new(false),
             has_spare: AtomicBool::new(false),
         };
-        allocator.shrink_reserve(size.min(allocator.floor(Need::Growth)))?;
+        allocator.shrink_reserve(size.min(allocator.floor(WriteKind::Growth)))?;
         Ok(allocator)
     }
 
     /// How much of the reserve a write must leave alone. Compaction's share takes one block's survivors.
-    fn floor(&self, need: Need) -> u64 {
+    fn floor(&self, kind: WriteKind) -> u64 {
         let share = (2 * self.block_size).min(2 << 20);
-        match need {
-            Need::Growth => self.block_size + 2 * share,
-            Need::Update => self.block_size + share,
-            Need::Release => self.block_size,
-            Need::Compaction => 0,
+        match kind {
+            WriteKind::Growth => self.block_size + 2 * share,
+            WriteKind::Update => self.block_size + share,
+            WriteKind::Release => self.block_size,
+            WriteKind::Compaction => 0,
         }
     }
 
@@ -83,11 +83,11 @@ impl Allocator {
     }
 
     /// Whether a write may use what is left of the current block.
-    pub(crate) fn admits(&self, need: Need) -> bool {
-        match need {
-            Need::Growth => !self.is_full(),
-            Need::Update => !self.is_full() || self.reserved() >= self.floor(need),
-            Need::Release | Need::Compaction => true,
+    pub(crate) fn admits(&self, kind: WriteKind) -> bool {
+        match kind {
+            WriteKind::Growth => !self.is_full(),
+            WriteKind::Update => !self.is_full() || self.reserved() >= self.floor(kind),
+            WriteKind::Release | WriteKind::Compaction => true,
         }
     }
 
@@ -96,7 +96,7 @@ impl Allocator {
     pub(crate) fn take<T>(
         &self,
         bytes: u64,
-        need: Need,
+        kind: WriteKind,
         install: impl FnOnce(Arc<dyn File>, u64) -> T,
     ) -> Result<T, Error> {
         let mut spare = self.spare.lock();
@@ -110,16 +110,16 @@ impl Allocator {
                 file => return Ok(install(file?, length)),
             }
         }
-        if need == Need::Growth {
+        if kind == WriteKind::Growth {
             return Err(Error::Full);
         }
         // The disk is full. Give up the reserve piece by piece, until a small block fits.
         let length = bytes.max(PIECE.min(self.block_size));
         loop {
             match self.allocate(None, length) {
-                Err(Error::Full) if self.reserved() > self.floor(need) => {
+                Err(Error::Full) if self.reserved() > self.floor(kind) => {
                     self.shrink_reserve(
-                        self.reserved().saturating_sub(length).max(self.floor(need)),
+                        self.reserved().saturating_sub(length).max(self.floor(kind)),
                     )?;
                 }
                 file => return Ok(install(file?, length)),
@@ -140,7 +140,7 @@ impl Allocator {
     }
 
     fn fill_reserve(&self) -> Result<(), Error> {
-        let whole = self.floor(Need::Growth);
+        let whole = self.floor(WriteKind::Growth);
         while self.reserved() < whole {
             let end = (self.reserved() + PIECE.min(self.block_size)).min(whole);
             if let Err(error) =

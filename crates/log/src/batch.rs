@@ -13,7 +13,7 @@ pub struct Key {
 
 /// How much a write matters when the disk is full. Each variant may use more of the reserve than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
+pub enum WriteKind {
     /// It adds data.
     Growth,
     /// It changes data.
@@ -27,7 +27,7 @@ pub enum Need {
 /// Writes that take effect in order, and all or not at all.
 #[derive(Debug)]
 pub struct Batch {
-    pub(crate) need: Need,
+    pub(crate) kind: WriteKind,
     pub(crate) writes: Vec<Write>,
     pub(crate) bytes: Vec<u8>,
 }
@@ -57,8 +57,8 @@ pub(crate) enum ValueKind {
 
 impl Batch {
     /// A batch with no writes.
-    pub fn new(need: Need) -> Self {
-        Self { need, writes: Vec::new(), bytes: Vec::new() }
+    pub fn new(kind: WriteKind) -> Self {
+        Self { kind, writes: Vec::new(), bytes: Vec::new() }
     }
 
     /// Makes room for so many more writes, and bytes of values.
@@ -98,8 +98,8 @@ impl Batch {
     }
 
     /// How much it matters when the disk is full.
-    pub fn need(&self) -> Need {
-        self.need
+    pub fn kind(&self) -> WriteKind {
+        self.kind
     }
 
     /// The summed length of its records.

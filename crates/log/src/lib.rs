@@ -32,7 +32,7 @@ mod tail;
 mod watch;
 mod writer;
 
-pub use batch::{Batch, Key, Need};
+pub use batch::{Batch, Key, WriteKind};
 pub use block::BlockSummary;
 pub use crypto::{Cipher, MasterKey};
 #[cfg(feature = "simulation")]

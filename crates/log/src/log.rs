@@ -15,7 +15,7 @@ use crate::read::{Reader, Wait};
 use crate::recover::{self, TornTail};
 use crate::shared::Shared;
 use crate::writer::{Edit, Writer};
-use crate::{Batch, BlockSummary, Damage, Disk, Error, Key, Need, Options, format_file};
+use crate::{Batch, BlockSummary, Damage, Disk, Error, Key, Options, WriteKind, format_file};
 
 /// An open log. Any number of threads may read, commit and maintain it at once.
 ///
@@ -78,11 +78,11 @@ impl Log {
         &self,
         batches: impl IntoIterator<Item = &'a Batch> + Clone,
     ) -> Result<(), Error> {
-        let need = batches.clone().into_iter().map(Batch::need).min().unwrap_or(Need::Growth);
+        let kind = batches.clone().into_iter().map(Batch::kind).min().unwrap_or(WriteKind::Growth);
         let mut writer = self.writer.lock();
         self.shared.check_not_stopped()?;
         let edit = plan(&self.shared.index.read(), batches, &mut writer.packer)?;
-        writer.append(&self.shared, &edit, need)
+        writer.append(&self.shared, &edit, kind)
     }
 
     /// Visits, in order, those of `keys` that exist, each with its position among them. A damaged record
@@ -175,7 +175,7 @@ impl Log {
         let mut writer = self.writer.lock();
         let doomed = self.shared.index.read().block_ids(wanted);
         let edit = Edit { control: Control { doomed, ..Control::default() }, ..Edit::default() };
-        writer.append(&self.shared, &edit, Need::Release)?;
+        writer.append(&self.shared, &edit, WriteKind::Release)?;
         Ok(edit.control.doomed)
     }
 
@@ -202,17 +202,17 @@ impl Log {
         std::mem::take(&mut self.shared.index.write().unreported_damage)
     }
 
-    /// Whether the disk is full, so that batches of [`Need::Growth`] are refused.
+    /// Whether the disk is full, so that batches of [`WriteKind::Growth`] are refused.
     pub fn is_full(&self) -> bool {
         self.shared.allocator.is_full()
     }
 
-    /// Why a batch of this need would be refused now. This takes no lock.
-    pub fn refusal(&self, need: Need) -> Option<Error> {
+    /// Why a batch of this kind would be refused now. This takes no lock.
+    pub fn refusal(&self, kind: WriteKind) -> Option<Error> {
         if let Err(error) = self.shared.check_not_stopped() {
             return Some(error);
         }
-        (!self.shared.allocator.admits(need)).then_some(Error::Full)
+        (!self.shared.allocator.admits(kind)).then_some(Error::Full)
     }
 
     /// When the oldest write or sync that is still under way began. This takes no lock.

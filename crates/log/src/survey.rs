@@ -8,7 +8,7 @@ use crate::index::Index;
 use crate::loss::{Doubt, LogPlace, Loss};
 use crate::read::Reader;
 use crate::recover::{self, TornTail};
-use crate::{Batch, BlockSummary, Damage, Disk, Error, Key, Log, Need, Options};
+use crate::{Batch, BlockSummary, Damage, Disk, Error, Key, Log, Options, WriteKind};
 
 /// All that can be read of a log.
 #[derive(Debug)]
@@ -91,7 +91,7 @@ impl Survey {
         let batch_bytes = options.block_size / 4;
         let copy = Log::open(disk, options)?;
         let total = self.blocks().iter().map(|block| block.live_records).sum();
-        let mut batch = Batch::new(Need::Growth);
+        let mut batch = Batch::new(WriteKind::Growth);
         let mut done = 0;
         let mut written = Ok(());
         for space in self.spaces() {
@@ -107,7 +107,7 @@ impl Survey {
                 done += 1;
                 if batch.bytes() as u64 >= batch_bytes {
                     written = copy.commit([&batch]);
-                    batch = Batch::new(Need::Growth);
+                    batch = Batch::new(WriteKind::Growth);
                     progress(done, total);
                 }
             })?;

@@ -12,7 +12,7 @@ use crate::format::{
 use crate::index::Index;
 use crate::shared::Shared;
 use crate::tail::Tail;
-use crate::{Error, Key, Need};
+use crate::{Error, Key, WriteKind};
 
 /// Offsets in a block are 32 bits wide.
 const MAX_FRAME_BYTES: usize = 1 << 31;
@@ -40,7 +40,7 @@ impl Writer {
     /// in a torn tail or by restoring a backup, and the next frame would use the same nonce again.
     pub(crate) fn open(shared: &Shared, tail: Option<Tail>) -> Result<Self, Error> {
         let mut writer = Self { tail, packer: Packer::new(shared.options.compression) };
-        writer.roll(shared, 0, Need::Compaction)?;
+        writer.roll(shared, 0, WriteKind::Compaction)?;
         Ok(writer)
     }
 
@@ -53,7 +53,7 @@ impl Writer {
         &mut self,
         shared: &Shared,
         edit: &Edit<'_>,
-        need: Need,
+        kind: WriteKind,
     ) -> Result<(), Error> {
         shared.check_not_stopped()?;
         let _stop_on_panic = shared.stop_on_panic();
@@ -65,11 +65,11 @@ impl Writer {
         if bytes > MAX_FRAME_BYTES {
             return Err(Error::TooLarge(bytes));
         }
-        if !shared.allocator.admits(need) {
+        if !shared.allocator.admits(kind) {
             return Err(Error::Full);
         }
         if self.tail().next.offset + bytes as u64 + SEALS_BYTES > self.tail().file_bytes {
-            self.roll(shared, bytes as u64, need)?;
+            self.roll(shared, bytes as u64, kind)?;
         }
 
         let tail = self.tail();
@@ -89,7 +89,12 @@ impl Writer {
     }
 
     /// Begins a block with room for a frame of `bytes`.
-    pub(crate) fn roll(&mut self, shared: &Shared, bytes: u64, need: Need) -> Result<(), Error> {
+    pub(crate) fn roll(
+        &mut self,
+        shared: &Shared,
+        bytes: u64,
+        kind: WriteKind,
+    ) -> Result<(), Error> {
         shared.check_not_stopped()?;
         let _stop_on_panic = shared.stop_on_panic();
         let _watched = shared.watch.begin();
@@ -105,7 +110,7 @@ impl Writer {
         opening.extend(encode_frame(&codec, first_frame, &control.encode(), &[]));
         let overhead = opening.len() as u64 + SEALS_BYTES;
 
-        let installed = shared.allocator.take(overhead + bytes, need, |file, file_bytes| {
+        let installed = shared.allocator.take(overhead + bytes, kind, |file, file_bytes| {
             // The block's header is written together with its first frame, from offset 0.
             let next = FramePlace { offset: 0, ..first_frame };
             let tail = Tail { block: id, file, codec: codec.clone(), next, file_bytes };

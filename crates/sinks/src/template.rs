@@ -37,7 +37,7 @@ impl Template {
     /// Fills it in one pass, so that a lane or tag that looks like a placeholder stays as it is.
     pub(crate) fn fill(&self, queue: &str, message: &Message) -> String {
         let values =
-            [queue, &message.terms.lane, message.content.tag.as_deref().unwrap_or_default()];
+            [queue, &message.metadata.lane, message.content.tag.as_deref().unwrap_or_default()];
         let mut filled = String::new();
         let mut rest = self.0.as_str();
         while let Some(letter) = rest.chars().next() {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use doggedly_core::{Change, Loader, Message, Progress, Seq};
-pub use doggedly_log::Need;
+pub use doggedly_log::WriteKind;
 use doggedly_net::tls;
 use doggedly_wire::Attempt;
 pub use embedded::{Embedded, QueueSummary, live_messages_in, mend_salvaged};
@@ -29,8 +29,8 @@ pub trait Store: Debug + Send + Sync {
     /// caller opens a queue again only once it has given up the [`QueueStore`] that it had.
     async fn open(&self, name: &str, create: bool) -> Result<Opened, Error>;
 
-    /// Why a commit of this need would be refused now. Asking first spares a queue being loaded again.
-    fn refusal(&self, need: Need) -> Option<Error>;
+    /// Why a commit of this kind would be refused now. Asking first spares a queue being loaded again.
+    fn refusal(&self, kind: WriteKind) -> Option<Error>;
 
     /// The space that it takes.
     fn bytes(&self) -> u64;

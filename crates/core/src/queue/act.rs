@@ -3,7 +3,7 @@
 use doggedly_wire::State;
 
 use super::{Queue, Selector};
-use crate::{Change, Content, End, KeyHash, Message, Progress, Seq, Terms};
+use crate::{Change, Content, End, KeyHash, Message, Metadata, Progress, Seq};
 
 /// What can be done to messages from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -114,13 +114,14 @@ impl Queue {
     fn erase(&mut self, seq: Seq) {
         let slot = self.slot(seq);
         if slot.lease().is_some() {
-            let terms = Terms {
+            let metadata = Metadata {
                 id: self.ids.id(seq),
                 lane: self.lanes[slot.lane].name.clone(),
                 ..slot.shell()
             };
             self.changes.push(Change::Delete(seq));
-            self.changes.push(Change::Insert(seq, Message { terms, content: Content::default() }));
+            self.changes
+                .push(Change::Insert(seq, Message { metadata, content: Content::default() }));
         }
         self.finish(seq, End::Erased);
     }

@@ -10,7 +10,7 @@ use crate::policy::OnDead;
 use crate::ready::{Ready, SendKind};
 use crate::slot::Slot;
 use crate::time::earlier;
-use crate::{Change, End, KeyHash, Policy, Progress, Seq, Terms, Time};
+use crate::{Change, End, KeyHash, Metadata, Policy, Progress, Seq, Time};
 
 const LANES_KEPT_WHEN_EMPTY: usize = 4;
 
@@ -26,14 +26,14 @@ pub(super) struct KeyHolder {
 
 impl Queue {
     /// Adds a message to the table and to no index. Calls come in ascending order of `seq`.
-    pub(super) fn admit(&mut self, seq: Seq, terms: &Terms, progress: Option<Progress>) {
-        let (lane, is_new) = self.lanes.join(&terms.lane);
+    pub(super) fn admit(&mut self, seq: Seq, metadata: &Metadata, progress: Option<Progress>) {
+        let (lane, is_new) = self.lanes.join(&metadata.lane);
         if is_new {
             self.ready.add_lane(lane);
         }
-        self.table.insert(seq, Slot::new(terms, lane, progress, self.now));
-        self.ids.add(seq, terms.id);
-        self.labels.insert(&terms.keys, seq);
+        self.table.insert(seq, Slot::new(metadata, lane, progress, self.now));
+        self.ids.add(seq, metadata.id);
+        self.labels.insert(&metadata.keys, seq);
         self.next_seq = seq + 1;
     }
 

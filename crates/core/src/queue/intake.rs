@@ -9,7 +9,7 @@ use super::{Admitted, Event, Queue};
 use crate::change::Changes;
 use crate::id::LaneId;
 use crate::slot::Slot;
-use crate::{Change, Id, KeyHash, Message, Policy, Seq, Terms, Time};
+use crate::{Change, Id, KeyHash, Message, Metadata, Policy, Seq, Time};
 
 /// How many messages an intake holds. Later sends wait for the load to end.
 const MAX_INTAKE_MESSAGES: usize = 100_000;
@@ -22,7 +22,7 @@ pub struct Intake {
     epoch: u64,
     first_seq: Seq,
     /// The messages, numbered from `first_seq` on.
-    messages: Vec<Terms>,
+    messages: Vec<Metadata>,
     order_keys: HashSet<KeyHash>,
     last_send_at: Time,
     changes: Changes,
@@ -45,13 +45,13 @@ impl Intake {
 
     /// Whether this message can be sent here. If not, its send must wait for the loaded queue.
     pub fn takes(&self, message: &Message, now: Time) -> bool {
-        if message.terms.keys.dedup.is_some()
+        if message.metadata.keys.dedup.is_some()
             || self.policy.limits.messages.is_some()
             || self.messages.len() >= MAX_INTAKE_MESSAGES
         {
             return false;
         }
-        let slot = Slot::new(&message.terms, LaneId::default(), None, now);
+        let slot = Slot::new(&message.metadata, LaneId::default(), None, now);
         expiry(&slot, &self.policy).is_none_or(|at| at > now)
     }
 
@@ -60,13 +60,13 @@ impl Intake {
     pub fn send(&mut self, mut message: Message, now: Time) -> Admitted {
         let seq = self.horizon();
         let id = Id { epoch: self.epoch, counter: seq };
-        message.terms.id = id;
+        message.metadata.id = id;
 
         let mut may_be_blocked = false;
-        if let Some(key) = message.terms.keys.order {
+        if let Some(key) = message.metadata.keys.order {
             may_be_blocked = self.first_seq > 0 || !self.order_keys.insert(key);
         }
-        let state = if message.terms.run_at.is_some_and(|run_at| run_at > now) {
+        let state = if message.metadata.run_at.is_some_and(|run_at| run_at > now) {
             State::Scheduled
         } else if may_be_blocked {
             State::Blocked
@@ -75,7 +75,7 @@ impl Intake {
         };
 
         self.last_send_at = self.last_send_at.max(now);
-        self.messages.push(message.terms.clone());
+        self.messages.push(message.metadata.clone());
         self.changes.push(Change::Insert(seq, message));
         Admitted { id, state, duplicate: false }
     }
@@ -110,16 +110,16 @@ impl Queue {
             self.changes.push(change);
         }
         let next_seq = self.next_seq.max(intake.horizon());
-        for terms in &intake.messages {
+        for metadata in &intake.messages {
             self.events.push(Event::Sent);
             // The load may have read a message that the intake had stored by then.
-            if self.find(terms.id).is_some() {
+            if self.find(metadata.id).is_some() {
                 continue;
             }
-            let seq = terms.id.counter;
+            let seq = metadata.id.counter;
             let is_last = self.table.iter_from(seq).next().is_none();
             assert!(is_last, "an intake numbers its messages above all that are stored");
-            self.admit(seq, terms, None);
+            self.admit(seq, metadata, None);
             self.place(seq);
         }
         self.next_seq = next_seq;

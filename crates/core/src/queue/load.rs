@@ -28,11 +28,11 @@ impl Loader {
     /// Takes in one stored thing.
     pub fn add(&mut self, stored: Stored) {
         match stored {
-            Stored::Message(seq, terms, progress) => self.queue.admit(seq, &terms, progress),
-            Stored::Damaged { seq, terms, cause } => {
-                let terms = terms.unwrap_or_else(|| self.queue.placeholder_terms(seq));
-                self.queue.admit(seq, &terms, None);
-                self.damaged.push(DamagedMessage { id: terms.id, cause });
+            Stored::Message(seq, metadata, progress) => self.queue.admit(seq, &metadata, progress),
+            Stored::Damaged { seq, metadata, cause } => {
+                let metadata = metadata.unwrap_or_else(|| self.queue.placeholder_metadata(seq));
+                self.queue.admit(seq, &metadata, None);
+                self.damaged.push(DamagedMessage { id: metadata.id, cause });
             }
             Stored::Note(number, note) => self.queue.restore_note(number, note),
         }

@@ -20,7 +20,7 @@ pub struct Admitted {
 impl Queue {
     /// Adds a message and gives it its id, unless its dedup key is taken.
     pub fn send(&mut self, mut message: Message) -> Result<Admitted, Refused> {
-        if let Some(key) = message.terms.keys.dedup
+        if let Some(key) = message.metadata.keys.dedup
             && let Some(duplicate) = self.duplicate_of(key)
         {
             return Ok(duplicate);
@@ -30,13 +30,13 @@ impl Queue {
         {
             return Err(Refused::QueueFull(limit));
         }
-        if message.terms.keys.dedup.is_some() && self.dedup.is_full() {
+        if message.metadata.keys.dedup.is_some() && self.dedup.is_full() {
             return Err(Refused::TooManyDedupKeys(self.dedup.max_ended));
         }
         let seq = self.next_seq;
         let id = Id { epoch: self.epoch, counter: seq };
-        message.terms.id = id;
-        self.admit(seq, &message.terms, None);
+        message.metadata.id = id;
+        self.admit(seq, &message.metadata, None);
         self.changes.push(Change::Insert(seq, message));
         self.events.push(Event::Sent);
         let state = self.place(seq);

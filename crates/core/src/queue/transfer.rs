@@ -44,11 +44,11 @@ impl Queue {
         history: Vec<doggedly_wire::Attempt>,
         error: Option<String>,
     ) -> bool {
-        if self.find(message.terms.id).is_some() {
+        if self.find(message.metadata.id).is_some() {
             return false;
         }
-        let seq = self.ids.seq_for(message.terms.id, self.next_seq);
-        self.admit(seq, &message.terms, progress.clone());
+        let seq = self.ids.seq_for(message.metadata.id, self.next_seq);
+        self.admit(seq, &message.metadata, progress.clone());
         let holder = self.key_holder(seq);
         self.place(seq);
         self.pass_key_on(holder, seq);

@@ -9,9 +9,9 @@ fn all_parts_of_a_selector_must_match() {
     let mut f = Fixture::new(json!({}));
     let mut sent = Vec::new();
     for (name, tag) in [("a", "x"), ("a", "y"), ("b", "x"), ("a", "x"), ("a", "x")] {
-        sent.push(
-            f.send(|terms| (terms.lane, terms.keys.tag) = (name.into(), Some(KeyHash::of(tag)))),
-        );
+        sent.push(f.send(|metadata| {
+            (metadata.lane, metadata.keys.tag) = (name.into(), Some(KeyHash::of(tag)))
+        }));
         f.pass("1s");
     }
     let at =
@@ -40,7 +40,7 @@ fn cancelling_what_is_ready_spares_what_only_became_ready_by_that() {
 fn retry_makes_waiting_messages_due_and_ends_their_lanes_rest() {
     let mut f = Fixture::new(json!({}));
     let later = f.queue.now() + span("1d");
-    f.send(|terms| terms.run_at = Some(later));
+    f.send(|metadata| metadata.run_at = Some(later));
     f.send_many(2, plain);
     let granted = f.claim(2);
     f.settle(&granted[0], Outcome::Accepted);
@@ -84,9 +84,9 @@ fn before_goes_by_the_clock_that_dated_each_message() {
     let at = |second: u64| doggedly_core::Time::from_millis(START + second * 1000).timestamp();
     for is_dated_by_source in [false, true] {
         for second in [1, 3, 5] {
-            f.send(|terms| {
-                terms.created_at = at(second);
-                terms.is_dated_by_source = is_dated_by_source;
+            f.send(|metadata| {
+                metadata.created_at = at(second);
+                metadata.is_dated_by_source = is_dated_by_source;
             });
         }
     }

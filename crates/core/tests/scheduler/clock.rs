@@ -43,7 +43,7 @@ fn check_wait(
 fn a_delay_keeps_its_length_and_one_that_is_over_does_not_begin_again() {
     fn send_delayed(f: &mut Fixture) {
         let run_at = Some(f.queue.now() + span("10s"));
-        f.send(|terms| (terms.run_at, terms.is_delayed) = (run_at, true));
+        f.send(|metadata| (metadata.run_at, metadata.is_delayed) = (run_at, true));
     }
     check_wait(json!({}), true, send_delayed, |f| f.queue.figures().counts.ready == 1);
 
@@ -154,7 +154,7 @@ fn what_was_stored_before_a_boot_in_1970_stays_and_is_not_written_again() {
 fn a_lease_from_before_a_wrong_boot_is_timed_by_the_clock_that_extended_or_settled_it() {
     for wrong in [IN_1970, FAR_AHEAD] {
         let mut f = Fixture::new(ten_second_backoffs());
-        let sent = f.send_many(2, |terms| terms.expires_at = Some(at(FAR_AHEAD + DAY)));
+        let sent = f.send_many(2, |metadata| metadata.expires_at = Some(at(FAR_AHEAD + DAY)));
         let granted = f.claim(2);
         if wrong < RIGHT {
             f.restart_at(at(wrong));
@@ -176,9 +176,9 @@ fn a_lease_from_before_a_wrong_boot_is_timed_by_the_clock_that_extended_or_settl
 #[test]
 fn absolute_times_stay() {
     let mut f = Fixture::new(json!({}));
-    let due = f.send(|terms| terms.run_at = Some(at(RIGHT + DAY)));
-    let later = f.send(|terms| terms.run_at = Some(at(RIGHT + 3 * DAY)));
-    let expired = f.send(|terms| terms.expires_at = Some(at(RIGHT + DAY)));
+    let due = f.send(|metadata| metadata.run_at = Some(at(RIGHT + DAY)));
+    let later = f.send(|metadata| metadata.run_at = Some(at(RIGHT + 3 * DAY)));
+    let expired = f.send(|metadata| metadata.expires_at = Some(at(RIGHT + DAY)));
     f.step_clock_to(at(RIGHT + 2 * DAY));
     let states = [due, later, expired].map(|id| f.state(id));
     assert_eq!(states, [State::Ready, State::Scheduled, State::Dead]);
@@ -189,7 +189,7 @@ fn absolute_times_stay() {
 fn a_run_at_that_only_the_wrong_clock_had_passed_waits_again_unless_it_was_delivered() {
     let mut f = Fixture::new(json!({}));
     f.restart_at(at(RIGHT + 2 * DAY));
-    let sent = f.send_many(2, |terms| terms.run_at = Some(at(RIGHT + DAY)));
+    let sent = f.send_many(2, |metadata| metadata.run_at = Some(at(RIGHT + DAY)));
     let due = f.send(plain);
     let granted = f.claim(1)[0];
     f.settle_after(&granted, Outcome::NotReady, "0s");
@@ -202,7 +202,7 @@ fn a_run_at_that_only_the_wrong_clock_had_passed_waits_again_unless_it_was_deliv
 #[test]
 fn a_run_at_stays_through_a_step_back_and_a_step_forward() {
     let mut f = Fixture::new(json!({ "max_age": "1d" }));
-    let id = f.send(|terms| terms.run_at = Some(at(RIGHT + DAY)));
+    let id = f.send(|metadata| metadata.run_at = Some(at(RIGHT + DAY)));
     for to in [RIGHT + 9 * DAY, RIGHT, RIGHT + DAY / 2] {
         f.step_clock_to(at(to));
     }

@@ -1,4 +1,4 @@
-use doggedly_core::{Action, Change, End, Id, KeyHash, Stored, Terms};
+use doggedly_core::{Action, Change, End, Id, KeyHash, Metadata, Stored};
 use doggedly_wire::{DeadReason, Outcome, State};
 use serde_json::json;
 
@@ -7,40 +7,42 @@ use crate::fixture::*;
 const DAMAGED: Option<End> = Some(End::Dead(DeadReason::Damaged));
 
 /// Restarts from a store that can't read its first message.
-fn restart_with_first_damaged(f: &mut Fixture, knows_terms: bool) {
+fn restart_with_first_damaged(f: &mut Fixture, knows_metadata: bool) {
     f.restart_reading(f.queue.now(), |stored| match stored {
-        Stored::Message(0, terms, _) => {
-            Stored::Damaged { seq: 0, terms: knows_terms.then_some(terms), cause: "torn".into() }
-        }
+        Stored::Message(0, metadata, _) => Stored::Damaged {
+            seq: 0,
+            metadata: knows_metadata.then_some(metadata),
+            cause: "torn".into(),
+        },
         other => other,
     });
 }
 
 #[test]
-fn a_damaged_message_is_dead_says_why_and_keeps_its_terms() {
+fn a_damaged_message_is_dead_says_why_and_keeps_its_metadata() {
     let mut f = Fixture::new(json!({}));
     let past = doggedly_core::Time::from_millis(START - 1000);
-    let message = f.message(|terms| {
-        terms.lane = "a".into();
-        terms.weight = 3;
-        terms.run_at = Some(past);
-        terms.keys.tag = Some(KeyHash::of("t"));
+    let message = f.message(|metadata| {
+        metadata.lane = "a".into();
+        metadata.weight = 3;
+        metadata.run_at = Some(past);
+        metadata.keys.tag = Some(KeyHash::of("t"));
     });
     let id = f.queue.send(message.clone()).unwrap().id;
     let other = f.send(lane("a"));
     f.commit();
 
-    let terms = Terms { id, ..message.terms };
-    assert_eq!(f.queue.end_as_damaged(id, "torn"), Some(terms.clone()));
+    let metadata = Metadata { id, ..message.metadata };
+    assert_eq!(f.queue.end_as_damaged(id, "torn"), Some(metadata.clone()));
     assert_eq!(f.view(id).progress.end(), DAMAGED);
     let expected = [
-        Change::Damaged(0, Box::new(terms.clone())),
+        Change::Damaged(0, Box::new(metadata.clone())),
         Change::Error(0, "torn".into()),
         Change::Progress(0, f.view(id).progress),
     ];
     assert_eq!(f.queue.take_changes(), expected);
 
-    assert_eq!(f.queue.end_as_damaged(id, "torn"), Some(terms));
+    assert_eq!(f.queue.end_as_damaged(id, "torn"), Some(metadata));
     assert_eq!(f.queue.pending_changes(), 0);
     f.claim_only(other);
 }
@@ -84,7 +86,7 @@ fn a_message_that_loads_damaged_keeps_its_id_and_keys_if_the_store_knows_them() 
 }
 
 #[test]
-fn a_message_whose_terms_are_lost_gets_a_new_id_that_lasts() {
+fn a_message_whose_metadata_are_lost_gets_a_new_id_that_lasts() {
     let mut f = Fixture::new(json!({}));
     let sent = f.send_many(2, plain);
     restart_with_first_damaged(&mut f, false);

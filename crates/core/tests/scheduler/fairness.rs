@@ -17,7 +17,7 @@ fn one_message_in_a_small_lane_is_not_stuck_behind_a_large_one() {
 fn lanes_take_turns_and_each_gives_its_earliest_due() {
     let mut f = Fixture::new(json!({}));
     let soon = f.queue.now() + span("1s");
-    let late = f.send(|terms| (terms.lane, terms.run_at) = ("a".into(), Some(soon)));
+    let late = f.send(|metadata| (metadata.lane, metadata.run_at) = ("a".into(), Some(soon)));
     let a = f.send_many(2, lane("a"));
     let b = f.send_many(3, lane("b"));
     let c = f.send(lane("c"));

@@ -10,7 +10,7 @@ pub(crate) const START: u64 = 1_800_000_000_000;
 pub(crate) struct Fixture {
     pub(crate) queue: Queue,
     policy: Policy,
-    messages: BTreeMap<Seq, (Terms, Option<Progress>)>,
+    messages: BTreeMap<Seq, (Metadata, Option<Progress>)>,
     notes: BTreeMap<u64, Note>,
     epoch: u64,
 }
@@ -19,26 +19,29 @@ pub(crate) fn span(text: &str) -> Span {
     text.parse().unwrap()
 }
 
-pub(crate) fn lane(name: &str) -> impl Fn(&mut Terms) {
-    move |terms| terms.lane = name.into()
+pub(crate) fn lane(name: &str) -> impl Fn(&mut Metadata) {
+    move |metadata| metadata.lane = name.into()
 }
 
-pub(crate) fn order_key(key: &str) -> impl Fn(&mut Terms) {
-    move |terms| terms.keys.order = Some(KeyHash::of(key))
+pub(crate) fn order_key(key: &str) -> impl Fn(&mut Metadata) {
+    move |metadata| metadata.keys.order = Some(KeyHash::of(key))
 }
 
-pub(crate) fn dedup_key(key: &str) -> impl Fn(&mut Terms) {
-    move |terms| terms.keys.dedup = Some(KeyHash::of(key))
+pub(crate) fn dedup_key(key: &str) -> impl Fn(&mut Metadata) {
+    move |metadata| metadata.keys.dedup = Some(KeyHash::of(key))
 }
 
-pub(crate) fn both(first: impl Fn(&mut Terms), second: impl Fn(&mut Terms)) -> impl Fn(&mut Terms) {
-    move |terms| {
-        first(terms);
-        second(terms);
+pub(crate) fn both(
+    first: impl Fn(&mut Metadata),
+    second: impl Fn(&mut Metadata),
+) -> impl Fn(&mut Metadata) {
+    move |metadata| {
+        first(metadata);
+        second(metadata);
     }
 }
 
-pub(crate) fn plain(_: &mut Terms) {}
+pub(crate) fn plain(_: &mut Metadata) {}
 
 pub(crate) fn ids(granted: &[Granted]) -> Vec<Id> {
     granted.iter().map(|granted| granted.receipt.id).collect()
@@ -83,7 +86,7 @@ impl Fixture {
         for change in changes {
             match change {
                 Change::Insert(seq, message) => {
-                    assert!(self.messages.insert(seq, (message.terms, None)).is_none())
+                    assert!(self.messages.insert(seq, (message.metadata, None)).is_none())
                 }
                 Change::Progress(seq, progress) => {
                     self.messages.get_mut(&seq).unwrap().1 = Some(progress)
@@ -91,7 +94,9 @@ impl Fixture {
                 Change::Attempt(seq, _) | Change::Error(seq, _) => {
                     assert!(self.messages.contains_key(&seq))
                 }
-                Change::Damaged(seq, terms) => self.messages.get_mut(&seq).unwrap().0 = *terms,
+                Change::Damaged(seq, metadata) => {
+                    self.messages.get_mut(&seq).unwrap().0 = *metadata
+                }
                 Change::Delete(seq) => assert!(self.messages.remove(&seq).is_some()),
                 Change::Note(number, note) => assert!(self.notes.insert(number, note).is_none()),
                 Change::DropNote(number) => assert!(self.notes.remove(&number).is_some()),
@@ -118,8 +123,8 @@ impl Fixture {
         self.commit();
         self.epoch += 1;
         let mut loader = Loader::new(self.policy.clone(), now, self.epoch);
-        for (&seq, (terms, progress)) in &self.messages {
-            loader.add(read(Stored::Message(seq, terms.clone(), progress.clone())));
+        for (&seq, (metadata, progress)) in &self.messages {
+            loader.add(read(Stored::Message(seq, metadata.clone(), progress.clone())));
         }
         for (&number, note) in &self.notes {
             loader.add(Stored::Note(number, note.clone()));
@@ -140,27 +145,27 @@ impl Fixture {
         self.pass_to(to);
     }
 
-    pub(crate) fn message(&self, shape: impl Fn(&mut Terms)) -> Message {
-        let mut terms = Terms {
+    pub(crate) fn message(&self, shape: impl Fn(&mut Metadata)) -> Message {
+        let mut metadata = Metadata {
             created_at: self.queue.now().timestamp(),
             weight: 1,
             size: 1,
             reply_bytes: 1,
-            ..Terms::default()
+            ..Metadata::default()
         };
-        shape(&mut terms);
-        Message { terms, content: Content::default() }
+        shape(&mut metadata);
+        Message { metadata, content: Content::default() }
     }
 
-    pub(crate) fn try_send(&mut self, shape: impl Fn(&mut Terms)) -> Result<Admitted, Refused> {
+    pub(crate) fn try_send(&mut self, shape: impl Fn(&mut Metadata)) -> Result<Admitted, Refused> {
         self.queue.send(self.message(shape))
     }
 
-    pub(crate) fn send(&mut self, shape: impl Fn(&mut Terms)) -> Id {
+    pub(crate) fn send(&mut self, shape: impl Fn(&mut Metadata)) -> Id {
         self.try_send(shape).unwrap().id
     }
 
-    pub(crate) fn send_many(&mut self, count: usize, shape: impl Fn(&mut Terms)) -> Vec<Id> {
+    pub(crate) fn send_many(&mut self, count: usize, shape: impl Fn(&mut Metadata)) -> Vec<Id> {
         (0..count).map(|_| self.send(&shape)).collect()
     }
 

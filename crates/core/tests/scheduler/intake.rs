@@ -16,7 +16,7 @@ fn what_is_sent_during_a_load_is_stored_once_and_goes_behind_the_backlog() {
     f.store(intake.take_changes());
     assert_eq!((intake.has_changes(), intake.pending_bytes()), (false, 0));
     let ready = intake.send(f.message(plain), now);
-    let later = intake.send(f.message(|terms| terms.run_at = Some(now + span("1h"))), now);
+    let later = intake.send(f.message(|metadata| metadata.run_at = Some(now + span("1h"))), now);
     assert_eq!(intake.horizon(), 4);
 
     f.queue.take_over(intake);
@@ -49,7 +49,7 @@ fn a_send_whose_result_depends_on_the_backlog_or_is_a_death_is_not_taken() {
     let intake = f.intake();
     assert!(intake.takes(&f.message(plain), now));
     assert!(!intake.takes(&f.message(dedup_key("k")), now));
-    assert!(!intake.takes(&f.message(|terms| terms.expires_at = Some(now)), now));
+    assert!(!intake.takes(&f.message(|metadata| metadata.expires_at = Some(now)), now));
     assert!(!intake.takes(&f.message(plain), now + span("1h")));
     let limited = Fixture::new(json!({ "limits": { "messages": 1000 } }));
     assert!(!limited.intake().takes(&f.message(plain), now));
@@ -75,7 +75,7 @@ fn a_message_that_the_load_has_read_too_is_not_doubled() {
     let mut intake = Intake::new(&policy, 7, 10);
     let sent = [(); 2].map(|()| intake.send(f.message(plain), now).id);
     let Change::Insert(seq, message) = intake.take_changes().remove(0) else { panic!() };
-    loader.add(Stored::Message(seq, message.terms, None));
+    loader.add(Stored::Message(seq, message.metadata, None));
 
     let mut queue = loader.finish();
     queue.take_over(intake);
@@ -88,7 +88,7 @@ fn a_load_continues_above_deleted_messages_and_never_below_stored_ones() {
     let f = Fixture::new(json!({}));
     for (stored_next_seq, expected) in [(9, 9), (0, 5)] {
         let mut loader = Loader::new(Policy::new(&json!({})).unwrap(), f.queue.now(), 7);
-        loader.add(Stored::Message(4, f.message(plain).terms, None));
+        loader.add(Stored::Message(4, f.message(plain).metadata, None));
         loader.continue_at(stored_next_seq);
         let mut queue = loader.finish();
         queue.send(f.message(plain)).unwrap();

@@ -43,7 +43,7 @@ fn a_full_lane_holds_up_no_other_and_a_lane_can_have_limits_of_its_own() {
         json!({ "lane_limits": { "in_flight": 1, "in_flight_bytes": 100 }, "lanes": { "big": { "in_flight": 5 } } }),
     );
     let small = f.send_many(3, lane("small"));
-    let big = f.send_many(9, |terms| (terms.lane, terms.size) = ("big".into(), 30));
+    let big = f.send_many(9, |metadata| (metadata.lane, metadata.size) = ("big".into(), 30));
     assert_eq!(ids(&f.claim(99)), [small[0], big[0], big[1], big[2]]);
     assert_eq!([f.reason(small[2]), f.reason(big[3])], [WaitReason::LaneLimit; 2]);
 }
@@ -52,7 +52,7 @@ fn a_full_lane_holds_up_no_other_and_a_lane_can_have_limits_of_its_own() {
 fn one_heavier_than_the_whole_limit_goes_alone() {
     let mut f = Fixture::new(json!({ "limits": { "in_flight": 4 } }));
     let light = f.send(lane("a"));
-    let heavy = f.send(|terms| (terms.lane, terms.weight) = ("b".into(), 9));
+    let heavy = f.send(|metadata| (metadata.lane, metadata.weight) = ("b".into(), 9));
     let last = f.send(lane("a"));
     for id in [light, heavy, last] {
         let granted = f.claim_only(id);
@@ -64,7 +64,7 @@ fn one_heavier_than_the_whole_limit_goes_alone() {
 fn light_ones_do_not_overtake_a_heavy_one_forever_even_if_its_worker_asks_rarely() {
     let mut f = Fixture::new(json!({ "limits": { "in_flight": 4 } }));
     f.send_many(10_000, lane("light"));
-    let heavy = f.send(|terms| (terms.lane, terms.weight) = ("heavy".into(), 4));
+    let heavy = f.send(|metadata| (metadata.lane, metadata.weight) = ("heavy".into(), 4));
     let mut held = std::collections::VecDeque::new();
     let went = (1..1000).any(|second| {
         f.pass("1s");
@@ -83,7 +83,7 @@ fn light_ones_do_not_overtake_a_heavy_one_forever_even_if_its_worker_asks_rarely
 fn room_is_not_kept_for_a_heavy_one_that_nobody_asks_for_any_more() {
     let mut f = Fixture::new(json!({ "limits": { "in_flight": 4 } }));
     let light = f.send_many(3, lane("light"));
-    f.send(|terms| (terms.lane, terms.weight) = ("heavy".into(), 4));
+    f.send(|metadata| (metadata.lane, metadata.weight) = ("heavy".into(), 4));
     f.claim_lane("light");
     assert!(f.claim_lane("heavy").is_empty() && f.claim_lane("light").is_empty());
     assert_eq!(f.reason(light[1]), WaitReason::QueueLimit);
@@ -126,8 +126,8 @@ fn a_full_backlog_refuses_sends_but_not_duplicates() {
 fn a_lane_that_always_wants_room_kept_does_not_starve_another() {
     for weight in [1, 2, 4] {
         let mut f = Fixture::new(json!({ "limits": { "in_flight": 4 } }));
-        f.send_many(50, |terms| (terms.lane, terms.weight) = ("a".into(), 2));
-        f.send(|terms| (terms.lane, terms.weight) = ("b".into(), weight));
+        f.send_many(50, |metadata| (metadata.lane, metadata.weight) = ("a".into(), 2));
+        f.send(|metadata| (metadata.lane, metadata.weight) = ("b".into(), weight));
         let mut held = Vec::new();
         let went = (0..5).any(|_| {
             if let Some(granted) = held.pop() {
@@ -145,7 +145,7 @@ fn a_lane_that_always_wants_room_kept_does_not_starve_another() {
 #[test]
 fn a_lane_that_always_has_room_kept_does_not_starve_a_claim_for_all_lanes() {
     let mut f = Fixture::new(json!({ "limits": { "in_flight": 2 } }));
-    f.send_many(50, |terms| (terms.lane, terms.weight) = ("heavy".into(), 2));
+    f.send_many(50, |metadata| (metadata.lane, metadata.weight) = ("heavy".into(), 2));
     let light = f.send(lane("light"));
     let heavy = f.claim_lane("heavy")[0];
     assert!(f.claim_lane("heavy").is_empty());
@@ -161,7 +161,7 @@ fn a_lane_that_has_waited_longer_takes_the_room_that_was_kept_at_once() {
     let mut f = Fixture::new(json!({ "limits": { "in_flight": 4 } }));
     let light = f.send(lane("light"));
     f.send(lane("other"));
-    f.send(|terms| (terms.lane, terms.weight) = ("heavy".into(), 4));
+    f.send(|metadata| (metadata.lane, metadata.weight) = ("heavy".into(), 4));
     f.claim_lane("other");
     assert!(f.claim_lane("heavy").is_empty());
     assert_eq!(ids(&f.claim_lane("light")), [light]);

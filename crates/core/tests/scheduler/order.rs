@@ -75,7 +75,7 @@ fn scheduled_wins_over_blocked() {
     let mut f = Fixture::new(json!({}));
     let soon = f.queue.now() + span("1s");
     f.send(order_key("k"));
-    let second = f.send(both(order_key("k"), |terms| terms.run_at = Some(soon)));
+    let second = f.send(both(order_key("k"), |metadata| metadata.run_at = Some(soon)));
     assert_eq!(f.state(second), State::Scheduled);
     f.pass("1s");
     assert_eq!(f.state(second), State::Blocked);

@@ -70,9 +70,9 @@ fn a_driver_that_skips_its_polls_starves_no_heavy_message() {
         let mut f = Fixture::new(json!({ "limits": limits }));
         f.send_many(100, lane("light"));
         let mut held = f.claim(4);
-        let heavy = f.send(|terms| {
-            terms.lane = "heavy".into();
-            if is_by_bytes { terms.size = 10 } else { terms.weight = 4 }
+        let heavy = f.send(|metadata| {
+            metadata.lane = "heavy".into();
+            if is_by_bytes { metadata.size = 10 } else { metadata.weight = 4 }
         });
         // The light lane's poll is always tried first, and fills the queue if it can.
         for _ in 0..6 {

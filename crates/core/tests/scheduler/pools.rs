@@ -43,7 +43,9 @@ fn each_member_may_claim_from_its_own_turn_on() {
 #[test]
 fn turns_count_from_a_run_at_in_the_past() {
     let mut f = pool();
-    f.send(both(dedup_key(KEY), |terms| terms.run_at = Some(Time::from_millis(START - 61_000))));
+    f.send(both(dedup_key(KEY), |metadata| {
+        metadata.run_at = Some(Time::from_millis(START - 61_000))
+    }));
     assert_eq!(open_to(&mut f), "ab");
 }
 

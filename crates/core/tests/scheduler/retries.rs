@@ -74,8 +74,8 @@ fn age_counts_from_first_due_through_pauses_and_spares_a_leased_message() {
     let leased = f.send(plain);
     let granted = f.claim_only(leased);
     let waiting = f.send(plain);
-    let later = f.send(|terms| terms.run_at = Some(now + span("10m")));
-    let own = f.send(|terms| terms.expires_at = Some(now + span("5m")));
+    let later = f.send(|metadata| metadata.run_at = Some(now + span("10m")));
+    let own = f.send(|metadata| metadata.expires_at = Some(now + span("5m")));
     f.queue.set_paused(true);
     f.pass("1m");
     assert_eq!(

@@ -100,7 +100,7 @@ async fn a_row_that_was_edited_by_hand_is_dead_and_goes_once_it_is_mended() {
         ("body = '\\xff'", "not UTF-8"),
         ("headers = '[1]'", "headers"),
         ("form = 'xml'", "form"),
-        ("terms = 'x'", "terms"),
+        ("terms = 'x'", "metadata"),
         ("progress = 'x'", "progress"),
     ];
     server.start().await;

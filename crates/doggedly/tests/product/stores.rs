@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use doggedly_client::Outcome;
 use doggedly_core::{
-    Change, Claim, Content, Form, Keys, Loader, Message, Note, Policy, Progress, Queue, Seq,
-    Stored, Terms, Time, Verdict,
+    Change, Claim, Content, Form, Keys, Loader, Message, Metadata, Note, Policy, Progress, Queue,
+    Seq, Stored, Time, Verdict,
 };
 use doggedly_log::{Folder, Options};
 use doggedly_store::database::Database;
@@ -52,7 +52,7 @@ impl Model {
 
     fn load(&self, mut loader: Loader) -> Queue {
         for (&seq, (message, progress, _)) in &self.messages {
-            loader.add(Stored::Message(seq, message.terms.clone(), progress.clone()));
+            loader.add(Stored::Message(seq, message.metadata.clone(), progress.clone()));
         }
         self.notes
             .iter()
@@ -63,7 +63,7 @@ impl Model {
     /// All that a loaded queue shows of what the model has.
     fn seen_in(&self, queue: &Queue) -> String {
         let views: Vec<_> =
-            self.messages.values().map(|(message, ..)| queue.get(message.terms.id)).collect();
+            self.messages.values().map(|(message, ..)| queue.get(message.metadata.id)).collect();
         format!(
             "{views:?} {:?} {:?} {:?}",
             queue.figures(),
@@ -76,18 +76,18 @@ impl Model {
 fn message(rng: &mut Rng, now: Time) -> Message {
     let [order_key, dedup_key, tag] =
         [(); 3].map(|()| rng.bool().then(|| format!("k'\"\\é{}", rng.u8(..))));
-    let terms = Terms {
+    let metadata = Metadata {
         created_at: now.timestamp(),
         lane: ["", "a", "b"][rng.usize(..3)].into(),
         weight: rng.u32(1..3),
         reply_bytes: 1,
         keys: Keys::of(order_key.as_deref(), dedup_key.as_deref(), tag.as_deref()),
-        ..Terms::default()
+        ..Metadata::default()
     };
     let headers = Vec::from_iter(rng.bool().then(|| ("x-a".into(), "\"{}".into())));
     let body = (0..rng.usize(..3000)).map(|_| rng.u8(..)).collect();
     Message {
-        terms,
+        metadata,
         content: Content { body, form: Form::Bytes, headers, order_key, dedup_key, tag },
     }
 }

@@ -4,7 +4,7 @@
 //! number meanwhile, which no other message of its queue ever gets.
 
 use doggedly_core::{Action, KeyHash, Selector, Seq};
-use doggedly_store::Need;
+use doggedly_store::WriteKind;
 use doggedly_wire::{Selection, Timestamp, limits};
 use serde::{Deserialize, Serialize};
 
@@ -106,9 +106,9 @@ impl Call for Act {
         queue
             .run_with(&mut self.seqs, move |mut seqs, queue| {
                 queue.setup.admit(if matches!(action, Action::Cancel | Action::Erase) {
-                    Need::Release
+                    WriteKind::Release
                 } else {
-                    Need::Update
+                    WriteKind::Update
                 })?;
                 seqs.truncate(queue.setup.step_size());
                 let looked_at = seqs.len();

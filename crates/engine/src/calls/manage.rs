@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use doggedly_store::Need;
+use doggedly_store::WriteKind;
 use doggedly_wire::Code;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -67,7 +67,7 @@ pub(crate) struct SetPolicy {
 impl Call for SetPolicy {
     type Output = ();
     const NAME: &str = "set-policy";
-    const NEED: Option<Need> = Some(Need::Update);
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Update);
 
     fn creates_queue(&self) -> bool {
         self.creates_queue

@@ -116,7 +116,7 @@ pub(super) async fn page(
 /// What the scheduler and the store together know of a message.
 pub(super) struct StoredMessage {
     pub(super) view: View,
-    /// A damaged one has only its terms.
+    /// A damaged one has only its metadata.
     pub(super) message: Message,
     pub(super) history: History,
     pub(super) is_damaged: bool,
@@ -175,10 +175,10 @@ async fn end_as_damaged(
     let history = History { last_error: Some(damage.cause.clone()), ..history };
     queue
         .run(move |queue| {
-            let terms = queue.end_as_damaged(&damage);
-            let known = terms.zip(queue.view(seq));
-            Ok(known.map(|(terms, view)| {
-                let message = Message { terms, content: Default::default() };
+            let metadata = queue.end_as_damaged(&damage);
+            let known = metadata.zip(queue.view(seq));
+            Ok(known.map(|(metadata, view)| {
+                let message = Message { metadata, content: Default::default() };
                 StoredMessage { view, message, history, is_damaged: true }
             }))
         })

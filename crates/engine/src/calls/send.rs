@@ -4,7 +4,7 @@
 //! keeps the results of each sender's last request, in the same commit as its messages, and answers a repeat from those.
 
 use doggedly_core::{Admitted, Queue, Time};
-use doggedly_store::Need;
+use doggedly_store::WriteKind;
 use doggedly_wire::{ApiError, Code, Entry, RequestNumber, Sent, Span};
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ pub(crate) struct SendMessages {
 impl Call for SendMessages {
     type Output = Vec<Entry<Sent>>;
     const NAME: &str = "send";
-    const NEED: Option<Need> = Some(Need::Growth);
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
 
     fn creates_queue(&self) -> bool {
         self.creates_queue
@@ -43,7 +43,7 @@ impl Call for SendMessages {
 impl SendMessages {
     fn send(self, queue: &mut QueueState) -> Result<Vec<Entry<Sent>>> {
         // It may have waited in line while the disk filled up.
-        queue.setup.admit(Need::Growth)?;
+        queue.setup.admit(WriteKind::Growth)?;
         match &self.request {
             Some(request) => send_once(&mut queue.scheduler, request, self.messages),
             None => Ok(send_each(&mut queue.scheduler, self.messages)),

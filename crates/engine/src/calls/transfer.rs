@@ -1,7 +1,7 @@
 //! A queue's contents in a form that another server can take in: the items of an export.
 
 use doggedly_core::{EndedKey, Id, KeyHash, Progress, Selector, Seq, Time};
-use doggedly_store::{Need, Settings};
+use doggedly_store::{Settings, WriteKind};
 use doggedly_wire::{Attempt, Base64, ExportPage, Import, Outcome, Selection, State, limits};
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
@@ -206,7 +206,7 @@ pub(crate) struct ImportItems {
 impl Call for ImportItems {
     type Output = u64;
     const NAME: &str = "import";
-    const NEED: Option<Need> = Some(Need::Growth);
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
 
     fn creates_queue(&self) -> bool {
         true
@@ -264,7 +264,7 @@ fn adopt(queue: &mut QueueState, item: Item, positions: &dyn Positions) -> Resul
         }
         Item::Message { id, message, progress, history, last_error } => {
             let Portable(mut message) = *message;
-            message.terms.id = parse_id(&id)?;
+            message.metadata.id = parse_id(&id)?;
             return Ok(queue.scheduler.adopt(
                 message,
                 progress.map(|progress| *progress),

@@ -66,8 +66,8 @@ pub(crate) struct Read {
 /// deleted in the proper way, the scheduler no longer has that either, and makes nothing of it.
 pub(crate) fn check(id: Id, found: Found) -> Result<Option<Message>, Damage> {
     let cause = match found {
-        Found::Sound(message) if message.terms.is_shell() => return Ok(None),
-        Found::Sound(message) if message.terms.id == id => return Ok(Some(message)),
+        Found::Sound(message) if message.metadata.is_shell() => return Ok(None),
+        Found::Sound(message) if message.metadata.id == id => return Ok(Some(message)),
         Found::Sound(_) => "its stored record is another message's".into(),
         Found::Deleted => "its stored record is missing".into(),
         Found::Damaged(cause) => cause,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use doggedly_core::{Claim, Granted, PushTicket, Queue, Receipt, Verdict};
 use doggedly_sinks::{OpenSink, Permit, Share, SinkSettings};
-use doggedly_store::{Need, QueueStore};
+use doggedly_store::{QueueStore, WriteKind};
 use doggedly_wire::{Span, limits};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -106,7 +106,7 @@ impl Pushes {
         if !scheduler.may_grant() || self.under_way >= configured.settings.concurrency {
             return None;
         }
-        if setup.admit(Need::Update).is_err() {
+        if setup.admit(WriteKind::Update).is_err() {
             self.retry_at = Some(Instant::now() + STORE_RETRY);
             return None;
         }

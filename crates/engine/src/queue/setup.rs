@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use doggedly_sinks::{Budget, Dialers};
-use doggedly_store::{Need, Store};
+use doggedly_store::{Store, WriteKind};
 use doggedly_wire::limits;
 
 use crate::clock::Clock;
@@ -31,8 +31,8 @@ pub(crate) struct QueueSetup {
 
 impl QueueSetup {
     /// Refuses work before a scheduler sees it, if the store would refuse its commit.
-    pub(crate) fn admit(&self, need: Need) -> Result<()> {
-        match self.store.refusal(need) {
+    pub(crate) fn admit(&self, kind: WriteKind) -> Result<()> {
+        match self.store.refusal(kind) {
             // The store may not know what became of an earlier write, but this work has not begun.
             Some(doggedly_store::Error::Unknown(cause)) => Err(Error::unavailable(cause)),
             Some(refusal) => Err(refusal.into()),
@@ -42,6 +42,6 @@ impl QueueSetup {
 
     /// How many messages one commit may change.
     pub(crate) fn step_size(&self) -> usize {
-        if self.admit(Need::Growth).is_ok() { limits::ENTRIES } else { STEP_ON_FULL_DISK }
+        if self.admit(WriteKind::Growth).is_ok() { limits::ENTRIES } else { STEP_ON_FULL_DISK }
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use doggedly_core::{Claim, Event, Granted, Policy, Queue, Receipt, Seq, Terms, Verdict, View};
-use doggedly_store::{Commit, Need, Settings};
+use doggedly_core::{Claim, Event, Granted, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
+use doggedly_store::{Commit, Settings, WriteKind};
 use doggedly_wire::{Code, Outcome, QueueInfo, Span, WaitReason};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -152,9 +152,9 @@ impl QueueState {
     }
 
     /// Makes a message dead whose record can't be read. Returns what is still known of it, unless it is gone.
-    pub(crate) fn end_as_damaged(&mut self, damage: &Damage) -> Option<Terms> {
+    pub(crate) fn end_as_damaged(&mut self, damage: &Damage) -> Option<Metadata> {
         let changes_before = self.scheduler.pending_changes();
-        let terms = self.scheduler.end_as_damaged(damage.id, &damage.cause)?;
+        let metadata = self.scheduler.end_as_damaged(damage.id, &damage.cause)?;
         if self.scheduler.pending_changes() > changes_before {
             tracing::error!(
                 queue = &*self.name,
@@ -163,7 +163,7 @@ impl QueueState {
                 damage.cause
             );
         }
-        Some(terms)
+        Some(metadata)
     }
 
     // Pushes.
@@ -286,6 +286,6 @@ fn try_claim(
         );
         return Err(Error::new(Code::Conflict, message));
     }
-    setup.admit(Need::Update)?;
+    setup.admit(WriteKind::Update)?;
     Ok(scheduler.claim(claim)?)
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_core::{Queue, Time};
-use doggedly_store::Need;
+use doggedly_store::WriteKind;
 use tokio::time::Instant;
 
 use super::commits::{Commits, UnderWay, Waiting};
@@ -184,7 +184,7 @@ impl Task<'_> {
             self.deadline.is_some_and(|deadline| deadline <= self.origin.time_after(elapsed));
         let store_is_away = || {
             self.commits.0.front().is_some_and(|oldest| self.is_long(oldest.began))
-                || setup.admit(Need::Release).is_err()
+                || setup.admit(WriteKind::Release).is_err()
         };
         let back_at =
             if is_due && store_is_away() { elapsed } else { setup.presence.back_at(elapsed) };

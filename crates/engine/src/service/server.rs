@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doggedly_store::Need;
+use doggedly_store::WriteKind;
 use doggedly_wire::{Code, Node, QueueInfo, QueuePage};
 use futures_util::future::join_all;
 use http::HeaderMap;
@@ -30,7 +30,7 @@ impl Service {
         if setup.shutdown.has_begun() {
             return Err(Error::unavailable("the server is shutting down"));
         }
-        setup.admit(Need::Growth).map_err(|error| {
+        setup.admit(WriteKind::Growth).map_err(|error| {
             Error::new(error.code(), "the store can't take a write; see the server's log")
         })
     }
@@ -79,7 +79,7 @@ impl Service {
             let setup = &registry.setup;
             let server = ServerFigures {
                 store_bytes: setup.store.bytes(),
-                is_store_writable: setup.admit(Need::Growth).is_ok(),
+                is_store_writable: setup.admit(WriteKind::Growth).is_ok(),
                 nodes: shared.placement.node_count(),
                 request_bytes: shared.memory.used(),
             };

@@ -18,7 +18,7 @@ use crate::plan::plan;
 use crate::read::{Found, Reader};
 use crate::shared::Shared;
 use crate::writer::Writer;
-use crate::{Batch, Damage, Error, Key, Need, Wait};
+use crate::{Batch, Damage, Error, Key, Wait, WriteKind};
 
 /// How much one step copies, and so how long it can hold up a commit.
 const STEP_BYTES: u64 = 512 << 10;
@@ -87,7 +87,7 @@ impl Compactor {
     fn gather(&self, log: LogParts<'_>, candidates: &[u64]) -> Result<Step, Error> {
         let mut step = Step {
             blocks: Vec::new(),
-            survivors: Batch::new(Need::Compaction),
+            survivors: Batch::new(WriteKind::Compaction),
             numbers: Vec::new(),
         };
         let wanted = select_survivors(log, candidates, &mut step.blocks);
@@ -162,7 +162,7 @@ impl Compactor {
         retire_emptied(&index, &step.blocks, &mut edit.control);
         drop(index);
 
-        writer.append(log.shared, &edit, Need::Compaction)?;
+        writer.append(log.shared, &edit, WriteKind::Compaction)?;
         self.unremoved.extend(edit.control.retired.iter().flatten());
         Ok(())
     }
@@ -207,7 +207,7 @@ fn roll_if_needed(log: LogParts<'_>) -> Result<(), Error> {
         let mut writer = log.writer.lock();
         // A commit may have rolled while this waited for the lock.
         if needs_roll() {
-            writer.roll(log.shared, 0, Need::Compaction)?;
+            writer.roll(log.shared, 0, WriteKind::Compaction)?;
         }
     }
     Ok(())
@@ -263,7 +263,7 @@ fn retire_emptied(index: &Index, blocks: &[u64], control: &mut Control) {
 mod tests {
     use std::sync::Arc;
 
-    use crate::{Batch, Key, Log, Need, Options, SimulatedDisk};
+    use crate::{Batch, Key, Log, Options, SimulatedDisk, WriteKind};
 
     /// A record that is settled between being read and being copied must stay as it was settled.
     #[test]
@@ -273,7 +273,7 @@ mod tests {
             Log::open(Arc::new(disk), Options { block_size: 4096, ..Options::default() }).unwrap()
         };
         let commit = |log: &Log, write: &dyn Fn(&mut Batch)| {
-            let mut batch = Batch::new(Need::Growth);
+            let mut batch = Batch::new(WriteKind::Growth);
             write(&mut batch);
             log.commit([&batch]).unwrap();
         };

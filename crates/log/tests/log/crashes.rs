@@ -22,7 +22,7 @@ struct Run {
 
 impl Run {
     fn batch(&mut self) -> Batch {
-        let mut batch = Batch::new(Need::Growth);
+        let mut batch = Batch::new(WriteKind::Growth);
         for _ in 0..self.random.usize(1..8) {
             let key = Key { space: self.random.u64(..SPACES), id: self.random.u64(..30) };
             let removed: Vec<_> = if self.random.u8(..3) > 0 {

@@ -11,7 +11,7 @@ fn a_full_disk_refuses_growth_and_can_be_drained_after_any_number_of_restarts() 
         let mut log = try_open(&disk, &options).unwrap();
         let stored = (0..)
             .take_while(|&id| {
-                try_put(&log, Need::Growth, id..id + 1, 500).is_ok() && log.maintain().is_ok()
+                try_put(&log, WriteKind::Growth, id..id + 1, 500).is_ok() && log.maintain().is_ok()
             })
             .count() as u64;
         assert!(stored * 500 > 20 * block_size, "only {stored} fit");
@@ -21,13 +21,13 @@ fn a_full_disk_refuses_growth_and_can_be_drained_after_any_number_of_restarts() 
             settle(&log);
         }
         assert_eq!(
-            (ids(&log).len() as u64, try_put(&log, Need::Growth, stored..stored + 1, 5000)),
+            (ids(&log).len() as u64, try_put(&log, WriteKind::Growth, stored..stored + 1, 5000)),
             (stored, Err(Error::Full))
         );
 
         // Every other one first, so that no block is freed without copying.
         for id in (0..stored).step_by(2).chain((1..stored).step_by(2)) {
-            try_put(&log, Need::Update, id..id + 1, 20).unwrap();
+            try_put(&log, WriteKind::Update, id..id + 1, 20).unwrap();
             delete(&log, id..id + 1);
             settle(&log);
         }
@@ -43,11 +43,13 @@ fn when_others_fill_the_disk_updates_are_refused_before_deletions() {
     put(&log, 0..100, 100);
     settle(&log);
     disk.set_capacity(disk.used());
-    assert!((100..1000).any(|id| try_put(&log, Need::Update, id..id + 1, 100) == Err(Error::Full)));
-    assert_eq!(log.refusal(Need::Growth), Some(Error::Full));
+    assert!(
+        (100..1000).any(|id| try_put(&log, WriteKind::Update, id..id + 1, 100) == Err(Error::Full))
+    );
+    assert_eq!(log.refusal(WriteKind::Growth), Some(Error::Full));
     delete(&log, 0..1000);
     settle(&log);
-    assert_eq!(log.refusal(Need::Growth), None);
+    assert_eq!(log.refusal(WriteKind::Growth), None);
 }
 
 /// After a failed sync the page cache holds what the disk never will. A log that took that for stored
@@ -59,11 +61,11 @@ fn after_any_failed_sync_nothing_is_acknowledged_until_a_restart_has_made_it_saf
         let log = open(&disk);
         disk.fail_sync_after(syncs);
         let acknowledged = (0..)
-            .take_while(|&id| try_put(&log, Need::Growth, id..id + 1, 700).is_ok())
+            .take_while(|&id| try_put(&log, WriteKind::Growth, id..id + 1, 700).is_ok())
             .count() as u64;
-        if let Some(error) = log.refusal(Need::Release) {
+        if let Some(error) = log.refusal(WriteKind::Release) {
             assert!(error.to_string().contains("restart"), "{error}");
-            assert_eq!(try_put(&log, Need::Release, 0..1, 1), Err(error));
+            assert_eq!(try_put(&log, WriteKind::Release, 0..1, 1), Err(error));
         }
 
         let log = open(&disk);
@@ -88,14 +90,14 @@ fn only_the_write_that_failed_is_in_doubt() {
     let disk = SimulatedDisk::new(1);
     let log = open(&disk);
     disk.fail_sync_after(0);
-    assert!(matches!(try_put(&log, Need::Growth, 0..1, 10), Err(Error::Failed { .. })));
-    assert!(matches!(try_put(&log, Need::Growth, 1..2, 10), Err(Error::Stopped { .. })));
+    assert!(matches!(try_put(&log, WriteKind::Growth, 0..1, 10), Err(Error::Failed { .. })));
+    assert!(matches!(try_put(&log, WriteKind::Growth, 1..2, 10), Err(Error::Stopped { .. })));
 
     // Here the sync of a new block's header fails, before the frame is written.
     let log = open(&disk);
     put(&log, 2..3, 3000);
     disk.fail_sync_after(0);
-    assert!(matches!(try_put(&log, Need::Growth, 3..4, 3000), Err(Error::Stopped { .. })));
+    assert!(matches!(try_put(&log, WriteKind::Growth, 3..4, 3000), Err(Error::Stopped { .. })));
     assert!(!on_disk(&disk, b"<value 1>") && !on_disk(&disk, b"<value 3>"));
 }
 

@@ -41,18 +41,23 @@ pub(crate) fn value(id: u64, length: usize) -> Vec<u8> {
     format!("<value {id}>").into_bytes().into_iter().cycle().take(length).collect()
 }
 
-pub(crate) fn try_put(log: &Log, need: Need, ids: Range<u64>, length: usize) -> Result<(), Error> {
-    let mut batch = Batch::new(need);
+pub(crate) fn try_put(
+    log: &Log,
+    kind: WriteKind,
+    ids: Range<u64>,
+    length: usize,
+) -> Result<(), Error> {
+    let mut batch = Batch::new(kind);
     ids.for_each(|id| batch.put(Key { space: 0, id }, |out| out.extend(value(id, length))));
     log.commit([&batch])
 }
 
 pub(crate) fn put(log: &Log, ids: Range<u64>, length: usize) {
-    try_put(log, Need::Growth, ids, length).unwrap();
+    try_put(log, WriteKind::Growth, ids, length).unwrap();
 }
 
 pub(crate) fn delete(log: &Log, ids: Range<u64>) {
-    let mut batch = Batch::new(Need::Release);
+    let mut batch = Batch::new(WriteKind::Release);
     batch.delete(0, ids);
     log.commit([&batch]).unwrap();
 }

@@ -140,7 +140,7 @@ fn the_key_of_a_damaged_record_is_found_behind_many_others() {
     let log = try_open(&disk, &Options { block_size: 4 << 20, ..Options::default() }).unwrap();
     put(&log, 0..70_000, 1);
     let key = Key { space: 5, id: 3 };
-    let mut batch = Batch::new(Need::Growth);
+    let mut batch = Batch::new(WriteKind::Growth);
     batch.put(key, |out| out.extend(b"rotten"));
     log.commit([&batch]).unwrap();
     let (file, offset) = disk.find(b"rotten").unwrap();

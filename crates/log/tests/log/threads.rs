@@ -113,7 +113,7 @@ impl Run {
     }
 
     fn write(&self, space: u64, random: &mut Rng) {
-        let mut batch = Batch::new(Need::Growth);
+        let mut batch = Batch::new(WriteKind::Growth);
         let mut written = Vec::new();
         for _ in 0..random.usize(1..5) {
             let key = Key { space, id: random.u64(..IDS) };

@@ -107,7 +107,7 @@ impl Session {
 
     fn fingerprint_of_body(&self, message: &Message) -> Fingerprint {
         let is_standard = self.table.name == STANDARD_TABLE;
-        let time = if is_standard { message.terms.created_at.as_microsecond() } else { 0 };
+        let time = if is_standard { message.metadata.created_at.as_microsecond() } else { 0 };
         KeyHash::of_parts(&[&time.to_le_bytes(), &message.content.body]).prefix().cast_signed()
     }
 }

@@ -115,8 +115,8 @@ impl Session<'_> {
                 }
                 let mut message = Message::default();
                 message.content.body = serial.to_le_bytes().into();
-                message.terms.weight = 1;
-                message.terms.reply_bytes = 1;
+                message.metadata.weight = 1;
+                message.metadata.reply_bytes = 1;
                 let queue = row.values.queue;
                 rows.push(Row {
                     id: id.clone(),

@@ -8,7 +8,7 @@ use doggedly_engine::{
 };
 use doggedly_outbox::Queues;
 use doggedly_outbox::sweep::{Cancel, PositionNames, QueueError, QueueView, Relay, Relayed};
-use doggedly_store::Need;
+use doggedly_store::WriteKind;
 use doggedly_wire::{self as wire, Selection, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ impl Queues for AllQueues {
 
     fn accept(&self, message: wire::Message, created_at: Timestamp) -> Result<Message, String> {
         let mut message = self.0.accept(message, created_at).map_err(|error| error.to_string())?;
-        message.terms.is_dated_by_source = true;
+        message.metadata.is_dated_by_source = true;
         Ok(message)
     }
 
@@ -88,7 +88,7 @@ impl Call for Look {
     type Output = QueueView;
     const NAME: &str = "outbox-look";
     /// If the store would refuse the rows, the pass is spared removing them and undoing that.
-    const NEED: Option<Need> = Some(Need::Growth);
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
 
     fn creates_queue(&self) -> bool {
         self.creates_queue
@@ -107,7 +107,7 @@ struct ApplyRelay(Option<Relay<Portable>>);
 impl Call for ApplyRelay {
     type Output = Relayed;
     const NAME: &str = "outbox-relay";
-    const NEED: Option<Need> = Some(Need::Growth);
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Relayed> {
         queue

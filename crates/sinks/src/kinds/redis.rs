@@ -119,13 +119,13 @@ impl Sink for RedisSink {
 
 impl RedisSink {
     fn command(&self, message: &Message) -> redis::Cmd {
-        let Message { terms, content } = message;
+        let Message { metadata, content } = message;
         let key = self.settings.key.fill(&self.setup.queue, message);
         let mut command = redis::Cmd::new();
         match self.settings.command {
             Command::Rpush => command.arg("RPUSH").arg(key).arg(&content.body),
             Command::Zadd => {
-                let score = terms.run_at.unwrap_or(Time::floor(terms.created_at)).millis();
+                let score = metadata.run_at.unwrap_or(Time::floor(metadata.created_at)).millis();
                 command.arg("ZADD").arg(key).arg(score).arg(&content.body)
             }
             Command::Xadd => {
@@ -134,7 +134,7 @@ impl RedisSink {
                     .arg(key)
                     .arg("*")
                     .arg("id")
-                    .arg(terms.id.to_string())
+                    .arg(metadata.id.to_string())
                     .arg("body")
                     .arg(&content.body);
                 // Most clients read the fields into a map, where a header could take the body's place.

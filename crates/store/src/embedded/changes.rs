@@ -1,7 +1,7 @@
 //! Turns a queue's commit into a write to the log.
 
 use doggedly_core::Change;
-use doggedly_log::{Batch, Need};
+use doggedly_log::{Batch, WriteKind};
 
 use super::catalog::{CatalogChange, Entry};
 use super::layout::{Part, QueueId};
@@ -29,8 +29,8 @@ pub(super) fn to_write(queue: QueueId, name: &str, commit: Commit) -> Write {
                 batch.put(queue.attempt_key(seq, attempt.delivery), |out| attempt.put(out));
             }
             Change::Error(seq, error) => batch.put(queue.error_key(seq), |out| error.put(out)),
-            Change::Damaged(seq, terms) => {
-                write.damaged.push((queue.key(Part::Messages, seq), *terms));
+            Change::Damaged(seq, metadata) => {
+                write.damaged.push((queue.key(Part::Messages, seq), *metadata));
             }
             Change::Delete(first) => {
                 // Messages mostly end in order, and a run of them is deleted as one range.
@@ -54,18 +54,18 @@ pub(super) fn to_write(queue: QueueId, name: &str, commit: Commit) -> Write {
 }
 
 fn empty_batch_for(changes: &[Change]) -> Batch {
-    let mut need = Need::Release;
+    let mut kind = WriteKind::Release;
     let mut bytes = changes.len() * CHANGE_BYTES;
     for change in changes {
         if let Change::Insert(_, message) = change {
             bytes += message.content.body.len();
             // A shell replaces a message that is being erased, which a full disk must not prevent.
-            if !message.terms.is_shell() {
-                need = Need::Growth;
+            if !message.metadata.is_shell() {
+                kind = WriteKind::Growth;
             }
         }
     }
-    let mut batch = Batch::new(need);
+    let mut batch = Batch::new(kind);
     batch.reserve(changes.len(), bytes);
     batch
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use doggedly_core::{End, Ending, Progress, Seq, Terms, Time};
-use doggedly_log::{Batch, Doubt, Log, Need, Survey};
+use doggedly_core::{End, Ending, Metadata, Progress, Seq, Time};
+use doggedly_log::{Batch, Doubt, Log, Survey, WriteKind};
 use doggedly_wire::{DeadReason, Timestamp};
 
 use super::catalog::{CatalogChange, Entry, scan_entries};
@@ -35,7 +35,7 @@ pub fn mend_salvaged(log: &Log, survey: &Survey) -> Result<Vec<QueueSummary>, Er
         queues.insert(id, entry.ok());
     })?;
 
-    let mut batch = Batch::new(Need::Update);
+    let mut batch = Batch::new(WriteKind::Update);
     let mut names = BTreeSet::new();
     let mut summaries = Vec::new();
     // A queue that was deleted and made again comes back twice if its tombstone is lost. The newer one
@@ -91,12 +91,12 @@ fn end_those_in_doubt(
     })?;
     let now = Time::floor(Timestamp::now());
     let mut count = 0;
-    scan(log, queue.space(Part::Messages), ALL, |seq, terms: Result<Terms, String>| {
+    scan(log, queue.space(Part::Messages), ALL, |seq, metadata: Result<Metadata, String>| {
         // A message with a record that is marked as damaged is dead anyway, once it is loaded.
-        let Ok(terms) = terms else { return };
+        let Ok(metadata) = metadata else { return };
         let Ok(progress) = progresses.remove(&seq).transpose() else { return };
         if may_have_ended(log, survey, queue, seq, progress.as_ref()) {
-            let due = Time::floor(terms.created_at).max(terms.run_at.unwrap_or_default());
+            let due = Time::floor(metadata.created_at).max(metadata.run_at.unwrap_or_default());
             let ended = Progress {
                 lease: None,
                 started_at: None,

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use doggedly_log::{Batch, Disk, Log, Need, Options};
+use doggedly_log::{Batch, Disk, Log, Options, WriteKind};
 
 use self::catalog::{Catalog, CatalogChange, Entry};
 use self::chain::Chain;
@@ -74,7 +74,7 @@ impl Embedded {
     async fn create(&self, name: &str, chain: &Arc<Chain>) -> Result<(), Error> {
         let id = self.shared.catalog.reserve(name, chain);
         let entry = Entry::new(name, QueueRecord::default());
-        let mut write = Write::new(Batch::new(Need::Update));
+        let mut write = Write::new(Batch::new(WriteKind::Update));
         write.change_catalog(CatalogChange::put(id, &entry));
         let created = self.shared.threads.commit(write, chain).await;
         if created.is_err() {
@@ -89,10 +89,10 @@ impl Embedded {
         entry.next_seq.max(last_stored.map_or(0, |seq| seq + 1))
     }
 
-    fn refusal_at(&self, need: Need, now: Instant) -> Option<Error> {
+    fn refusal_at(&self, kind: WriteKind, now: Instant) -> Option<Error> {
         let log = &self.shared.log;
         let hang = self.shared.hang_alarm.check(log.busy_since(), now);
-        hang.or_else(|| log.refusal(need).map(Error::from))
+        hang.or_else(|| log.refusal(kind).map(Error::from))
     }
 }
 
@@ -117,8 +117,8 @@ impl Store for Embedded {
         Ok(Opened::Here(Arc::new(queue), record))
     }
 
-    fn refusal(&self, need: Need) -> Option<Error> {
-        self.refusal_at(need, Instant::now())
+    fn refusal(&self, kind: WriteKind) -> Option<Error> {
+        self.refusal_at(kind, Instant::now())
     }
 
     fn bytes(&self) -> u64 {

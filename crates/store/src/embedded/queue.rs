@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use doggedly_core::{Loader, Progress, Seq, Stored, Terms};
-use doggedly_log::{Batch, Key, Log, Need, Wait};
+use doggedly_core::{Loader, Metadata, Progress, Seq, Stored};
+use doggedly_log::{Batch, Key, Log, Wait, WriteKind};
 use futures_util::future::BoxFuture;
 
 use super::catalog::CatalogChange;
@@ -88,7 +88,7 @@ impl QueueStore for EmbeddedQueue {
     }
 
     async fn delete(&self) -> Result<(), Error> {
-        let mut write = Write::new(Batch::new(Need::Release));
+        let mut write = Write::new(Batch::new(WriteKind::Release));
         write.change_catalog(CatalogChange::Delete(self.id));
         self.store.threads.commit(write, &self.chain).await
     }
@@ -102,13 +102,13 @@ fn load_messages(log: &Log, queue: QueueId, end: Seq, loader: &mut Loader) -> Re
     })?;
     // Both spaces are read in the order sent, so one pass over each pairs them up.
     let mut progresses = progresses.into_iter().peekable();
-    scan(log, queue.space(Part::Messages), 0..end, |seq, terms: Result<Terms, String>| {
+    scan(log, queue.space(Part::Messages), 0..end, |seq, metadata: Result<Metadata, String>| {
         while progresses.next_if(|(other, _)| *other < seq).is_some() {}
         let progress = progresses.next_if(|(other, _)| *other == seq).map(|(_, progress)| progress);
-        loader.add(match (terms, progress.transpose()) {
-            (Ok(terms), Ok(progress)) => Stored::Message(seq, terms, progress),
-            (Ok(terms), Err(cause)) => Stored::Damaged { seq, terms: Some(terms), cause },
-            (Err(cause), _) => Stored::Damaged { seq, terms: None, cause },
+        loader.add(match (metadata, progress.transpose()) {
+            (Ok(metadata), Ok(progress)) => Stored::Message(seq, metadata, progress),
+            (Ok(metadata), Err(cause)) => Stored::Damaged { seq, metadata: Some(metadata), cause },
+            (Err(cause), _) => Stored::Damaged { seq, metadata: None, cause },
         });
     })
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use doggedly_core::{Message, Terms};
+use doggedly_core::{Message, Metadata};
 use doggedly_log::{Damage, Key, Log};
 
 use crate::encoding::{Encoded, LostContent};
@@ -34,7 +34,7 @@ pub(super) fn scan<T: Encoded>(
 #[allow(clippy::large_enum_variant, reason = "nearly all are whole")]
 pub(super) enum MessageRecord {
     Whole(Message),
-    /// The record was damaged, and has been replaced by one that has the terms alone.
+    /// The record was damaged, and has been replaced by one that has the metadata alone.
     TermsOnly(LostContent),
     Unreadable(String),
 }
@@ -46,7 +46,7 @@ impl MessageRecord {
             Err(cause) => cause,
         };
         if let Ok(mut bytes) = value
-            && Terms::take(&mut bytes).is_some()
+            && Metadata::take(&mut bytes).is_some()
             && let Some(lost) = LostContent::take(&mut bytes)
         {
             return Self::TermsOnly(lost);
@@ -55,8 +55,8 @@ impl MessageRecord {
     }
 
     /// Appends the record that stands in for an unreadable one.
-    pub(super) fn put_terms_only(terms: &Terms, cause: String, out: &mut Vec<u8>) {
-        terms.put(out);
+    pub(super) fn put_metadata_only(metadata: &Metadata, cause: String, out: &mut Vec<u8>) {
+        metadata.put(out);
         LostContent { cause }.put(out);
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::thread::Thread;
 
-use doggedly_core::Terms;
-use doggedly_log::{Batch, Key, Log, Need, Wait};
+use doggedly_core::Metadata;
+use doggedly_log::{Batch, Key, Log, Wait, WriteKind};
 use tokio::sync::oneshot;
 
 use super::catalog::{Catalog, CatalogChange};
@@ -21,8 +21,8 @@ const GROUP_BYTES: usize = 16 << 20;
 #[derive(Debug)]
 pub(super) struct Write {
     pub(super) batch: Batch,
-    /// Messages whose records are said to be unreadable, each with its terms.
-    pub(super) damaged: Vec<(Key, Terms)>,
+    /// Messages whose records are said to be unreadable, each with its metadata.
+    pub(super) damaged: Vec<(Key, Metadata)>,
     /// What memory must follow once the batch is committed.
     catalog_change: Option<CatalogChange>,
 }
@@ -158,14 +158,14 @@ impl Writer {
         }
     }
 
-    /// A record with the terms alone for each of these messages that really can't be read. The others are
+    /// A record with the metadata alone for each of these messages that really can't be read. The others are
     /// left as they are: only their progress was damaged, or the disk has read them after all.
-    fn stand_ins(&self, damaged: &[(Key, Terms)]) -> Result<Batch, Error> {
-        let mut batch = Batch::new(Need::Release);
-        for (key, terms) in damaged {
+    fn stand_ins(&self, damaged: &[(Key, Metadata)]) -> Result<Batch, Error> {
+        let mut batch = Batch::new(WriteKind::Release);
+        for (key, metadata) in damaged {
             self.log.read(&[*key], Wait::ForDisk, |_, value| {
                 if let MessageRecord::Unreadable(cause) = MessageRecord::new(*key, value) {
-                    batch.put(*key, |out| MessageRecord::put_terms_only(terms, cause, out));
+                    batch.put(*key, |out| MessageRecord::put_metadata_only(metadata, cause, out));
                 }
             })?;
         }

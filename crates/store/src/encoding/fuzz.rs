@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use doggedly_core::{Message, Note, Progress, Terms};
+use doggedly_core::{Message, Metadata, Note, Progress};
 use doggedly_wire::Attempt;
 
 use super::{Encoded, LostContent};
@@ -15,7 +15,7 @@ use super::{Encoded, LostContent};
 pub(crate) fn check_every_kind(bytes: &[u8]) -> usize {
     let is_kind = [
         check::<Message>(bytes),
-        check::<Terms>(bytes),
+        check::<Metadata>(bytes),
         check::<LostContent>(bytes),
         check::<Progress>(bytes),
         check::<Attempt>(bytes),

@@ -5,7 +5,7 @@
 //! released layout may change, and no tag or variant's number is ever used again.
 
 use doggedly_core::{
-    Content, End, Ending, Form, Id, Keys, Lease, Message, Meter, Note, Progress, Streak, Terms,
+    Content, End, Ending, Form, Id, Keys, Lease, Message, Metadata, Meter, Note, Progress, Streak,
 };
 use doggedly_wire::{Attempt, DeadReason, Outcome, State};
 
@@ -13,7 +13,7 @@ use super::Encoded;
 use super::macros::{fixed_enum, fixed_struct, growing_enum, growing_struct};
 use super::tagged::{TagWriter, Tagged};
 
-growing_struct!(Terms {
+growing_struct!(Metadata {
     before: [id, created_at],
     tagged: [1: is_dated_by_source, 2: is_delayed],
     after: [run_at, expires_at, lane, weight, size, reply_bytes, keys],
@@ -88,7 +88,7 @@ impl Encoded for LostContent {
     }
 }
 
-fixed_struct!(Message { terms, content });
+fixed_struct!(Message { metadata, content });
 fixed_struct!(Id { epoch, counter });
 fixed_struct!(Keys { order, dedup, tag });
 fixed_struct!(Streak { outcome, count });

@@ -1,7 +1,7 @@
 use std::fmt::Debug;
 
 use doggedly_core::{
-    Content, End, Ending, Form, Id, Keys, Lease, Message, Meter, Note, Progress, Streak, Terms,
+    Content, End, Ending, Form, Id, Keys, Lease, Message, Metadata, Meter, Note, Progress, Streak,
     Time,
 };
 use doggedly_wire::{Attempt, DeadReason, Outcome, State, Timestamp};
@@ -26,7 +26,7 @@ fn from_hex(text: &str) -> Vec<u8> {
 }
 
 fn message() -> Message {
-    let terms = Terms {
+    let metadata = Metadata {
         id: Id { epoch: 7, counter: 8 },
         created_at: Timestamp::from_microsecond(9).unwrap(),
         expires_at: Some(Time::from_millis(1_700_000_000_000)),
@@ -34,7 +34,7 @@ fn message() -> Message {
         weight: 1,
         reply_bytes: 600,
         keys: Keys::of(Some("order"), None, Some("tag")),
-        ..Terms::default()
+        ..Metadata::default()
     };
     let content = Content {
         body: vec![255, 0, 1],
@@ -44,7 +44,7 @@ fn message() -> Message {
         tag: Some("tag".into()),
         ..Content::default()
     };
-    Message { terms, content }
+    Message { metadata, content }
 }
 
 fn progress() -> Progress {
@@ -63,7 +63,7 @@ const ATTEMPT: [u8; 8] = [1, 2, 3, 5, 1, 1, b'w', 0];
 
 fn notes() -> [Note; 3] {
     let at = Time::from_millis(5);
-    let key = message().terms.keys.order.unwrap();
+    let key = message().metadata.keys.order.unwrap();
     [
         Note::Dedup { key, id: Id::default(), state: State::Done, at },
         Note::Spent { meter: Meter::Lane("lane".into()), at, count: 2 },
@@ -75,10 +75,10 @@ fn notes() -> [Note; 3] {
 #[test]
 fn values_of_version_1_read_as_they_are_and_are_written_with_the_same_bytes() {
     let bytes = from_hex("a1b38a96838894924a09afdfcaa8ddf898030000000105dd04000000");
-    let terms: Terms = decoded(&bytes).unwrap();
-    assert_eq!(terms.id.to_string(), "4a24504032c299a1-9");
-    assert_eq!((terms.size, terms.is_dated_by_source), (5, false));
-    assert_eq!(encoded(&terms), bytes);
+    let metadata: Metadata = decoded(&bytes).unwrap();
+    assert_eq!(metadata.id.to_string(), "4a24504032c299a1-9");
+    assert_eq!((metadata.size, metadata.is_dated_by_source), (5, false));
+    assert_eq!(encoded(&metadata), bytes);
 
     let bytes = from_hex("00283bb9deef02e6843abfb538efa1eca7a1b38a96838894924a0006e9988590ac34");
     let note: Note = decoded(&bytes).unwrap();
@@ -89,9 +89,9 @@ fn values_of_version_1_read_as_they_are_and_are_written_with_the_same_bytes() {
 #[test]
 fn a_tagged_field_is_kept() {
     let mut message = message();
-    message.terms.is_dated_by_source = true;
+    message.metadata.is_dated_by_source = true;
     assert_eq!(decoded(&encoded(&message)), Some(message.clone()));
-    assert_eq!(encoded(&message.terms)[..8], [7, 8, 9, 255, 1, 1, 1, 0]);
+    assert_eq!(encoded(&message.metadata)[..8], [7, 8, 9, 255, 1, 1, 1, 0]);
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn no_mangled_value_makes_a_reader_panic_or_changes_by_being_written_again() {
     println!("seed {seed}");
     let mut random = fastrand::Rng::with_seed(seed);
     let mut dated = message();
-    dated.terms.is_dated_by_source = true;
+    dated.metadata.is_dated_by_source = true;
     let lost = LostContent { cause: "a cause".into() };
     let mut samples =
         vec![encoded(&message()), encoded(&dated), encoded(&progress()), encoded(&lost)];

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use doggedly_core::{Change, End, Form, Message, Progress, Seq, Terms, Time};
+use doggedly_core::{Change, End, Form, Message, Metadata, Progress, Seq, Time};
 use doggedly_wire::Attempt;
 use tokio_postgres::types::Type;
 
@@ -24,7 +24,7 @@ pub(super) struct Writes {
     updated: BTreeMap<Seq, Update>,
     new_notes: BTreeMap<u64, Vec<u8>>,
     old_notes: Vec<i64>,
-    /// The terms of messages that are damaged. The rest of each row is left, so that it can be mended.
+    /// The metadata of messages that are damaged. The rest of each row is left, so that it can be mended.
     damaged: BTreeMap<Seq, Vec<u8>>,
     record: Option<QueueRecord>,
     /// The summed length of the bodies.
@@ -60,8 +60,8 @@ impl Writes {
                 self.updated.entry(seq).or_default().attempts.push(attempt)
             }
             Change::Error(seq, error) => self.updated.entry(seq).or_default().error = Some(error),
-            Change::Damaged(seq, terms) => {
-                self.damaged.insert(seq, encoded(&*terms));
+            Change::Damaged(seq, metadata) => {
+                self.damaged.insert(seq, encoded(&*metadata));
             }
             Change::Delete(seq) => {
                 self.inserted.remove(&seq);
@@ -80,10 +80,10 @@ impl Writes {
     pub(super) fn statements<'a>(&'a self, queue: &'a str, term: i64) -> Vec<Statement<'a>> {
         let about = |sql| Statement::new(sql).with(queue, Type::TEXT);
         let mut statements = vec![self.call_of_write(queue, term)];
-        for (&seq, terms) in &self.damaged {
+        for (&seq, metadata) in &self.damaged {
             let update =
                 about("UPDATE doggedly.messages SET terms = $3 WHERE queue = $1 AND seq = $2");
-            statements.push(update.with(seq as i64, Type::INT8).with(terms, Type::BYTEA));
+            statements.push(update.with(seq as i64, Type::INT8).with(metadata, Type::BYTEA));
         }
         if let Some(QueueRecord { settings, next_seq }) = &self.record {
             let update = about("UPDATE doggedly.queues SET policy = $2::json, paused = $3, next_seq = $4 WHERE name = $1")
@@ -102,20 +102,20 @@ impl Writes {
         let statement = Statement::new(WRITE).with(queue, Type::TEXT).with(term, Type::INT8);
         let statement = with_runs(statement, self.deleted.iter())
             .with(numbers(new), Type::INT8_ARRAY)
-            .with(column(new, |message| message.terms.id.to_string()), Type::TEXT_ARRAY)
+            .with(column(new, |message| message.metadata.id.to_string()), Type::TEXT_ARRAY)
             .with(column(new, |message| &message.content.body), Type::BYTEA_ARRAY)
             .with(column(new, |message| FORMS[message.content.form as usize].1), Type::TEXT_ARRAY)
             .with(column(new, headers), Type::TEXT_ARRAY)
-            .with(column(new, |message| &*message.terms.lane), Type::TEXT_ARRAY)
+            .with(column(new, |message| &*message.metadata.lane), Type::TEXT_ARRAY)
             .with(column(new, |message| &message.content.order_key), Type::TEXT_ARRAY)
             .with(column(new, |message| &message.content.dedup_key), Type::TEXT_ARRAY)
             .with(column(new, |message| &message.content.tag), Type::TEXT_ARRAY)
             .with(
-                column(new, |message| seconds(Time::floor(message.terms.created_at))),
+                column(new, |message| seconds(Time::floor(message.metadata.created_at))),
                 Type::FLOAT8_ARRAY,
             )
-            .with(column(new, |message| seconds(first_due(&message.terms))), Type::FLOAT8_ARRAY)
-            .with(column(new, |message| encoded(&message.terms)), Type::BYTEA_ARRAY);
+            .with(column(new, |message| seconds(first_due(&message.metadata))), Type::FLOAT8_ARRAY)
+            .with(column(new, |message| encoded(&message.metadata)), Type::BYTEA_ARRAY);
         with_runs(statement, updated.keys())
             .with(column(updated, |update| encoded(&update.progress)), Type::BYTEA_ARRAY)
             .with(column(updated, Update::state), Type::TEXT_ARRAY)
@@ -190,8 +190,8 @@ fn headers(message: &Message) -> Option<String> {
     (!headers.is_empty()).then(|| serde_json::Value::from_iter(headers.iter().cloned()).to_string())
 }
 
-fn first_due(terms: &Terms) -> Time {
-    Time::floor(terms.created_at).max(terms.run_at.unwrap_or_default())
+fn first_due(metadata: &Metadata) -> Time {
+    Time::floor(metadata.created_at).max(metadata.run_at.unwrap_or_default())
 }
 
 fn seconds(time: Time) -> f64 {

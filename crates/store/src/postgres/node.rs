@@ -16,7 +16,7 @@ use super::pool::Pool;
 use super::queue::PostgresQueue;
 use super::recent::Recent;
 use super::statement::Statement;
-use crate::{Error, Need, Opened, Owner, QueueRecord, Settings, Store};
+use crate::{Error, Opened, Owner, QueueRecord, Settings, Store, WriteKind};
 
 /// A node that has joined.
 #[derive(Debug)]
@@ -109,7 +109,7 @@ impl Store for Postgres {
         }
     }
 
-    fn refusal(&self, _: Need) -> Option<Error> {
+    fn refusal(&self, _: WriteKind) -> Option<Error> {
         self.lease.trouble()
     }
 

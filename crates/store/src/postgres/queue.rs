@@ -72,19 +72,19 @@ impl PostgresQueue {
         Ok(seqs.iter().map(|seq| rows.get(seq).map(|row| read(row))).collect())
     }
 
-    /// Gives the messages whose terms can't be read their ids and keys back, as far as their other columns tell.
-    async fn make_up_for_lost_terms(&self, page: &mut [Stored]) -> Result<(), Error> {
+    /// Gives the messages whose metadata can't be read their ids and keys back, as far as their other columns tell.
+    async fn make_up_for_lost_metadata(&self, page: &mut [Stored]) -> Result<(), Error> {
         let mut seqs = Vec::new();
         let mut lost = Vec::new();
         for stored in page {
-            if let Stored::Damaged { seq, terms: terms @ None, .. } = stored {
+            if let Stored::Damaged { seq, metadata: metadata @ None, .. } = stored {
                 seqs.push(*seq);
-                lost.push(terms);
+                lost.push(metadata);
             }
         }
-        let found = self.find(rows::READABLE_COLUMNS, seqs, rows::terms_from_columns).await?;
-        for (terms, found) in lost.into_iter().zip(found) {
-            *terms = found.flatten();
+        let found = self.find(rows::READABLE_COLUMNS, seqs, rows::metadata_from_columns).await?;
+        for (metadata, found) in lost.into_iter().zip(found) {
+            *metadata = found.flatten();
         }
         Ok(())
     }
@@ -154,7 +154,7 @@ impl QueueStore for PostgresQueue {
                 .iter()
                 .map(rows::stored_message)
                 .collect();
-            self.make_up_for_lost_terms(&mut page).await?;
+            self.make_up_for_lost_metadata(&mut page).await?;
             loader = add_page(loader, page).await?;
         }
 

@@ -26,7 +26,7 @@ impl Recent {
         if self.newer_bytes > BYTES / 2 {
             (self.older, self.newer_bytes) = (std::mem::take(&mut self.newer), 0);
         }
-        self.newer_bytes += message.terms.reply_bytes as usize;
+        self.newer_bytes += message.metadata.reply_bytes as usize;
         self.newer.insert(key, message);
     }
 
@@ -34,7 +34,7 @@ impl Recent {
         let newer = self
             .newer
             .remove(&key)
-            .inspect(|message| self.newer_bytes -= message.terms.reply_bytes as usize);
+            .inspect(|message| self.newer_bytes -= message.metadata.reply_bytes as usize);
         newer.or_else(|| self.older.remove(&key))
     }
 }
@@ -46,7 +46,7 @@ mod tests {
     #[test]
     fn the_oldest_are_forgotten_and_each_is_given_once() {
         let (mut recent, mut message) = (Recent::default(), Message::default());
-        message.terms.reply_bytes = (BYTES / 10) as u32;
+        message.metadata.reply_bytes = (BYTES / 10) as u32;
         (0..100).for_each(|seq| recent.keep((1, seq), message.clone()));
         let kept: Vec<Seq> = (0..100).filter(|&seq| recent.take((1, seq)).is_some()).collect();
         assert_eq!(kept, Vec::from_iter(90..100));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use doggedly_core::{Content, Form, Keys, Message, Stored, Terms};
+use doggedly_core::{Content, Form, Keys, Message, Metadata, Stored};
 use doggedly_wire::Timestamp;
 use serde::de::IgnoredAny;
 use tokio_postgres::Row;
@@ -16,7 +16,7 @@ pub(super) const MESSAGE_COLUMNS: &str =
     "terms, body, form, headers::text, order_key, dedup_key, tag";
 /// What [`history`] reads.
 pub(super) const HISTORY_COLUMNS: &str = "history::text, last_error";
-/// What [`terms_from_columns`] reads.
+/// What [`metadata_from_columns`] reads.
 pub(super) const READABLE_COLUMNS: &str = "id, lane, order_key, dedup_key, tag, length(body) AS size,
     CASE WHEN isfinite(created_at) THEN (extract(epoch FROM created_at) * 1000000)::bigint END AS created_micros";
 
@@ -34,15 +34,17 @@ fn cause(what_is_wrong: &str) -> String {
 /// From the columns `seq`, `terms` and `progress`.
 pub(super) fn stored_message(row: &Row) -> Stored {
     let seq = row.get::<_, i64>(0) as u64;
-    let Some(terms) = decode(row.get(1)) else {
-        return Stored::Damaged { seq, terms: None, cause: cause("its terms can't be read") };
+    let Some(metadata) = decode(row.get(1)) else {
+        return Stored::Damaged { seq, metadata: None, cause: cause("its metadata can't be read") };
     };
     match row.get::<_, Option<&[u8]>>(2).map(decode) {
-        None => Stored::Message(seq, terms, None),
-        Some(Some(progress)) => Stored::Message(seq, terms, Some(progress)),
-        Some(None) => {
-            Stored::Damaged { seq, terms: Some(terms), cause: cause("its progress can't be read") }
-        }
+        None => Stored::Message(seq, metadata, None),
+        Some(Some(progress)) => Stored::Message(seq, metadata, Some(progress)),
+        Some(None) => Stored::Damaged {
+            seq,
+            metadata: Some(metadata),
+            cause: cause("its progress can't be read"),
+        },
     }
 }
 
@@ -51,10 +53,10 @@ pub(super) fn stored_note(row: &Row) -> Option<Stored> {
     Some(Stored::Note(row.get::<_, i64>(0) as u64, decode(row.get(1))?))
 }
 
-/// Makes up for terms that can't be read, from the columns that repeat them for people.
-pub(super) fn terms_from_columns(row: &Row) -> Option<Terms> {
+/// Makes up for metadata that can't be read, from the columns that repeat it for people.
+pub(super) fn metadata_from_columns(row: &Row) -> Option<Metadata> {
     let size = row.get::<_, i32>("size") as u32;
-    Some(Terms {
+    Some(Metadata {
         id: row.get::<_, &str>("id").parse().ok()?,
         created_at: Timestamp::from_microsecond(row.get::<_, Option<i64>>("created_micros")?)
             .ok()?,
@@ -63,7 +65,7 @@ pub(super) fn terms_from_columns(row: &Row) -> Option<Terms> {
         size: size.into(),
         reply_bytes: size.saturating_mul(6).saturating_add(MOST_BYTES_BESIDE_BODY),
         keys: Keys::of(row.get("order_key"), row.get("dedup_key"), row.get("tag")),
-        ..Terms::default()
+        ..Metadata::default()
     })
 }
 
@@ -74,7 +76,7 @@ pub(super) fn message(row: &Row) -> Found {
 
 /// Columns are named by their place, since this runs for each message. The first is `seq`.
 fn read_message(row: &Row) -> Result<Message, &'static str> {
-    let terms = decode(row.get(1)).ok_or("its terms can't be read")?;
+    let metadata = decode(row.get(1)).ok_or("its metadata can't be read")?;
     let body: Vec<u8> = row.get(2);
     let form_name: &str = row.get(3);
     let (form, _) =
@@ -99,7 +101,7 @@ fn read_message(row: &Row) -> Result<Message, &'static str> {
         dedup_key: row.get(6),
         tag: row.get(7),
     };
-    Ok(Message { terms, content })
+    Ok(Message { metadata, content })
 }
 
 pub(super) fn history(row: &Row) -> History {

@@ -51,10 +51,10 @@ fn take_times_from(view: &View, entry: &mut Entry) {
 impl World {
     pub(super) fn damage(&mut self) {
         let Some((position, id)) = self.some_entry() else { return };
-        let terms = self.fixture.queue.end_as_damaged(id, "a flipped bit");
+        let metadata = self.fixture.queue.end_as_damaged(id, "a flipped bit");
         let entry = &mut self.ledger.entries[position];
         if entry.life == Life::Live {
-            assert_eq!(terms.unwrap().run_at, entry.run_at.map(Time::from_millis));
+            assert_eq!(metadata.unwrap().run_at, entry.run_at.map(Time::from_millis));
             entry.end(Life::Dead);
         }
     }

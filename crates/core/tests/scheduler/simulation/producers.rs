@@ -1,6 +1,6 @@
 //! Producers, who send random messages to the queue, or to its intake while it loads.
 
-use doggedly_core::{Admitted, Content, Intake, KeyHash, Keys, Message, Terms, Time};
+use doggedly_core::{Admitted, Content, Intake, KeyHash, Keys, Message, Metadata, Time};
 use doggedly_wire::State;
 use sha2::{Digest, Sha256};
 
@@ -10,7 +10,7 @@ use super::rules::LANES;
 use super::world::{BACKLOG, HORIZON, World};
 
 fn message_of(entry: &Entry) -> Message {
-    let terms = Terms {
+    let metadata = Metadata {
         created_at: Time::from_millis(entry.created_at).timestamp(),
         run_at: entry.run_at.map(Time::from_millis),
         expires_at: entry.expires_at.map(Time::from_millis),
@@ -23,9 +23,9 @@ fn message_of(entry: &Entry) -> Message {
             dedup: entry.dedup_key.as_deref().map(KeyHash::of),
             tag: None,
         },
-        ..Terms::default()
+        ..Metadata::default()
     };
-    Message { terms, content: Content::default() }
+    Message { metadata, content: Content::default() }
 }
 
 impl World {

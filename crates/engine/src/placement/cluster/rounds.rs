@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doggedly_store::{Assignment, Need, Postgres, Store};
+use doggedly_store::{Assignment, Postgres, Store, WriteKind};
 use futures_util::{StreamExt, stream};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -179,7 +179,7 @@ async fn hand_over(registry: &Arc<Registry>, store: &Postgres, name: &str, deadl
     let give = async {
         // A node that leaves and is out of time gives all that are left up at once, with its lease.
         let is_out_of_time = registry.setup.shutdown.has_begun() && deadline <= Instant::now();
-        if !is_out_of_time && store.refusal(Need::Release).is_none() {
+        if !is_out_of_time && store.refusal(WriteKind::Release).is_none() {
             let _failed = store.hand_over(name).await;
         }
     };

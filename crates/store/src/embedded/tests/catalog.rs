@@ -32,7 +32,7 @@ async fn a_load_leaves_out_the_messages_from_its_end_on() {
     let queue = open(&store, "q").await;
     commit(&queue, (0..3).map(insert)).await.unwrap();
     let loaded = load_below(&queue, 2).await;
-    let is_loaded = [0, 1, 2].map(|seq| loaded.get(message(seq).terms.id).is_some());
+    let is_loaded = [0, 1, 2].map(|seq| loaded.get(message(seq).metadata.id).is_some());
     assert_eq!(is_loaded, [true, true, false]);
 }
 

@@ -47,11 +47,11 @@ async fn assert_only_4_is_damaged(queue: &Arc<dyn QueueStore>) {
 }
 
 /// The changes by which a queue makes a message dead, if they begin as a damaged message's do.
-fn terms_said_to_be_damaged(changes: &[Change]) -> Option<(Seq, &Terms)> {
-    let Some(Change::Damaged(seq, terms)) = changes.first() else { return None };
+fn metadata_said_to_be_damaged(changes: &[Change]) -> Option<(Seq, &Metadata)> {
+    let Some(Change::Damaged(seq, metadata)) = changes.first() else { return None };
     let is_dead = |change: &Change| matches!(change, Change::Progress(_, progress) if progress.end() == Some(End::Dead(DeadReason::Damaged)));
     assert!(changes.iter().any(is_dead));
-    Some((*seq, terms))
+    Some((*seq, metadata))
 }
 
 #[tokio::test]
@@ -64,7 +64,7 @@ async fn nine_of_ten_are_read_and_the_tenth_keeps_its_id_and_keys_through_a_rest
     // Nothing has been committed, so the read alone has set this off.
     wait_for_the_rewrite(&disk);
 
-    let id = message(4).terms.id;
+    let id = message(4).metadata.id;
     scheduler.end_as_damaged(id, "a cause").unwrap();
     commit(&queue, scheduler.take_changes()).await.unwrap();
 
@@ -73,7 +73,7 @@ async fn nine_of_ten_are_read_and_the_tenth_keeps_its_id_and_keys_through_a_rest
     assert_only_4_is_damaged(&queue).await;
     let mut scheduler = load(&queue).await;
     assert_eq!(scheduler.take_changes(), []);
-    assert_eq!(scheduler.end_as_damaged(id, "a cause").unwrap().keys, message(4).terms.keys);
+    assert_eq!(scheduler.end_as_damaged(id, "a cause").unwrap().keys, message(4).metadata.keys);
 }
 
 #[tokio::test]
@@ -82,9 +82,9 @@ async fn a_message_that_a_load_cannot_read_gets_one_new_id_for_good() {
     let (_store, queue) = ten_sealed(&disk, Vec::new()).await;
     rot(&disk, "<body 4>");
     let changes = load(&queue).await.take_changes();
-    let (seq, terms) = terms_said_to_be_damaged(&changes).unwrap();
-    let id = terms.id;
-    assert!(seq == 4 && id != message(4).terms.id);
+    let (seq, metadata) = metadata_said_to_be_damaged(&changes).unwrap();
+    let id = metadata.id;
+    assert!(seq == 4 && id != message(4).metadata.id);
     commit(&queue, changes).await.unwrap();
     wait_for_the_rewrite(&disk);
 
@@ -104,18 +104,20 @@ async fn a_message_whose_progress_is_damaged_keeps_its_content() {
     rot(&disk, "<worker>");
 
     let changes = load(&queue).await.take_changes();
-    let (seq, terms) = terms_said_to_be_damaged(&changes).unwrap();
-    assert_eq!((seq, terms.id), (4, message(4).terms.id));
+    let (seq, metadata) = metadata_said_to_be_damaged(&changes).unwrap();
+    assert_eq!((seq, metadata.id), (4, message(4).metadata.id));
     commit(&queue, changes).await.unwrap();
     assert_eq!(queue.messages(vec![4]).await.unwrap(), [Found::Sound(message(4))]);
 }
 
 #[tokio::test]
-async fn a_damaged_message_that_is_deleted_does_not_come_back_as_its_terms() {
+async fn a_damaged_message_that_is_deleted_does_not_come_back_as_its_metadata() {
     let disk = SimulatedDisk::new(1);
     let (_store, queue) = ten_sealed(&disk, Vec::new()).await;
     rot(&disk, "<body 4>");
-    commit(&queue, [Change::Damaged(4, message(4).terms.into()), Change::Delete(4)]).await.unwrap();
+    commit(&queue, [Change::Damaged(4, message(4).metadata.into()), Change::Delete(4)])
+        .await
+        .unwrap();
     assert_eq!(queue.messages(vec![4]).await.unwrap(), [Found::Deleted]);
 }
 
@@ -126,7 +128,7 @@ async fn a_bad_sector_is_damage_and_a_lack_of_descriptors_is_a_passing_failure()
     let (file, offset) = disk.find(b"<body 4>").unwrap();
     disk.fail_reads(&file, offset..offset + 1, EMFILE);
     assert!(matches!(queue.messages(vec![4]).await, Err(Error::Unavailable(_))));
-    let said_damaged = commit(&queue, [Change::Damaged(4, message(4).terms.into())]);
+    let said_damaged = commit(&queue, [Change::Damaged(4, message(4).metadata.into())]);
     assert!(matches!(said_damaged.await, Err(Error::Unavailable(_))));
 
     disk.mend_reads();

@@ -1,6 +1,6 @@
 //! What the store says when the disk is full, fails or hangs, and when one of its threads panics.
 
-use doggedly_log::Need;
+use doggedly_log::WriteKind;
 
 use super::*;
 use crate::Found;
@@ -53,7 +53,7 @@ async fn only_the_commit_whose_sync_failed_is_unknown() {
     assert!(matches!(failing.await, Err(Error::Unknown(_))));
     assert!(matches!(behind.await, Err(Error::Refused(_))));
     assert!(matches!(unrelated.await, Err(Error::Refused(_))));
-    assert!(matches!(store.refusal(Need::Release), Some(Error::Refused(_))));
+    assert!(matches!(store.refusal(WriteKind::Release), Some(Error::Refused(_))));
     assert!(matches!(store.open("new", true).await, Err(Error::Refused(_))));
     assert_eq!((disk.find(b"<body 1>"), disk.find(b"<body 2>")), (None, None));
 }
@@ -70,8 +70,8 @@ async fn a_closed_store_is_unavailable() {
 #[track_caller]
 fn assert_hang_is_noticed(store: &Embedded, disk: &SimulatedDisk, began: Instant) {
     wait_until(|| disk.hanging_syncs() == 1);
-    assert_eq!(store.refusal_at(Need::Growth, began + LONGEST_WRITE), None);
-    let refusal = store.refusal_at(Need::Release, Instant::now() + 2 * LONGEST_WRITE);
+    assert_eq!(store.refusal_at(WriteKind::Growth, began + LONGEST_WRITE), None);
+    let refusal = store.refusal_at(WriteKind::Release, Instant::now() + 2 * LONGEST_WRITE);
     assert!(matches!(refusal, Some(Error::Unavailable(text)) if text.contains("the disk hangs")));
     assert!(store.bytes() > 0);
 }
@@ -82,7 +82,8 @@ async fn a_hanging_sync_of_a_commit_or_of_an_erase_is_a_refusal_until_it_ends() 
     let store = start(&disk);
     let before_any_write = Instant::now() - Duration::from_micros(1);
     let queue = open(&store, "q").await;
-    let is_ready = || store.refusal_at(Need::Growth, Instant::now() + 2 * LONGEST_WRITE).is_none();
+    let is_ready =
+        || store.refusal_at(WriteKind::Growth, Instant::now() + 2 * LONGEST_WRITE).is_none();
 
     let hang = Hang::new(&disk);
     let committed = commit(&queue, [insert(0)]);
@@ -107,7 +108,7 @@ async fn after_a_panic_of_the_writer_everything_is_refused() {
     let queue = open(&store, "q").await;
     disk.panic_in_thread(WRITER_THREAD);
     assert!(matches!(commit(&queue, [insert(0)]).await, Err(Error::Unknown(_))));
-    assert!(matches!(store.refusal(Need::Release), Some(Error::Refused(_))));
+    assert!(matches!(store.refusal(WriteKind::Release), Some(Error::Refused(_))));
     assert!(matches!(commit(&queue, [insert(1)]).await, Err(Error::Refused(_))));
     assert!(matches!(store.close().await, Err(Error::Refused(_))));
 }
@@ -120,6 +121,6 @@ async fn after_a_panic_of_upkeep_everything_is_refused() {
     disk.panic_in_thread(UPKEEP_THREAD);
     // This uses up the spare block, and upkeep then syncs the next one.
     commit(&queue, [insert_large(0, 5000)]).await.unwrap();
-    wait_until(|| store.refusal(Need::Release).is_some());
+    wait_until(|| store.refusal(WriteKind::Release).is_some());
     assert!(matches!(commit(&queue, [insert(1)]).await, Err(Error::Refused(_))));
 }

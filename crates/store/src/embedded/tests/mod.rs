@@ -7,7 +7,9 @@ mod failures;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use doggedly_core::{Change, Content, Id, Keys, Loader, Message, Policy, Queue, Seq, Terms, Time};
+use doggedly_core::{
+    Change, Content, Id, Keys, Loader, Message, Metadata, Policy, Queue, Seq, Time,
+};
 use doggedly_log::{Options, SimulatedDisk};
 
 use super::Embedded;
@@ -36,15 +38,15 @@ async fn open(store: &Embedded, name: &str) -> Arc<dyn QueueStore> {
 /// Its body names its sequence number, so that a search of the disk finds it.
 fn message(seq: Seq) -> Message {
     let tag = format!("tag {seq}");
-    let terms = Terms {
+    let metadata = Metadata {
         id: Id { epoch: 77, counter: seq },
         weight: 1,
         reply_bytes: 100,
         keys: Keys::of(None, None, Some(&tag)),
-        ..Terms::default()
+        ..Metadata::default()
     };
     let body = format!("<body {seq}>").into_bytes();
-    Message { terms, content: Content { body, tag: Some(tag), ..Content::default() } }
+    Message { metadata, content: Content { body, tag: Some(tag), ..Content::default() } }
 }
 
 fn insert(seq: Seq) -> Change {
