@@ -206,10 +206,11 @@ async fn forgetting_the_config_file_decrypts_nothing() {
 
 #[tokio::test]
 async fn what_may_have_ended_in_a_lost_block_comes_back_dead() {
+    // Smaller blocks would be mostly padding, and compaction could remove the finished message first.
     let mut server =
-        Server::with("[queues.q]\nkeep_done_count = 0\n[storage]\nblock_size = '4KiB'").await;
+        Server::with("[queues.q]\nkeep_done_count = 0\n[storage]\nblock_size = '64KiB'").await;
     let fill_a_block =
-        async |server: &Server| server.send_bodies("filler", ["x".repeat(4096)]).await;
+        async |server: &Server| server.send_bodies("filler", ["x".repeat(64 << 10)]).await;
     let blocks = |server: &Server| {
         let mut files: Vec<_> =
             fs::read_dir(server.path("data")).unwrap().map(|file| file.unwrap().path()).collect();

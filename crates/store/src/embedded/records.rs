@@ -35,7 +35,7 @@ pub(super) fn scan<T: Encoded>(
 pub(super) enum MessageRecord {
     Whole(Message),
     /// The record was damaged, and has been replaced by one that has the metadata alone.
-    TermsOnly(LostContent),
+    MetadataOnly(LostContent),
     Unreadable(String),
 }
 
@@ -49,7 +49,7 @@ impl MessageRecord {
             && Metadata::take(&mut bytes).is_some()
             && let Some(lost) = LostContent::take(&mut bytes)
         {
-            return Self::TermsOnly(lost);
+            return Self::MetadataOnly(lost);
         }
         Self::Unreadable(cause)
     }
@@ -65,7 +65,7 @@ impl From<MessageRecord> for Found {
     fn from(record: MessageRecord) -> Self {
         match record {
             MessageRecord::Whole(message) => Self::Sound(message),
-            MessageRecord::TermsOnly(LostContent { cause }) | MessageRecord::Unreadable(cause) => {
+            MessageRecord::MetadataOnly(LostContent { cause }) | MessageRecord::Unreadable(cause) => {
                 Self::Damaged(cause)
             }
         }
