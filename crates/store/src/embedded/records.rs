@@ -65,9 +65,8 @@ impl From<MessageRecord> for Found {
     fn from(record: MessageRecord) -> Self {
         match record {
             MessageRecord::Whole(message) => Self::Sound(message),
-            MessageRecord::MetadataOnly(LostContent { cause }) | MessageRecord::Unreadable(cause) => {
-                Self::Damaged(cause)
-            }
+            MessageRecord::MetadataOnly(LostContent { cause })
+            | MessageRecord::Unreadable(cause) => Self::Damaged(cause),
         }
     }
 }
