@@ -72,6 +72,8 @@ pub(super) fn check(records: &[Value], history: &History, outages: &[Outage]) {
                         possible += 1;
                     }
                 }
+                // The owner took the lease back, since the node that passed the claim on had gone.
+                "not_ready" if hold.is_none() => {}
                 _ => panic!("nobody reported {attempt}: {holds:?}"),
             }
         }
