@@ -90,6 +90,16 @@ impl Caller {
         Ok(())
     }
 
+    pub(crate) fn require_queue(&self, name: &str) -> Result<(), Error> {
+        if !self.grant.covers(name) {
+            return Err(Error::new(
+                Code::Forbidden,
+                format!("the token is not for queue {name:?}"),
+            ));
+        }
+        Ok(())
+    }
+
     /// For routes that tell of all queues at once.
     pub(crate) fn require_for_all(&self, scope: Scope) -> Result<()> {
         self.require(scope)?;
@@ -129,13 +139,7 @@ impl<const SCOPE: u8> FromRequest<App> for OnQueue<SCOPE> {
             .map_err(|error| Error::invalid(error.body_text()))?;
         let name = parameters.iter().next().map(|(_, name)| name).unwrap_or_default();
         check_queue_name(name).map_err(Error::invalid)?;
-        if !caller.grant.covers(name) {
-            return Err(Error::new(
-                Code::Forbidden,
-                format!("the token is not for queue {name:?}"),
-            )
-            .into());
-        }
+        caller.require_queue(name)?;
         let payload = Payload::of_user(body, app.service.memory()).await?;
         Ok(Self {
             queue: app.service.queue(name).holding(payload.memory),

@@ -5,7 +5,7 @@ use doggedly_core::Action;
 use doggedly_engine::{Error, Filter};
 use doggedly_wire::limits::{check_headers, entries};
 use doggedly_wire::{
-    Affected, Message, Record, RecordPage, RequestNumber, Results, Selection, Sent, State,
+    Affected, Message, Record, RecordPage, RequestNumber, Results, Selection, Sent, Span, State,
     Timestamp,
 };
 use serde::Deserialize;
@@ -45,7 +45,7 @@ pub(crate) async fn send(
 }
 
 /// Gives a message that has no trace of its own the one that its request belongs to.
-fn traced(mut message: Message, request: &http::HeaderMap) -> Message {
+pub(crate) fn traced(mut message: Message, request: &http::HeaderMap) -> Message {
     if request.contains_key(TRACE_HEADERS[0]) {
         let mut headers = message.headers.clone().unwrap_or_default();
         let has_own = headers.keys().any(|name| name.eq_ignore_ascii_case(TRACE_HEADERS[0]));
@@ -69,6 +69,7 @@ fn traced(mut message: Message, request: &http::HeaderMap) -> Message {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Listing {
     state: Option<State>,
+    r#type: Option<String>,
     lane: Option<String>,
     tag: Option<String>,
     order_key: Option<String>,
@@ -86,6 +87,8 @@ pub(crate) struct Listing {
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Showing {
+    /// Replies once the message has ended, or else after this long: up to 60 s.
+    wait: Option<Span>,
     /// Gives the body as `body_base64`, for readers whose JSON parser would change its digits.
     #[serde(default)]
     base64: bool,
@@ -100,11 +103,23 @@ pub(crate) async fn list(
     Query(listing): Query<Listing>,
     request: Reading,
 ) -> Result<Json<RecordPage>> {
-    let Listing { state, lane, tag, order_key, dedup_key, before, after, cursor, limit, base64 } =
-        listing;
+    let Listing {
+        state,
+        r#type,
+        lane,
+        tag,
+        order_key,
+        dedup_key,
+        before,
+        after,
+        cursor,
+        limit,
+        base64,
+    } = listing;
     let listing = doggedly_engine::Listing {
         selection: Selection {
             state,
+            r#type,
             lane,
             tag,
             order_key,
@@ -130,7 +145,7 @@ pub(crate) async fn show(
     Query(showing): Query<Showing>,
     request: Reading,
 ) -> Result<Json<Record>> {
-    Ok(Json(request.queue.message(&id, showing.base64).await?))
+    Ok(Json(request.queue.message(&id, showing.base64, showing.wait.unwrap_or_default()).await?))
 }
 
 /// Ends messages, dead ones too.

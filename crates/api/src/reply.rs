@@ -11,7 +11,7 @@ use serde::Serialize;
 #[derive(Debug)]
 pub(crate) struct Refused(Error);
 
-pub(crate) type Result<T> = std::result::Result<T, Refused>;
+pub(crate) type Result<T, E = Refused> = std::result::Result<T, E>;
 
 impl From<Error> for Refused {
     fn from(error: Error) -> Self {
@@ -45,11 +45,10 @@ impl IntoResponse for Refused {
             Code::NotFound => (StatusCode::NOT_FOUND, None),
             Code::MethodNotAllowed => (StatusCode::METHOD_NOT_ALLOWED, None),
             Code::Timeout => (StatusCode::REQUEST_TIMEOUT, None),
-            Code::Conflict
-            | Code::QueueFull
-            | Code::StaleReceipt
-            | Code::Cancelled
-            | Code::NotAccepted => (StatusCode::CONFLICT, None),
+            Code::QueueFull => (StatusCode::TOO_MANY_REQUESTS, retry),
+            Code::Conflict | Code::StaleReceipt | Code::Cancelled | Code::NotAccepted => {
+                (StatusCode::CONFLICT, None)
+            }
             Code::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, None),
             Code::Unavailable | Code::Other(_) => (StatusCode::SERVICE_UNAVAILABLE, retry),
             Code::DiskFull => (StatusCode::INSUFFICIENT_STORAGE, retry),

@@ -9,7 +9,9 @@ use utoipa_axum::routes;
 
 use crate::app::App;
 use crate::reply::Refused;
-use crate::{dashboard, health, messages, nodes, openapi, peers, queues, transfer, work};
+use crate::{
+    dashboard, health, messages, nodes, openapi, peers, queues, raw_send, schedules, transfer, work,
+};
 
 pub(crate) fn router(app: App) -> Router {
     let (routes, described) = OpenApiRouter::new()
@@ -19,15 +21,20 @@ pub(crate) fn router(app: App) -> Router {
         .routes(routes!(queues::pause))
         .routes(routes!(queues::resume))
         .routes(routes!(messages::send, messages::list))
+        .routes(routes!(raw_send::send))
         .routes(routes!(messages::show))
         .routes(routes!(messages::cancel))
         .routes(routes!(messages::retry))
         .routes(routes!(messages::replay))
         .routes(routes!(messages::erase))
         .routes(routes!(work::claim))
+        .routes(routes!(work::claim_across))
         .routes(routes!(work::settle))
         .routes(routes!(work::extend))
         .routes(routes!(work::confirm))
+        .routes(routes!(schedules::list))
+        .routes(routes!(schedules::show, schedules::set, schedules::delete))
+        .routes(routes!(schedules::run))
         .routes(routes!(transfer::export))
         .routes(routes!(transfer::import))
         .routes(routes!(health::alive))

@@ -40,6 +40,11 @@ impl Grant {
             .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(queue)))
     }
 
+    /// The patterns of its queues, unless it is for all.
+    pub(crate) fn patterns(&self) -> Option<Vec<String>> {
+        Some(self.queues.as_ref()?.iter().map(WildMatch::pattern).collect())
+    }
+
     pub(crate) fn covers_all(&self) -> bool {
         self.queues.is_none()
     }

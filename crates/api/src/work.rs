@@ -1,23 +1,88 @@
 //! Routes for workers.
 
-use doggedly_wire::limits::entries;
+use doggedly_engine::Error;
+use doggedly_wire::limits::{entries, some_entries};
 use doggedly_wire::{
-    Claim, Claimed, Confirm, Confirmed, Extend, Extended, Report, Results, Settled,
+    Claim, ClaimAcross, Claimed, Confirm, Confirmed, Extend, Extended, Report, Results, Settled,
+    Span,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::access::Working;
+use crate::access::{Caller, Working};
+use crate::payload::Payload;
 use crate::reply::{Json, Result};
-use crate::request::entry;
+use crate::request::{Body, entry};
+use crate::tokens::Scope;
 
-/// Leases the messages that go next.
+/// A [`Claim`] or a [`ClaimAcross`], with its reports left unread so that each can be refused alone.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a claim, such as {\"max\": 10}")]
+struct AnyClaim<'a> {
+    max: Option<u32>,
+    wait: Option<Span>,
+    lease: Option<Span>,
+    worker: Option<String>,
+    #[serde(default, deserialize_with = "some_entries")]
+    lanes: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "some_entries")]
+    queues: Option<Vec<String>>,
+    #[serde(default, borrow, deserialize_with = "some_entries")]
+    settle: Option<Vec<&'a RawValue>>,
+}
+
+/// Applies any reports, and leases the messages that go next.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/claim", security(("token" = ["work"])),
     request_body = Claim, responses((status = OK, body = Claimed)),
 )]
 pub(crate) async fn claim(request: Working) -> Result<Json<Claimed>> {
-    Ok(Json(Claimed { messages: request.queue.claim(request.body.into_json()?).await? }))
+    let AnyClaim { max, wait, lease, worker, lanes, queues, settle } = request.body.json()?;
+    if queues.is_some() {
+        return Err(Error::invalid("queues: this route is for one queue; use /v1/claim").into());
+    }
+    let reports = settle.map(|reports| reports.into_iter().map(entry).collect());
+    drop(request.body);
+    let claim = Claim { max, wait, lease, worker, lanes, settle: None };
+    Ok(Json(request.queue.claim(claim, reports).await?))
+}
+
+/// Applies any reports, and leases the messages that go next in several queues.
+#[utoipa::path(
+    post, path = "/v1/claim", security(("token" = ["work"])),
+    request_body = ClaimAcross, responses((status = OK, body = Claimed)),
+)]
+pub(crate) async fn claim_across(caller: Caller, body: axum::body::Body) -> Result<Json<Claimed>> {
+    caller.require(Scope::Work)?;
+    let payload = Payload::of_user(body, caller.service.memory()).await?;
+    let body = Body(payload.bytes);
+    let AnyClaim { max, wait, lease, worker, lanes, queues, settle } = body.json()?;
+    if lanes.is_some() {
+        return Err(Error::invalid(
+            "lanes: lanes belong to one queue; use /v1/queues/{queue}/claim",
+        )
+        .into());
+    }
+    let queues = queues.unwrap_or_default();
+    for name in queues.iter().filter(|text| !text.contains('*')) {
+        caller.require_queue(name)?;
+    }
+    let allowed_report = |json| {
+        let report: Report = entry(json)?;
+        if let Some(name) = &report.queue {
+            caller.require_queue(name)?;
+        }
+        Ok(report)
+    };
+    let reports = settle.map(|reports| reports.into_iter().map(allowed_report).collect());
+    drop(body);
+    let claim = ClaimAcross { queues, max, wait, lease, worker, settle: None };
+    Ok(Json(
+        caller
+            .service
+            .claim_across(claim, reports, caller.grant.patterns(), payload.memory)
+            .await?,
+    ))
 }
 
 /// How deliveries ended.

@@ -1,12 +1,13 @@
 //! The calls that are about a whole server.
 
-use doggedly_wire::{Node, Nodes, Page, QueuePage};
+use doggedly_wire::{ClaimAcross, Node, Nodes, Page, QueuePage};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 
+use crate::claim_reply::ClaimReply;
 use crate::error::Error;
 use crate::queue::Queue;
-use crate::transport::{REQUEST_TIMEOUT, Transport, query};
+use crate::transport::{REQUEST_TIMEOUT, Transport, query, with_json};
 
 /// A server. Clones share their connections.
 #[derive(Clone, Debug)]
@@ -34,6 +35,12 @@ impl Client {
     /// A page of queues, by name.
     pub async fn queues(&self, page: &Page) -> Result<QueuePage, Error> {
         self.get(&format!("/v1/queues?{}", query(page))).await
+    }
+
+    /// Applies the claim's reports, and leases messages of several queues, which take turns. Each has its `queue`.
+    pub async fn claim(&self, claim: &ClaimAcross) -> Result<ClaimReply, Error> {
+        let request = with_json(self.transport.request(Method::POST, "/v1/claim"), claim);
+        ClaimReply::to(&self.transport, request, claim.wait, claim.settle.as_deref()).await
     }
 
     /// The servers that share this server's store, and which queues each owns.

@@ -19,19 +19,23 @@
 //! gain fields and words may gain variants: start a request from its constructor or [`Default`].
 //! A state, outcome or reason that a later server has added is read as the variant `Other`, which keeps its text.
 
+mod claim_reply;
 mod client;
 mod error;
 mod queue;
+mod schedules;
 mod transport;
 mod verdict;
 mod worker;
 
+pub use claim_reply::ClaimReply;
 pub use client::Client;
 pub use doggedly_wire::{
-    ApiError, Attempt, Base64, Body, Claim, Code, Confirm, Confirmed, Counts, DeadReason, Delivery,
-    ExportPage, Extended, Import, LaneInfo, LanePage, Message, Node, OtherWord, Outcome, Page,
-    QueueInfo, QueuePage, Record, RecordPage, Report, RequestNumber, Selection, Sent, Settled,
-    SinkHealth, Size, Span, State, Timestamp, WaitReason, Waiting, limits,
+    ApiError, Attempt, Base64, Body, Claim, ClaimAcross, Code, Confirm, Confirmed, Counts,
+    DeadReason, Delivery, ExportPage, Extended, Import, LaneInfo, LanePage, MaxFailures, Message,
+    Missed, Node, OnDuplicate, OtherWord, Outcome, Overlap, Page, QueueInfo, QueuePage, RawJson,
+    Record, RecordPage, Report, RequestNumber, Schedule, ScheduleInfo, SchedulePage, Selection,
+    Sent, Settled, SinkHealth, Size, Span, State, Timestamp, WaitReason, Waiting, limits,
 };
 pub use error::Error;
 pub use queue::Queue;

@@ -1,12 +1,12 @@
 //! The calls that are about one queue.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use doggedly_wire::limits::check_queue_name;
+use doggedly_wire::limits::{self, check_queue_name};
 use doggedly_wire::{
-    Affected, ApiError, Claim, Claimed, Code, Confirm, Confirmed, Delivery, ExportPage, Extend,
-    Extended, Import, LanePage, Message, Page, QueueInfo, Record, RecordPage, Report,
-    RequestNumber, Results, Selection, Sent, Settled,
+    Affected, ApiError, Claim, Code, Confirm, Confirmed, Delivery, ExportPage, Extend, Extended,
+    Import, LanePage, Message, Page, QueueInfo, RawJson, Record, RecordPage, Report, RequestNumber,
+    Results, Selection, Sent, Settled, Span,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder};
@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
+use crate::claim_reply::ClaimReply;
 use crate::error::Error;
 use crate::transport::{REQUEST_TIMEOUT, Transport, query, with_json};
 
@@ -104,9 +105,13 @@ impl Queue {
 
     /// Leases messages. Each must be settled or extended before its lease ends.
     pub async fn claim(&self, claim: &Claim) -> Result<Vec<Delivery>, Error> {
-        let timeout = REQUEST_TIMEOUT + claim.wait.unwrap_or_default().duration();
-        let reply: Claimed = self.call(Method::POST, "/claim", claim, Some(timeout)).await?;
-        Ok(reply.messages)
+        Ok(self.settle_and_claim(claim).await?.messages)
+    }
+
+    /// Applies the claim's `settle`, and leases messages, in one request and one commit.
+    pub async fn settle_and_claim(&self, claim: &Claim) -> Result<ClaimReply, Error> {
+        let request = with_json(self.request(Method::POST, "/claim")?, claim);
+        ClaimReply::to(&self.transport, request, claim.wait, claim.settle.as_deref()).await
     }
 
     /// Reports how deliveries ended. Repeating a call is harmless.
@@ -127,6 +132,19 @@ impl Queue {
         extend.receipts.extend(receipts.iter().map(ToString::to_string));
         extend.lease = lease.map(Into::into);
         self.batch("/extend", &extend, receipts.len()).await
+    }
+
+    /// Says how far the work on a delivery has come, and extends its lease. The record shows that, and the message's
+    /// next delivery carries it.
+    pub async fn report_progress(
+        &self,
+        receipt: &str,
+        progress: RawJson,
+    ) -> Result<Extended, Error> {
+        let mut extend = Extend::default();
+        extend.receipts = vec![receipt.into()];
+        extend.progress = Some(vec![Some(progress)]);
+        Ok(self.batch("/extend", &extend, 1).await?.remove(0)?)
     }
 
     /// Says what became of messages, without a receipt.
@@ -150,12 +168,23 @@ impl Queue {
 
     /// One message.
     pub async fn message(&self, id: &str) -> Result<Record, Error> {
-        // In a URL, an id that is empty, "." or ".." would lead to another route.
-        if id.trim_matches('.').is_empty() {
-            let cause = format!("{id:?} is not a message's id");
-            return Err(ApiError::new(Code::NotFound, cause).into());
+        self.get(&message_path(id)?).await
+    }
+
+    /// One message, with its result, once it has ended; or as it is when `timeout` is up.
+    pub async fn wait_for_end(&self, id: &str, timeout: Duration) -> Result<Record, Error> {
+        let path = message_path(id)?;
+        let began = Instant::now();
+        loop {
+            let wait = timeout.saturating_sub(began.elapsed()).min(limits::WAIT);
+            let request =
+                self.request(Method::GET, &format!("{path}?wait={}", Span::from(wait)))?;
+            let record: Record =
+                self.transport.send(request.timeout(REQUEST_TIMEOUT + wait)).await?;
+            if !record.state.is_live() || began.elapsed() >= timeout {
+                return Ok(record);
+            }
         }
-        self.get(&format!("/messages/{}", utf8_percent_encode(id, NON_ALPHANUMERIC))).await
     }
 
     /// Ends the selected messages, and counts them.
@@ -197,18 +226,18 @@ impl Queue {
         Ok(self.transport.request(method, &format!("/v1/queues/{}{path}", self.name)))
     }
 
-    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         let request = self.request(Method::GET, path)?.timeout(REQUEST_TIMEOUT);
         self.transport.send(request).await
     }
 
-    async fn call_without_body(&self, method: Method, path: &str) -> Result<(), Error> {
+    pub(crate) async fn call_without_body(&self, method: Method, path: &str) -> Result<(), Error> {
         let request = self.request(method, path)?;
         let _: IgnoredAny = self.transport.send(request).await?;
         Ok(())
     }
 
-    async fn call<T: DeserializeOwned>(
+    pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
@@ -236,10 +265,15 @@ impl Queue {
         entries: usize,
     ) -> Result<Vec<Result<T, ApiError>>, Error> {
         let reply: Results<T> = self.call(Method::POST, path, body, Some(REQUEST_TIMEOUT)).await?;
-        if reply.results.len() != entries {
-            let cause = format!("{} results for {entries} entries", reply.results.len());
-            return Err(self.transport.unexpected(cause));
-        }
+        self.transport.check_count(reply.results.len(), entries)?;
         Ok(reply.results.into_iter().map(Into::into).collect())
     }
+}
+
+fn message_path(id: &str) -> Result<String, Error> {
+    // In a URL, an id that is empty, "." or ".." would lead to another route.
+    if id.trim_matches('.').is_empty() {
+        return Err(ApiError::new(Code::NotFound, format!("{id:?} is not a message's id")).into());
+    }
+    Ok(format!("/messages/{}", utf8_percent_encode(id, NON_ALPHANUMERIC)))
 }

@@ -94,6 +94,14 @@ impl Transport {
         }
     }
 
+    /// Checks that a reply has a result for each entry of its request.
+    pub(crate) fn check_count(&self, results: usize, entries: usize) -> Result<(), Error> {
+        if results != entries {
+            return Err(self.unexpected(format!("{results} results for {entries} entries")));
+        }
+        Ok(())
+    }
+
     pub(crate) fn unexpected(&self, cause: String) -> Error {
         Error::Unexpected { server: self.server.clone(), cause }
     }

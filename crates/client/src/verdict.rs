@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use doggedly_wire::{Outcome, Report};
+use doggedly_wire::{Outcome, RawJson, Report};
 
 /// How a handler says that a delivery ended.
 #[derive(Clone, Debug)]
@@ -30,6 +30,12 @@ impl Verdict {
     /// Adds what went wrong.
     pub fn with_error(mut self, error: impl ToString) -> Self {
         self.report.error = Some(error.to_string());
+        self
+    }
+
+    /// Adds what came of the work, up to 64 KiB. The message's record shows it.
+    pub fn with_result(mut self, result: RawJson) -> Self {
+        self.report.result = Some(result);
         self
     }
 

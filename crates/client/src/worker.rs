@@ -216,9 +216,14 @@ impl Worker {
                 () = grace_is_over.cancelled() => Verdict::hand_back(),
             },
         };
-        let report = verdict.into_report(receipt);
+        let mut report = verdict.into_report(receipt);
         while let Err(error) = self.settle(&report).await {
             (self.on_trouble)(&error);
+            if error.is(Code::TooLarge) && report.result.is_some() {
+                // The lease would otherwise run out, with nothing in the record to say why.
+                report = Verdict::failed(error).into_report(report.receipt);
+                continue;
+            }
             if !error.is_passing() {
                 return;
             }

@@ -1,5 +1,6 @@
 //! What the scheduler asks a store to keep, and gets back from it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use doggedly_wire::{Attempt, State};
@@ -7,7 +8,7 @@ use doggedly_wire::{Attempt, State};
 use crate::{Id, KeyHash, Message, Metadata, Progress, Seq, Time};
 
 /// One write. A store applies a queue's changes in order, and a commit's changes all or not at all.
-/// A commit with a message's `Attempt` or `Error` also has its `Progress` or its `Delete`.
+/// A commit with a message's `Attempt`, `Error` or `Attach` also has its `Progress` or its `Delete`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     /// Keep a new message.
@@ -18,15 +19,28 @@ pub enum Change {
     Attempt(Seq, Attempt),
     /// Replace a message's last error.
     Error(Seq, String),
+    /// Keep something beside a message, in place of the last one of its kind.
+    Attach(Seq, Attachment),
     /// Keep the metadata of a message whose record can't be read, so that it stays known by its id and keys. Its
     /// content stays unreadable, unless someone mends that.
     Damaged(Seq, Box<Metadata>),
-    /// Forget a message with its progress, history and error.
+    /// Forget a message with its progress, history, error and attachments.
     Delete(Seq),
     /// Keep a note under a new number.
     Note(u64, Note),
     /// Forget a note.
     DropNote(u64),
+}
+
+/// What is kept beside a message, and read only when the message is looked at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Attachment {
+    /// The JSON that a holder reported with its outcome.
+    Result(String),
+    /// The JSON by which a holder said how far it had come. The API calls this `progress`.
+    Checkpoint(String),
+    /// The delivery that first counted as a failure, which outlasts the last ten.
+    FirstFailure(Attempt),
 }
 
 /// Something that a queue must remember and that outlives its message.
@@ -58,6 +72,22 @@ pub enum Note {
         source: String,
         /// What only the source can read.
         value: String,
+    },
+    /// A schedule.
+    Schedule {
+        /// Its name.
+        name: String,
+        /// Its definition, as the API's JSON.
+        definition: String,
+        /// Whether the config file sets it.
+        from_config: bool,
+    },
+    /// How far a schedule has come, stored in the same commit as its last tick's message. It follows its schedule's note.
+    SchedulePosition {
+        /// The schedule's name.
+        name: String,
+        /// The position, as JSON.
+        position: String,
     },
 }
 
@@ -102,6 +132,8 @@ pub(crate) struct Changes {
     /// About how much `list` has to write, counting only what can be large.
     pub(crate) bytes: usize,
     pub(crate) next_note: u64,
+    /// See [`Queue::take_lacking_order_key`](crate::Queue::take_lacking_order_key).
+    pub(crate) lacking_order_key: BTreeSet<Seq>,
 }
 
 impl Changes {
@@ -109,6 +141,10 @@ impl Changes {
         self.bytes += match &change {
             Change::Insert(_, message) => message.metadata.reply_bytes as usize,
             Change::Error(_, error) => 2 * error.len(), // Its attempt has it too.
+            Change::Attach(_, Attachment::Result(json) | Attachment::Checkpoint(json)) => {
+                json.len()
+            }
+            Change::Note(_, Note::Schedule { definition, .. }) => definition.len(),
             _ => 0,
         };
         self.list.push(change);

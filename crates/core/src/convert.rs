@@ -1,115 +1,13 @@
 //! Messages between their shapes in the API and in the scheduler.
 
-use doggedly_wire::limits::{check_headers, check_label};
-use doggedly_wire::{self as wire, Attempt, Base64, Body, Delivery, Record, Size, Timestamp};
+use doggedly_wire::{
+    self as wire, Attempt, Base64, Body, Delivery, MaxFailures, OnDuplicate, Record, Size,
+    Timestamp,
+};
 use serde_json::value::RawValue;
 
-use crate::message::FIXED_REPLY_BYTES;
-use crate::{Content, End, Form, Granted, Keys, Message, Metadata, Time, View};
-
-/// Why a message is not taken. The text starts with the field's name.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BadMessage {
-    /// A field is malformed, or past its limit.
-    #[error("{0}")]
-    Invalid(String),
-    /// The body has this many bytes, and may have that many.
-    #[error("body: {0} bytes is more than max_body, which is {1}")]
-    TooLarge(usize, Size),
-}
-
-/// Checks a message that was sent at `created_at`, and puts it in the scheduler's terms.
-pub fn accept(
-    message: wire::Message,
-    created_at: Timestamp,
-    max_body: usize,
-) -> Result<Message, BadMessage> {
-    let (body, form) = match (message.body, message.body_base64) {
-        (Some(Body::Text(text)), None) => (text.into_bytes(), Form::Text),
-        (Some(Body::Json(json)), None) => {
-            (Box::<str>::from(json).into_boxed_bytes().into_vec(), Form::Json)
-        }
-        (None, Some(Base64(bytes))) => (bytes, Form::Bytes),
-        _ => return Err(BadMessage::Invalid("body: give either body or body_base64".into())),
-    };
-    if body.len() > max_body {
-        return Err(BadMessage::TooLarge(body.len(), Size(max_body as u64)));
-    }
-    // An empty key is far likelier an unset variable than a wish to drop or line up all such messages.
-    let order_key = message.order_key.filter(|key| !key.is_empty());
-    let dedup_key = message.dedup_key.filter(|key| !key.is_empty());
-    let lane = message.lane;
-    let tag = message.tag;
-    for (field, label) in
-        [("lane", &lane), ("order_key", &order_key), ("dedup_key", &dedup_key), ("tag", &tag)]
-    {
-        check_label(field, label.as_deref().unwrap_or_default()).map_err(BadMessage::Invalid)?;
-    }
-    let run_at = match (message.delay, message.run_at) {
-        (Some(_), Some(_)) => {
-            return Err(BadMessage::Invalid("delay: give either delay or run_at, not both".into()));
-        }
-        (Some(delay), None) if delay.is_zero() => None,
-        (Some(delay), None) => Some(Time::ceil(created_at) + delay),
-        (None, run_at) => run_at.map(Time::ceil),
-    };
-    if message.weight == Some(0) {
-        return Err(BadMessage::Invalid("weight: must be at least 1".into()));
-    }
-
-    let headers: Vec<(String, String)> = message.headers.into_iter().flatten().collect();
-    check_headers(headers.iter().map(|(name, value)| (name.as_str(), value.as_str())))
-        .map_err(BadMessage::Invalid)?;
-    let content = Content { body, form, headers, order_key, dedup_key, tag };
-    let metadata = Metadata {
-        id: Default::default(),
-        created_at,
-        run_at,
-        expires_at: message.expires_at.map(Time::ceil),
-        weight: message.weight.unwrap_or(1),
-        size: message.size.map_or(content.body.len() as u64, |size| size.0),
-        reply_bytes: reply_bytes(&content, lane.as_deref().unwrap_or_default()),
-        lane: lane.map(Into::into).unwrap_or_default(),
-        keys: Keys::of(
-            content.order_key.as_deref(),
-            content.dedup_key.as_deref(),
-            content.tag.as_deref(),
-        ),
-        is_dated_by_source: false,
-        is_delayed: message.delay.is_some() && run_at.is_some(),
-    };
-    Ok(Message { metadata, content })
-}
-
-/// An upper bound on a message's length in a reply.
-fn reply_bytes(content: &Content, lane: &str) -> u32 {
-    let body = match content.form {
-        Form::Json => content.body.len(),
-        Form::Bytes => content.body.len().div_ceil(3) * 4,
-        Form::Text => content.body.len() + bytes_added_by_escapes(&content.body),
-    };
-    let mut other_text = lane.len();
-    for label in [&content.order_key, &content.dedup_key, &content.tag].into_iter().flatten() {
-        other_text += label.len();
-    }
-    for (name, value) in &content.headers {
-        other_text += name.len() + value.len() + 3;
-    }
-    // Escapes can double the other text.
-    (FIXED_REPLY_BYTES + body + 2 * other_text) as u32
-}
-
-/// At most how much longer the text is as a JSON string.
-fn bytes_added_by_escapes(text: &[u8]) -> usize {
-    let added_by =
-        |&byte: &u8| u8::from(byte < b' ') * 5 + u8::from(byte == b'"') + u8::from(byte == b'\\');
-    let mut added = 0;
-    // The sum for 32 bytes fits in a byte, and the compiler works such a sum out in a few instructions.
-    for chunk in text.chunks(32) {
-        added += usize::from(chunk.iter().map(added_by).sum::<u8>());
-    }
-    added
-}
+pub use crate::accept::{BadMessage, accept};
+use crate::{End, Form, Granted, Message, Time, View};
 
 /// The fields `body` and `body_base64`, of which the form in which the body was sent fills one.
 fn body(bytes: Vec<u8>, form: Form) -> (Option<Body>, Option<Base64>) {
@@ -137,6 +35,9 @@ macro_rules! with_message {
             body,
             body_base64,
             headers: (!content.headers.is_empty()).then(|| content.headers.into_iter().collect()),
+            r#type: metadata.message_type.as_deref().map(String::from),
+            priority: (metadata.priority != 0).then_some(metadata.priority.into()),
+            max_failures: metadata.max_failures.map(|max| MaxFailures(max.get())),
             lane: (!metadata.lane.is_empty()).then(|| metadata.lane.to_string()),
             order_key: content.order_key,
             dedup_key: content.dedup_key,
@@ -153,10 +54,11 @@ macro_rules! with_message {
 /// A message as its sender could have sent it.
 pub fn as_sent(message: Message) -> wire::Message {
     use wire::Message as Sent;
-    with_message!(message, Sent { delay: None })
+    let on_duplicate = message.metadata.replaces_duplicate.then_some(OnDuplicate::Replace);
+    with_message!(message, Sent { delay: None, on_duplicate })
 }
 
-/// A message as its holder gets it.
+/// A message as its holder gets it, but for its checkpoint.
 pub fn delivery(granted: &Granted, message: Message) -> Delivery {
     with_message!(
         message,
@@ -167,11 +69,13 @@ pub fn delivery(granted: &Granted, message: Message) -> Delivery {
             failures: granted.failures,
             lease_expires_at: granted.expires_at.timestamp(),
             accepted_at: granted.accepted_at.map(Time::timestamp),
+            progress: None,
+            queue: None,
         }
     )
 }
 
-/// A message with all that has happened to it.
+/// A message with all that has happened to it, but for its result and its checkpoint.
 pub fn record(
     view: View,
     message: Message,
@@ -180,6 +84,7 @@ pub fn record(
 ) -> Record {
     let progress = view.progress;
     let created_at = message.metadata.created_at;
+    let omitted = progress.ended_deliveries().saturating_sub(history.len() as u32);
     let dead_reason = match progress.end() {
         Some(End::Dead(reason)) => Some(reason),
         _ => None,
@@ -195,6 +100,9 @@ pub fn record(
                 .unwrap_or(created_at),
             due_at: progress.due.timestamp(),
             history,
+            history_omitted: (omitted > 0).then_some(omitted),
+            result: None,
+            progress: None,
             last_error,
             dead_reason,
             waiting: view.waiting,

@@ -1,5 +1,6 @@
 //! Dedup keys: taken while their message lives, and for a window after it was done or died.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use doggedly_dense::SortedSet;
@@ -19,8 +20,8 @@ const REWRITE_PAUSE: Span = Span::from_millis(10);
 
 #[derive(Debug)]
 pub(crate) struct Dedup {
-    /// More than one message has a key only after a replay.
-    live: SortedSet<(KeyHash, Seq)>,
+    /// Latest first. More than one message has a key only after a replay or a replacing send.
+    live: SortedSet<(KeyHash, Reverse<Seq>)>,
     ended: HashMap<KeyHash, RememberedKey>,
     by_time: SortedSet<(Time, KeyHash)>,
     pub(crate) max_ended: u64,
@@ -53,14 +54,13 @@ pub(crate) struct RememberedKey {
 
 impl Dedup {
     pub(crate) fn set_live(&mut self, key: KeyHash, seq: Seq, present: bool) {
-        self.live.set((key, seq), present);
+        self.live.set((key, Reverse(seq)), present);
     }
 
-    /// The live message that has the key. Where a replay has made that two, it is the one sent later.
+    /// The live message that has the key. Of several, it is the one sent last.
     pub(crate) fn live(&self, key: KeyHash) -> Option<Seq> {
-        let holders = self.live.iter_from((key, 0)).take_while(|(found, _)| *found == key);
-        let (_, latest) = holders.last()?;
-        Some(latest)
+        let (found, Reverse(latest)) = self.live.first_from((key, Reverse(Seq::MAX)))?;
+        (found == key).then_some(latest)
     }
 
     pub(crate) fn remembered(&self) -> usize {

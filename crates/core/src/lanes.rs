@@ -59,6 +59,9 @@ impl Lanes {
         let id = match self.vacant.pop() {
             Some(id) => id,
             None => {
+                if self.lanes.is_empty() {
+                    self.lanes.reserve_exact(1); // Most queues never have a second lane.
+                }
                 self.lanes.push(Lane::default());
                 (self.lanes.len() - 1) as LaneId
             }

@@ -7,6 +7,7 @@
 //! This crate is internal to Doggedly, and may change in any release.
 
 mod absence;
+mod accept;
 mod ages;
 mod breaker;
 mod change;
@@ -28,20 +29,23 @@ mod rates;
 mod ready;
 mod reservation;
 mod retry;
+mod schedule;
 mod slot;
 mod time;
 mod timeline;
+mod watches;
 
 pub use breaker::PushTicket;
-pub use change::{Change, Meter, Note, Stored};
+pub use change::{Attachment, Change, Meter, Note, Stored};
 pub use dedup::MAX_DEDUP_KEYS;
 pub use id::{Id, Receipt, Seq};
 pub use message::{Content, Form, KeyHash, Keys, Message, Metadata};
 pub use policy::{DEFAULT_RESEND_INTERVAL, Policy, PolicyError};
 pub use progress::{End, Ending, Lease, Progress, Streak};
 pub use queue::{
-    Action, Admitted, Claim, EndedKey, Event, Figures, Granted, Intake, Loader, Queue, Refused,
-    Selected, Selector, Target, View,
+    Action, Admitted, Claim, EndedKey, Event, Figures, Granted, Intake, Loader, Past, Queue,
+    Refused, Selected, Selector, Target, View,
 };
 pub use retry::Verdict;
+pub use schedule::{Schedule, SchedulePosition};
 pub use time::Time;

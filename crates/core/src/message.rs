@@ -1,5 +1,6 @@
-//! The part of a message that never changes.
+//! The part of a message that only a replacing send changes.
 
+use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
 
 use doggedly_wire::Timestamp;
@@ -44,6 +45,14 @@ pub struct Metadata {
     pub is_dated_by_source: bool,
     /// Whether `run_at` was sent as a `delay`. A step of the clock then moves it, so that the delay keeps its length.
     pub is_delayed: bool,
+    /// What kind of message it is.
+    pub message_type: Option<Arc<str>>,
+    /// The highest goes first.
+    pub priority: i8,
+    /// In place of the queue's. The largest number stands for no limit.
+    pub max_failures: Option<NonZeroU32>,
+    /// Whether it was sent to take the place of the message that has its dedup key.
+    pub replaces_duplicate: bool,
 }
 
 impl Metadata {
@@ -115,7 +124,8 @@ impl Keys {
 pub struct KeyHash {
     // Two halves need less alignment than a `u128`, and so less padding in every index.
     high: u64,
-    low: u64,
+    // The one hash in 2^64 whose half is 0 gets a 1 there, so that an `Option` of a hash takes no more room.
+    low: NonZeroU64,
 }
 
 impl KeyHash {
@@ -137,12 +147,15 @@ impl KeyHash {
     /// The inverse of [`KeyHash::to_bytes`].
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         let number = u128::from_be_bytes(bytes);
-        Self { high: (number >> 64) as u64, low: number as u64 }
+        Self {
+            high: (number >> 64) as u64,
+            low: NonZeroU64::new(number as u64).unwrap_or(NonZeroU64::MIN),
+        }
     }
 
     /// The digest's first 16 bytes.
     pub fn to_bytes(self) -> [u8; 16] {
-        ((u128::from(self.high) << 64) | u128::from(self.low)).to_be_bytes()
+        ((u128::from(self.high) << 64) | u128::from(self.low.get())).to_be_bytes()
     }
 
     /// The digest's first 8 bytes, big-endian.

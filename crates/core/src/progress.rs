@@ -36,6 +36,18 @@ pub struct Progress {
     pub replayed: bool,
     /// How and when the message ended.
     pub ending: Option<Ending>,
+    /// Whether the message had failed before it was replayed, so that its first failure is behind it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed_before_replay: bool,
+    /// Once the message has been replaced: when it was first due, from which `replace_max` counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_due_unreplaced: Option<Time>,
+    /// The length of the [result](crate::Attachment::Result) that counts, or 0 if none does.
+    #[serde(skip)]
+    pub result_bytes: u32,
+    /// The same for the [checkpoint](crate::Attachment::Checkpoint).
+    #[serde(skip)]
+    pub checkpoint_bytes: u32,
 }
 
 /// One outcome, so many times in a row.
@@ -104,6 +116,15 @@ impl Progress {
     /// Whether a scheduler could have made this progress. An import checks that first.
     pub fn is_coherent(&self) -> bool {
         self.end() != Some(End::Erased) && (self.ending.is_none() || self.started_at.is_none())
+    }
+
+    /// How many deliveries have ended.
+    pub fn ended_deliveries(&self) -> u32 {
+        self.deliveries.saturating_sub(self.lease.is_some().into())
+    }
+
+    pub(crate) fn has_ever_failed(&self) -> bool {
+        self.failures > 0 || self.failed_before_replay
     }
 
     pub(crate) fn finish(&mut self, end: End, at: Time) {

@@ -22,6 +22,7 @@ pub(crate) struct Reservation {
 struct Held {
     seq: Seq,
     until: Time,
+    is_for_spare_turn: bool,
 }
 
 impl Reservation {
@@ -34,9 +35,13 @@ impl Reservation {
         self.held.map(|held| held.until)
     }
 
-    pub(crate) fn keep_for(&mut self, seq: Seq, now: Time) {
+    pub(crate) fn is_for_spare_turn(&self) -> bool {
+        self.held.is_some_and(|held| held.is_for_spare_turn)
+    }
+
+    pub(crate) fn keep_for(&mut self, seq: Seq, is_for_spare_turn: bool, now: Time) {
         let doubled = Span::from_millis(FIRST_LENGTH.millis() << self.lapses.min(16));
-        self.held = Some(Held { seq, until: now + doubled.min(LONGEST_LENGTH) });
+        self.held = Some(Held { seq, until: now + doubled.min(LONGEST_LENGTH), is_for_spare_turn });
     }
 
     pub(crate) fn advance(&mut self, now: Time) {

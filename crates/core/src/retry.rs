@@ -1,5 +1,7 @@
 //! What each outcome does to a message: when it is next due, or how it ends.
 
+use std::num::NonZeroU32;
+
 use doggedly_wire::{DeadReason, Outcome, Span};
 
 use crate::{End, Policy, Progress, Streak, Time};
@@ -13,11 +15,13 @@ pub struct Verdict {
     pub error: Option<String>,
     /// The delay to use in place of the policy's.
     pub retry_after: Option<Span>,
+    /// What came of the work, as JSON.
+    pub result: Option<String>,
 }
 
 impl From<Outcome> for Verdict {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, error: None, retry_after: None }
+        Self { outcome, error: None, retry_after: None, result: None }
     }
 }
 
@@ -39,6 +43,8 @@ pub(crate) struct Settlement<'a> {
     /// The holder's index in the pool.
     pub(crate) member: Option<u8>,
     pub(crate) blame: Blame,
+    /// The message's own, or else the queue's.
+    pub(crate) max_failures: Option<NonZeroU32>,
 }
 
 impl Settlement<'_> {
@@ -63,13 +69,13 @@ impl Settlement<'_> {
         if outcome == Outcome::Accepted {
             progress.accepted_at.get_or_insert(self.at);
         }
-        let failure = self.is_failure(progress);
+        let failure = is_failure(outcome, self.blame, progress);
         if failure {
             progress.failures = progress.failures.saturating_add(1);
         }
 
         let exhausted =
-            failure && policy.max_failures.is_some_and(|max| progress.failures >= max.get());
+            failure && self.max_failures.is_some_and(|max| progress.failures >= max.get());
         match outcome {
             Outcome::Done => return progress.finish(End::Done, self.at),
             Outcome::Rejected => return progress.finish(End::Dead(DeadReason::Rejected), self.at),
@@ -91,20 +97,21 @@ impl Settlement<'_> {
             progress.due = self.at + delay(outcome, count, progress, policy, random);
         }
     }
+}
 
-    fn is_failure(&self, progress: &Progress) -> bool {
-        match self.verdict.outcome {
-            Outcome::Rejected => true,
-            _ if progress.accepted_at.is_some() => false,
-            Outcome::Contended | Outcome::Failed => true,
-            Outcome::LeaseExpired => self.blame != Blame::Server,
-            Outcome::Unavailable => self.blame == Blame::Message,
-            Outcome::Done
-            | Outcome::Accepted
-            | Outcome::NotReady
-            | Outcome::Busy
-            | Outcome::Other(_) => false,
-        }
+/// Whether an outcome counts against `max_failures`.
+pub(crate) fn is_failure(outcome: Outcome, blame: Blame, progress: &Progress) -> bool {
+    match outcome {
+        Outcome::Rejected => true,
+        _ if progress.accepted_at.is_some() => false,
+        Outcome::Contended | Outcome::Failed => true,
+        Outcome::LeaseExpired => blame != Blame::Server,
+        Outcome::Unavailable => blame == Blame::Message,
+        Outcome::Done
+        | Outcome::Accepted
+        | Outcome::NotReady
+        | Outcome::Busy
+        | Outcome::Other(_) => false,
     }
 }
 

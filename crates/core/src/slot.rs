@@ -1,5 +1,8 @@
 //! A message in memory. A message that only waits, with no keys, takes 56 bytes and no allocation.
 
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
 use doggedly_wire::{State, Timestamp};
 
 use crate::clock_step::ClockStep;
@@ -17,6 +20,7 @@ pub(crate) struct Slot {
     origin_is_run_at: bool,
     size: u64,
     pub(crate) lane: LaneId,
+    pub(crate) priority: i8,
     pub(crate) reply_bytes: u32,
     optional: Option<Box<OptionalMetadata>>,
     tracked: Option<Box<TrackedProgress>>,
@@ -24,6 +28,19 @@ pub(crate) struct Slot {
     pub(crate) state: State,
     /// Derived with `state`: how many pool members may claim the message now. Without a pool, 0 or 1.
     pub(crate) open_to: u8,
+    /// Derived with `state`, for a message that has ended.
+    pub(crate) kept: Kept,
+}
+
+/// Why a message that has ended is still there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kept {
+    /// By `keep_done` and `keep_done_count`, or by `keep_dead`.
+    AsUsual,
+    /// By `keep_result`.
+    ForResult,
+    /// Someone who waited for its end has yet to read it.
+    ForWatcher,
 }
 
 const _: () = assert!(size_of::<Slot>() <= 56);
@@ -36,13 +53,17 @@ struct OptionalMetadata {
     /// A `run_at` before the message's creation, from which a pool's turns still count.
     past_run_at: Option<Time>,
     keys: Keys,
+    message_type: Option<Arc<str>>,
+    max_failures: Option<NonZeroU32>,
 }
 
-const DEFAULT_METADATA: OptionalMetadata = OptionalMetadata {
+static DEFAULT_METADATA: OptionalMetadata = OptionalMetadata {
     weight: 1,
     expires_at: None,
     past_run_at: None,
     keys: Keys { order: None, dedup: None, tag: None },
+    message_type: None,
+    max_failures: None,
 };
 
 /// A progress, and when its two waits were set. A step of the clock goes by those times to tell which clock
@@ -77,11 +98,13 @@ impl Slot {
             origin_is_run_at: false,
             size: metadata.size,
             lane,
+            priority: metadata.priority,
             reply_bytes: metadata.reply_bytes,
             optional: None,
             tracked: progress.map(TrackedProgress::new),
             state: State::Gone,
             open_to: 0,
+            kept: Kept::AsUsual,
         };
         // A creation in the future is the doing of another clock, and no reason to wait.
         let created = Time::floor(metadata.created_at).min(now);
@@ -91,6 +114,8 @@ impl Slot {
             expires_at: metadata.expires_at,
             past_run_at,
             keys: metadata.keys,
+            message_type: metadata.message_type.clone(),
+            max_failures: metadata.max_failures,
         });
         slot
     }
@@ -132,6 +157,24 @@ impl Slot {
 
     pub(crate) fn keys(&self) -> &Keys {
         &self.optional().keys
+    }
+
+    pub(crate) fn message_type(&self) -> Option<&str> {
+        self.optional().message_type.as_deref()
+    }
+
+    pub(crate) fn max_failures(&self) -> Option<NonZeroU32> {
+        self.optional().max_failures
+    }
+
+    /// An upper bound on the message's length in a claim's reply.
+    pub(crate) fn delivery_bytes(&self) -> u32 {
+        self.reply_bytes
+            .saturating_add(self.progress().map_or(0, |progress| progress.checkpoint_bytes))
+    }
+
+    pub(crate) fn result_bytes(&self) -> u32 {
+        self.progress().map_or(0, |progress| progress.result_bytes)
     }
 
     pub(crate) fn usage(&self) -> Usage {
@@ -278,6 +321,9 @@ impl Slot {
             keys: *self.keys(),
             is_dated_by_source: self.is_dated_by_source,
             is_delayed: self.is_delayed,
+            message_type: self.optional().message_type.clone(),
+            priority: self.priority,
+            max_failures: self.max_failures(),
             ..Metadata::default()
         }
     }

@@ -2,11 +2,14 @@
 
 mod act;
 mod lines;
+mod message_fields;
 mod messages;
 mod options;
 mod outbox;
 mod output;
 mod queues;
+mod results;
+mod schedules;
 mod send;
 mod serve;
 mod signals;
@@ -51,10 +54,17 @@ enum Command {
     /// Show, set, pause, resume or delete one queue
     #[command(subcommand)]
     Queue(queues::QueueCommand),
+    /// Set, show, list, run, pause, resume or delete a queue's schedules
+    #[command(subcommand)]
+    Schedule(schedules::ScheduleCommand),
     /// List a queue's messages
     List(messages::List),
     /// Show one message with its history
     Show(messages::Show),
+    /// Wait for a message's end, and print its result
+    Result(results::AwaitResult),
+    /// From a command that `work` runs, say how far it has come
+    Progress(results::ReportProgress),
     /// Say what a message, or a queue's backlog, waits for
     Why(why::Why),
     /// Say what became of messages, without a receipt
@@ -96,8 +106,11 @@ impl Command {
             Self::Work(work) => work.run(remote).await,
             Self::Queues => queues::list(remote).await,
             Self::Queue(command) => command.run(remote).await,
+            Self::Schedule(command) => command.run(remote).await,
             Self::List(list) => list.run(remote).await,
             Self::Show(show) => show.run(remote).await,
+            Self::Result(result) => result.run(remote).await,
+            Self::Progress(progress) => progress.run(remote).await,
             Self::Why(why) => why.run(remote).await,
             Self::Confirm(confirm) => confirm.run(remote).await,
             Self::Cancel(act) => act.run(remote, Action::Cancel).await,

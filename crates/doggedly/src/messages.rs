@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use clap::Args;
-use doggedly_client::{Attempt, Page, Record, Selection, State, Timestamp, limits};
+use doggedly_client::{Attempt, Page, RawJson, Record, Selection, State, Timestamp, limits};
 
 use crate::options::{Remote, Selector};
-use crate::output::{self, Fields, excerpt, relative};
+use crate::output::{self, Fields, excerpt, time};
 use crate::why;
 
 #[derive(Args)]
@@ -134,6 +134,9 @@ fn show(record: &Record) -> Result<()> {
             record.history.iter().map(history_row),
         )?;
     }
+    if let Some(omitted) = record.history_omitted {
+        output::say(format!("and {omitted} more, which are no longer kept"))?;
+    }
     let body = match str::from_utf8(record.bytes()) {
         Ok(text) => text.to_string(),
         Err(_) => record.bytes().escape_ascii().to_string(),
@@ -150,6 +153,8 @@ fn fields(record: &Record) -> Fields {
     }
     fields.add_if_some("waits for", record.waiting.as_ref().map(why::awaited));
     fields.add_if_some("worker", record.worker.as_ref());
+    fields.add_if_some("type", record.r#type.as_ref());
+    fields.add_if_some("priority", record.priority);
     fields.add_if_some("lane", record.lane.as_ref());
     fields.add_if_some("order key", record.order_key.as_ref());
     fields.add_if_some("dedup key", record.dedup_key.as_ref());
@@ -166,17 +171,16 @@ fn fields(record: &Record) -> Fields {
         "deliveries",
         format!("{}, of which {} counted as failures", record.deliveries, record.failures),
     );
+    fields.add_if_some("max failures", record.max_failures);
     fields.add_if_some("last error", record.last_error.as_ref());
+    fields.add_if_some("progress", record.progress.as_ref().map(RawJson::as_str));
+    fields.add_if_some("result", record.result.as_ref().map(RawJson::as_str));
     if let Some(headers) = &record.headers {
         for (name, value) in headers {
             fields.add("header", format!("{name}: {value}"));
         }
     }
     fields
-}
-
-fn time(time: Timestamp) -> String {
-    format!("{time:.3} ({})", relative(time))
 }
 
 fn history_row(attempt: &Attempt) -> Vec<String> {

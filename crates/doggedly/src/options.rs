@@ -43,6 +43,9 @@ pub(crate) struct Selector {
     /// Those in this state: scheduled, blocked, ready, leased, retrying, accepted, done, cancelled or dead
     #[arg(long)]
     state: Option<State>,
+    /// Those of this type
+    #[arg(long = "type", value_name = "TYPE", value_parser = label)]
+    r#type: Option<String>,
     /// Those in this lane
     #[arg(long, value_parser = lane)]
     lane: Option<String>,
@@ -68,14 +71,15 @@ pub(crate) struct Selector {
 
 impl From<Selector> for Selection {
     fn from(selector: Selector) -> Self {
-        let Selector { state, lane, no_lane, tag, order_key, dedup_key, before, after } = selector;
+        let Selector { state, r#type, lane, no_lane, tag, order_key, dedup_key, before, after } =
+            selector;
         // To the server, "no lane" is the lane whose name is empty.
         let lane = if no_lane { Some(String::new()) } else { lane };
-        Self { state, lane, tag, order_key, dedup_key, before, after, ..Self::default() }
+        Self { state, r#type, lane, tag, order_key, dedup_key, before, after, ..Self::default() }
     }
 }
 
-/// Reads a tag or a key. An empty value is refused, since it usually comes from a shell variable that was not set.
+/// Reads a type, a tag or a key. An empty value is refused, since it usually comes from a shell variable that was not set.
 pub(crate) fn label(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("it is empty; is a variable not set?") } else { Ok(text.into()) }
 }

@@ -163,6 +163,11 @@ pub(crate) fn relative(time: Timestamp) -> String {
     }
 }
 
+/// A time, and how far that is from now.
+pub(crate) fn time(time: Timestamp) -> String {
+    format!("{time:.3} ({})", relative(time))
+}
+
 /// "1 message" or "2 messages".
 pub(crate) fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -128,7 +128,7 @@ impl Host {
 }
 
 /// Reads one kind of call, runs it, and writes its output.
-type Runner =
+pub(crate) type Runner =
     for<'a> fn(&'a Host, &'a str, Vec<u8>, Reservation) -> BoxFuture<'a, Result<Box<RawValue>>>;
 
 /// The calls that this node takes from others, by name. The engine adds its own.
@@ -138,18 +138,18 @@ pub struct CallTable(HashMap<&'static str, Runner>);
 impl CallTable {
     /// Adds one kind of call.
     pub fn add<C: Call>(&mut self) -> &mut Self {
-        let runner: Runner = |host, queue, json, memory| {
+        self.add_runner(C::NAME, |host, queue, json, memory| {
             Box::pin(async move {
-                let call: C = serde_json::from_slice(&json).map_err(|error| {
-                    Error::unavailable(format!("another node's call can't be read: {error}"))
-                })?;
+                let call: C = read_call(&json)?;
                 drop(json);
-                let output = host.run_for_peer(queue, call, memory).await?;
-                Ok(to_raw_value(&output).expect("every output is JSON"))
+                Ok(write_output(&host.run_for_peer(queue, call, memory).await?))
             })
-        };
-        assert!(self.0.insert(C::NAME, runner).is_none(), "two calls are named {}", C::NAME);
+        });
         self
+    }
+
+    pub(crate) fn add_runner(&mut self, name: &'static str, runner: Runner) {
+        assert!(self.0.insert(name, runner).is_none(), "two calls are named {name}");
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<Runner> {
@@ -157,4 +157,13 @@ impl CallTable {
             Error::unavailable(format!("the queue's owner knows no call named {name:?}"))
         })
     }
+}
+
+pub(crate) fn read_call<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json)
+        .map_err(|error| Error::unavailable(format!("another node's call can't be read: {error}")))
+}
+
+pub(crate) fn write_output(output: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(output).expect("every output is JSON")
 }

@@ -26,6 +26,7 @@ use crate::queue::QueueSetup;
 use crate::registry::{Found, Registry};
 use crate::service::{Service, Shared};
 use crate::shutdown::spawn_vital;
+use crate::survey::Survey;
 
 /// How many queues are loaded at a time at the start.
 const LOADED_AT_ONCE: usize = 8;
@@ -74,8 +75,7 @@ impl Engine {
         options: Options,
     ) -> Result<Self> {
         let registry = new_registry(store, Timestamp::now(), &options);
-        Self::start(Arc::new(Standalone { registry: registry.clone(), address }), registry, options)
-            .await
+        Self::start(Arc::new(Standalone::new(registry.clone(), address)), registry, options).await
     }
 
     /// Starts as a node that has joined a cluster. It loads the queues that it is given in the background.
@@ -100,6 +100,7 @@ impl Engine {
         mut options: Options,
     ) -> Result<Self> {
         calls::add_all(&mut options.calls);
+        Survey::add_to(&mut options.calls);
         let host = Host {
             registry: registry.clone(),
             waiting_claims: Semaphore::new(options.max_waiting_claims),
@@ -199,6 +200,7 @@ fn new_registry(store: Arc<dyn Store>, now: Timestamp, options: &Options) -> Arc
     Arc::new(Registry::new(Arc::new(QueueSetup {
         store,
         clock: Arc::new(Clock::starting_at(now)),
+        board: Default::default(),
         presence: Default::default(),
         policies: Arc::new(CurrentPolicies::new(options.policies.clone())),
         dialers: Dialers::new(options.guard.clone()),

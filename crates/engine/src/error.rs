@@ -101,6 +101,13 @@ impl From<Error> for ApiError {
     }
 }
 
+impl From<ApiError> for Error {
+    /// The refusal of one entry, as that of a whole request.
+    fn from(error: ApiError) -> Self {
+        Self::new(error.code.parse().unwrap_or(Code::Unavailable), error.message)
+    }
+}
+
 impl From<doggedly_store::Error> for Error {
     fn from(error: doggedly_store::Error) -> Self {
         match error {
@@ -136,6 +143,8 @@ impl From<Refused> for Error {
             Refused::Cancelled => Code::Cancelled,
             Refused::NotAccepted => Code::NotAccepted,
             Refused::NotAMember(_) => Code::Invalid,
+            Refused::NoSuchSchedule(_) => Code::NotFound,
+            Refused::ScheduleIsFromConfig(_) | Refused::TooManySchedules(_) => Code::Conflict,
         };
         Self::new(code, refused.to_string())
     }

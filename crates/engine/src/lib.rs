@@ -8,16 +8,18 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `error`, `clock`, `memory`, `meters`, `policy` and their like | Plain parts, which know no queue |
+//! | `error`, `clock`, `memory`, `meters`, `policy`, `board` and their like | Plain parts, which know no queue |
 //! | `queue` | One queue's task, around its scheduler |
 //! | `registry` | The state of each queue's name on this node |
 //! | `call`, `calls` | What can be done to a queue that is here, one step each |
+//! | `survey` | Which of this node's queues have work for a claim across queues |
 //! | `placement` | Whether a queue is here, or on which node |
 //! | `service` | Takes each call to its queue, and makes requests out of several calls |
 //! | `engine` | Starts and stops all of that |
 //!
 //! This crate is internal to Doggedly, and may change in any release.
 
+mod board;
 mod call;
 mod calls;
 mod clock;
@@ -36,6 +38,7 @@ mod queue;
 mod registry;
 mod service;
 mod shutdown;
+mod survey;
 
 pub use self::call::{Call, CallTable, LocalQueue};
 pub use self::calls::{Filter, Listing, PolicyChange};

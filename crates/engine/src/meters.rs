@@ -23,6 +23,9 @@ pub enum QueueLabels {
 #[derive(Debug, Default)]
 pub(crate) struct Counters {
     pub(crate) enqueued: AtomicU64,
+    pub(crate) replaced: AtomicU64,
+    pub(crate) ticks: AtomicU64,
+    pub(crate) ticks_overlapped: AtomicU64,
     pub(crate) merged: AtomicU64,
     pub(crate) outcomes: [AtomicU64; Outcome::ALL.len()],
     pub(crate) dead: [AtomicU64; DeadReason::ALL.len()],
@@ -77,6 +80,9 @@ impl Meters {
         for event in events {
             let counter = match *event {
                 Event::Sent => &counters.enqueued,
+                Event::Replaced => &counters.replaced,
+                Event::Tick => &counters.ticks,
+                Event::TickOverlapped => &counters.ticks_overlapped,
                 Event::Merged => &counters.merged,
                 Event::Outcome(outcome) => &counters.outcomes[outcome.index()],
                 Event::Died(reason) => &counters.dead[reason.index()],

@@ -126,6 +126,14 @@ where
 /// Each series exists from the start, so that its first rise shows.
 fn register_counters(registry: &mut Registry, queues: &[(Labels, &Counters)]) {
     let enqueued = family::<Counter>(registry, "enqueued", "Messages that were added");
+    let replaced =
+        family::<Counter>(registry, "replaced", "Sends that took the place of a waiting message");
+    let ticks = family::<Counter>(registry, "ticks", "Ticks of schedules that made a message");
+    let ticks_overlapped = family::<Counter>(
+        registry,
+        "ticks_overlapped",
+        "Ticks that were left out, since the one before was still live",
+    );
     let merged = family::<Counter>(
         registry,
         "merged",
@@ -135,6 +143,9 @@ fn register_counters(registry: &mut Registry, queues: &[(Labels, &Counters)]) {
     let dead = family::<Counter>(registry, "dead", "Messages that died");
     for (labels, counters) in queues {
         enqueued.get_or_create(labels).inc_by(counters.enqueued.load(Relaxed));
+        replaced.get_or_create(labels).inc_by(counters.replaced.load(Relaxed));
+        ticks.get_or_create(labels).inc_by(counters.ticks.load(Relaxed));
+        ticks_overlapped.get_or_create(labels).inc_by(counters.ticks_overlapped.load(Relaxed));
         merged.get_or_create(labels).inc_by(counters.merged.load(Relaxed));
         for (outcome, count) in Outcome::ALL.iter().zip(&counters.outcomes) {
             outcomes

@@ -85,8 +85,12 @@ async fn a_panic_has_its_queue_loaded_again_and_counted_and_the_calls_behind_it_
     behind.unwrap();
 
     for (queue, expected) in [("broken", &["before", "behind"][..]), ("other", &["untouched"])] {
-        let claimed =
-            service.queue(queue).claim(Claim { max: Some(9), ..Claim::default() }).await.unwrap();
+        let claimed = service
+            .queue(queue)
+            .claim(Claim { max: Some(9), ..Claim::default() }, None)
+            .await
+            .unwrap()
+            .messages;
         let bodies: Vec<_> =
             claimed.iter().map(|delivery| String::from_utf8_lossy(delivery.bytes())).collect();
         assert_eq!(bodies, expected);

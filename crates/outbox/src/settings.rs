@@ -12,7 +12,7 @@ const MAX_BATCH: usize = 10_000;
 const MAX_TIMEOUT: Span = Span::from_secs(3600);
 
 /// What a row can give a message, each with the type that its expression is cast to.
-pub(crate) const FIELDS: [(&str, &str); 13] = [
+pub(crate) const FIELDS: [(&str, &str); 17] = [
     ("queue", "text"),
     ("body", "text"),
     ("body_bytes", "bytea"),
@@ -26,7 +26,15 @@ pub(crate) const FIELDS: [(&str, &str); 13] = [
     ("weight", "bigint"),
     ("size", "bigint"),
     ("created_at", "timestamptz"),
+    ("type", "text"),
+    ("priority", "bigint"),
+    ("on_duplicate", "text"),
+    ("max_failures", "bigint"),
 ];
+
+/// The fields that the standard outbox has from version 2 on. Any other table may well have a `type` or a `priority` that
+/// means something else, so there they are read only where `columns` maps them.
+pub(crate) const JOB_FIELDS: [&str; 4] = ["type", "priority", "on_duplicate", "max_failures"];
 
 /// One `[[outboxes]]`, as it is written.
 #[derive(Debug, Default, Deserialize)]
@@ -181,7 +189,11 @@ impl Outbox {
             Some(columns) => {
                 columns.into_iter().map(|(name, sql)| (name, sql.into_text())).collect()
             }
-            None => FIELDS.map(|(name, _)| (name.into(), name.into())).into(),
+            None => {
+                let names =
+                    FIELDS.iter().map(|(name, _)| *name).filter(|name| !JOB_FIELDS.contains(name));
+                names.map(|name| (name.into(), name.into())).collect()
+            }
         };
         let id = fields.remove("id").unwrap_or_else(|| "id".into());
         check_fields(&fields).map_err(|cause| format!("columns.{cause}"))?;

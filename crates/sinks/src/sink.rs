@@ -70,5 +70,5 @@ pub trait Sink: Sized + Send + Sync + 'static {
 
 /// An outcome with its error.
 pub(crate) fn verdict(outcome: Outcome, error: impl Into<String>) -> Verdict {
-    Verdict { outcome, error: Some(error.into()), retry_after: None }
+    Verdict { error: Some(error.into()), ..outcome.into() }
 }

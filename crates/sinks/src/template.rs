@@ -4,7 +4,7 @@ use doggedly_core::Message;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-const PLACEHOLDERS: [&str; 3] = ["{queue}", "{lane}", "{tag}"];
+const PLACEHOLDERS: [&str; 4] = ["{queue}", "{lane}", "{tag}", "{type}"];
 
 /// A name with placeholders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -36,8 +36,9 @@ impl TryFrom<String> for Template {
 impl Template {
     /// Fills it in one pass, so that a lane or tag that looks like a placeholder stays as it is.
     pub(crate) fn fill(&self, queue: &str, message: &Message) -> String {
-        let values =
-            [queue, &message.metadata.lane, message.content.tag.as_deref().unwrap_or_default()];
+        let tag = message.content.tag.as_deref().unwrap_or_default();
+        let message_type = message.metadata.message_type.as_deref().unwrap_or_default();
+        let values = [queue, &message.metadata.lane, tag, message_type];
         let mut filled = String::new();
         let mut rest = self.0.as_str();
         while let Some(letter) = rest.chars().next() {

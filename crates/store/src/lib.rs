@@ -11,7 +11,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use doggedly_core::{Change, Loader, Message, Progress, Seq};
+use doggedly_core::{Attachment, Change, Loader, Message, Progress, Seq};
 pub use doggedly_log::WriteKind;
 use doggedly_net::tls;
 use doggedly_wire::Attempt;
@@ -148,17 +148,46 @@ pub struct History {
     pub attempts: Vec<Attempt>,
     /// The latest error.
     pub last_error: Option<String>,
+    /// The first that counted as a failure. It may be among the last ten too.
+    pub first_failure: Option<Attempt>,
+    /// The JSON that a holder reported with its outcome.
+    pub result: Option<String>,
+    /// The JSON by which a holder last said how far it had come.
+    pub checkpoint: Option<String>,
 }
 
 impl History {
-    /// Leaves out the deliveries that have ended since the message had this progress.
+    fn attach(&mut self, attachment: Attachment) {
+        match attachment {
+            Attachment::Result(json) => self.result = Some(json),
+            Attachment::Checkpoint(json) => self.checkpoint = Some(json),
+            Attachment::FirstFailure(attempt) => self.first_failure = Some(attempt),
+        }
+    }
+
+    /// Leaves out the deliveries that have ended since the message had this progress, and a result or checkpoint
+    /// that no longer counted then.
     pub fn as_of(mut self, progress: &Progress) -> Self {
-        let ended = progress.deliveries.saturating_sub(progress.lease.is_some().into());
+        let ended = progress.ended_deliveries();
         if let Some(later) = self.attempts.iter().position(|attempt| attempt.delivery > ended) {
             self.attempts.truncate(later);
             self.last_error = self.attempts.iter().rev().find_map(|attempt| attempt.error.clone());
         }
+        self.first_failure.take_if(|attempt| attempt.delivery > ended);
+        self.result.take_if(|_| progress.result_bytes == 0);
+        self.checkpoint.take_if(|_| progress.checkpoint_bytes == 0);
         self
+    }
+
+    /// Takes out the first failure and the last ten deliveries, oldest first and each once.
+    pub fn take_shown_attempts(&mut self) -> Vec<Attempt> {
+        let mut attempts = std::mem::take(&mut self.attempts);
+        if let Some(failure) = self.first_failure.take()
+            && attempts.first().is_none_or(|oldest| failure.delivery < oldest.delivery)
+        {
+            attempts.insert(0, failure);
+        }
+        attempts
     }
 }
 

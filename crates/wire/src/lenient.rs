@@ -60,6 +60,7 @@ pub fn in_plain_words(error: &str) -> String {
     let plain = match expected {
         "u32" | "u64" | "usize" => "a whole number that is not negative",
         "a nonzero u32" | "a nonzero u64" | "a nonzero usize" => "a whole number above 0",
+        "i32" => "a whole number",
         "f64" => "a number",
         "a boolean" => "true or false",
         "a string" | "a borrowed string" => "text in quotes",

@@ -9,10 +9,12 @@ mod declare;
 mod body;
 mod cluster;
 mod error;
+mod json;
 pub mod lenient;
 pub mod limits;
 mod messages;
 mod queues;
+mod schedules;
 #[cfg(feature = "internal")]
 mod schemas;
 mod selection;
@@ -26,12 +28,16 @@ pub use body::{Base64, Body};
 pub use cluster::{ExportPage, Import, Node, Nodes};
 pub use error::{ApiError, Code, Entry, Refusal, Results};
 pub use jiff::Timestamp;
+pub use json::RawJson;
 pub use messages::{Attempt, Delivery, Message, Record, RecordPage, RequestNumber, Sent, Waiting};
 pub use queues::{
     Cause, Causes, Counts, LaneInfo, LanePage, Page, QueueInfo, QueuePage, SinkHealth,
 };
+pub use schedules::{Missed, Overlap, Schedule, ScheduleInfo, SchedulePage, ScheduleRun};
 pub use selection::{Affected, Selection};
-pub use units::{Rate, Size, Span};
+pub use units::{MaxFailures, Rate, Size, Span};
 pub use word::OtherWord;
-pub use words::{DeadReason, Outcome, State, WaitReason};
-pub use work::{Claim, Claimed, Confirm, Confirmed, Extend, Extended, Report, Settled};
+pub use words::{DeadReason, OnDuplicate, Outcome, State, WaitReason};
+pub use work::{
+    Claim, ClaimAcross, Claimed, Confirm, Confirmed, Extend, Extended, Report, Settled,
+};

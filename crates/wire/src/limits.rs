@@ -1,5 +1,6 @@
 //! The fixed limits of the API. A value past one is refused, except that error text is cut.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// Bytes in a request, and in the reply to a claim.
@@ -10,7 +11,7 @@ pub const ENTRIES: usize = 1000;
 pub const BODY_BYTES: usize = 16 << 20;
 /// Bytes in a queue's name.
 pub const QUEUE_NAME_BYTES: usize = 128;
-/// Bytes in a lane, key, tag or worker name.
+/// Bytes in a type, lane, key, tag or worker name.
 pub const LABEL_BYTES: usize = 256;
 /// Headers of one message.
 pub const HEADERS: usize = 32;
@@ -18,15 +19,34 @@ pub const HEADERS: usize = 32;
 pub const HEADER_BYTES: usize = 8 << 10;
 /// Bytes of error text that are kept.
 pub const ERROR_BYTES: usize = 2 << 10;
-/// Deliveries of which a message keeps the history.
+/// Bytes of JSON in a result.
+pub const RESULT_BYTES: usize = 64 << 10;
+/// Bytes of JSON in a note of progress.
+pub const PROGRESS_BYTES: usize = 4 << 10;
+/// Bytes of JSON in the message of a schedule.
+pub const SCHEDULE_MESSAGE_BYTES: usize = 64 << 10;
+/// Schedules of one queue.
+pub const SCHEDULES: usize = 100_000;
+/// The priorities that a message may have.
+pub const PRIORITIES: RangeInclusive<i32> = -10..=10;
+/// The latest deliveries of which a message keeps the history, beside its first failure.
 pub const HISTORY: usize = 10;
-/// How long a claim may wait.
+/// How long a claim may wait, or a request for a message's end.
 pub const WAIT: Duration = Duration::from_secs(60);
 /// How long a lease may be.
 pub const LEASE: Duration = Duration::from_secs(12 * 3600);
 
 /// Checks that `name` can be a queue's name.
 pub fn check_queue_name(name: &str) -> Result<(), String> {
+    check_name("queue", name)
+}
+
+/// Checks that `name` can be a schedule's name. The rule is that for queues.
+pub fn check_schedule_name(name: &str) -> Result<(), String> {
+    check_name("schedule", name)
+}
+
+fn check_name(of_what: &str, name: &str) -> Result<(), String> {
     let valid = name.len() <= QUEUE_NAME_BYTES
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.bytes().all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c));
@@ -35,11 +55,11 @@ pub fn check_queue_name(name: &str) -> Result<(), String> {
     }
     let shown = &name[..name.floor_char_boundary(QUEUE_NAME_BYTES + 1)];
     Err(format!(
-        "{shown:?} is not a queue name: use 1 to {QUEUE_NAME_BYTES} of A-Z a-z 0-9 . _ -, starting with a letter or digit"
+        "{shown:?} is not a {of_what} name: use 1 to {QUEUE_NAME_BYTES} of A-Z a-z 0-9 . _ -, starting with a letter or digit"
     ))
 }
 
-/// Checks that `text` can be a lane, key, tag or worker name. The error starts with `field`.
+/// Checks that `text` can be a type, lane, key, tag or worker name. The error starts with `field`.
 pub fn check_label(field: &str, text: &str) -> Result<(), String> {
     if text.len() > LABEL_BYTES {
         Err(format!("{field}: {} bytes is more than the limit of {LABEL_BYTES}", text.len()))
@@ -92,6 +112,14 @@ pub fn check_lease(lease: crate::Span) -> Result<(), String> {
     Ok(())
 }
 
+/// Checks that a wait is within [`WAIT`].
+pub fn check_wait(wait: crate::Span) -> Result<(), String> {
+    if wait.duration() > WAIT {
+        return Err(format!("wait: {wait} is longer than the limit of {}s", WAIT.as_secs()));
+    }
+    Ok(())
+}
+
 /// Stands for the first entry past the limit, and fails to be read. The error's path thus ends in the index
 /// [`ENTRIES`], by which a caller can tell this error from others.
 struct OneTooMany;
@@ -133,13 +161,14 @@ pub fn entries<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(
     from.deserialize_seq(Bounded { entries: Vec::new() })
 }
 
-/// Reads an optional list of texts as [`entries`] does.
-pub(crate) fn some_entries<'de, D: serde::Deserializer<'de>>(
+/// Reads an optional list as [`entries`] does.
+pub fn some_entries<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(
     from: D,
-) -> Result<Option<Vec<String>>, D::Error> {
+) -> Result<Option<Vec<T>>, D::Error> {
     #[derive(serde::Deserialize)]
-    struct Entries(#[serde(deserialize_with = "entries")] Vec<String>);
+    #[serde(bound = "T: serde::Deserialize<'de>")]
+    struct Entries<T>(#[serde(deserialize_with = "entries")] Vec<T>);
 
-    let list: Option<Entries> = serde::Deserialize::deserialize(from)?;
-    Ok(list.map(|Entries(texts)| texts))
+    let list: Option<Entries<T>> = serde::Deserialize::deserialize(from)?;
+    Ok(list.map(|Entries(entries)| entries))
 }

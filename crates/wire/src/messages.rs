@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::word::Word;
-use crate::{Base64, Body, DeadReason, Outcome, Size, Span, State, Timestamp, WaitReason};
+use crate::{
+    Base64, Body, DeadReason, MaxFailures, OnDuplicate, Outcome, RawJson, Size, Span, State,
+    Timestamp, WaitReason,
+};
 
 /// Declares a shape that has a message's fields beside its own. `#[serde(flatten)]` can't do this,
 /// since it would not keep a JSON body as typed.
@@ -19,11 +22,17 @@ macro_rules! message_shape {
                 body_base64: Base64,
                 /// Headers that travel with the body.
                 headers: BTreeMap<String, String>,
+                /// What kind of message it is, such as `order.paid`.
+                r#type: String,
+                /// From -10 to 10, by default 0. The highest goes first.
+                priority: i32,
+                /// In place of the queue's `max_failures`.
+                max_failures: MaxFailures,
                 /// The unit of fairness and of limits, such as a tenant.
                 lane: String,
                 /// Messages that share this go one at a time, in the order sent.
                 order_key: String,
-                /// A second send with this returns the first message.
+                /// A second send with this returns the first message, or replaces it.
                 dedup_key: String,
                 /// A label by which to list, cancel, replay or erase.
                 tag: String,
@@ -61,6 +70,8 @@ message_shape! {
     Message {} + optional {
         /// It is not delivered before this much time has passed. Give this or `run_at`.
         delay: Span,
+        /// What to do if `dedup_key` is taken; by default `keep`.
+        on_duplicate: OnDuplicate,
     }
 }
 
@@ -99,6 +110,10 @@ message_shape! {
     } + optional {
         /// On a re-send, when it was first accepted.
         accepted_at: Timestamp,
+        /// How far an earlier holder said that it had come.
+        progress: RawJson,
+        /// Its queue, in the reply to a claim across queues.
+        queue: String,
     }
 }
 
@@ -118,9 +133,16 @@ message_shape! {
         created_at: Timestamp,
         /// When it is next due, or last was.
         due_at: Timestamp,
-        /// Its last deliveries that have ended, oldest first.
+        /// Its first failure and its last ten deliveries that have ended, oldest first.
         history: Vec<Attempt>,
     } + optional {
+        /// How many deliveries that have ended are left out of `history`, if any are.
+        history_omitted: u32,
+        /// What its holder reported with its outcome.
+        #[serde(deserialize_with = "RawJson::present")]
+        result: RawJson,
+        /// How far a holder last said that it had come.
+        progress: RawJson,
         /// The latest error reported for it.
         last_error: String,
         /// Why it is dead.
@@ -172,6 +194,8 @@ shapes! {
         behind: String,
         /// The server's setting that is the limit, where none of its queue's is: `sinks.max_connections`.
         limit: String,
+        /// How many due messages of its queue have a higher priority, if any have.
+        higher_priority: u64,
     }
 
     /// The result of sending one message.
@@ -183,6 +207,9 @@ shapes! {
         state: State,
         /// Whether its dedup key was taken, so that nothing was added.
         duplicate: bool,
+    } + optional {
+        /// True if it has taken the place of the waiting message that had its dedup key.
+        replaced: bool,
     }
 
     /// A page of messages, in the order sent.

@@ -64,6 +64,8 @@ shapes! {
     } + optional {
         /// How its sink is doing, if it has one.
         sink: SinkHealth,
+        /// How many schedules it has, if any.
+        schedules: u64,
         /// In a list of queues, true for one that is being loaded. Its figures are zero until then.
         loading: bool,
     }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use utoipa::openapi::{RefOr, Schema};
 
-use crate::{Base64, Body, Size, Span};
+use crate::{Base64, Body, MaxFailures, RawJson, Size, Span};
 
 macro_rules! schemas {
     ($($type:ty: $schema:tt,)*) => {$(
@@ -22,6 +22,11 @@ schemas! {
     Body: {
         "type": ["string", "object", "array", "number", "boolean", "null"],
         "description": "A string stands for its text, and any other JSON value for its bytes as typed.",
+    },
+    MaxFailures: { "type": ["integer", "string"], "minimum": 1, "examples": [3, "unlimited"] },
+    RawJson: {
+        "type": ["string", "object", "array", "number", "boolean", "null"],
+        "description": "Any JSON, kept as typed.",
     },
     Size: { "type": ["integer", "string"], "minimum": 0, "description": "Bytes.", "examples": [4096, "8MiB"] },
     Span: { "type": ["string", "number"], "minimum": 0, "description": "A duration, or seconds.", "examples": ["250ms", "7d", 30] },

@@ -9,6 +9,8 @@ shapes! {
     Selection {} + optional {
         /// Those in this state.
         state: State,
+        /// Those of this type.
+        r#type: String,
         /// Those in this lane.
         lane: String,
         /// Those with this tag.
@@ -42,7 +44,8 @@ shapes! {
 impl Selection {
     /// Whether the selection gives anything that a message must match.
     pub fn narrows(&self) -> bool {
-        let labels = [&self.lane, &self.tag, &self.order_key, &self.dedup_key, &self.cause];
+        let labels =
+            [&self.r#type, &self.lane, &self.tag, &self.order_key, &self.dedup_key, &self.cause];
         self.state.is_some()
             || self.ids.is_some()
             || self.before.is_some()

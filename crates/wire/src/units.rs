@@ -1,4 +1,4 @@
-//! Durations, sizes and rates, as people write them.
+//! Durations, sizes, rates and counts, as people write them.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -156,6 +156,39 @@ impl fmt::Display for Rate {
     }
 }
 
+/// How many failures make a message dead: a number from 1, or the text `"unlimited"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MaxFailures(pub u32);
+
+impl MaxFailures {
+    /// No number of failures does.
+    pub const UNLIMITED: Self = Self(u32::MAX);
+}
+
+impl FromStr for MaxFailures {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().parse() {
+            Ok(count @ 1..) => Ok(Self(count)),
+            _ if text.trim().eq_ignore_ascii_case("unlimited") => Ok(Self::UNLIMITED),
+            _ => Err(format!("{text:?} is not a whole number above 0, or \"unlimited\"")),
+        }
+    }
+}
+
+impl fmt::Display for MaxFailures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::UNLIMITED { f.write_str("unlimited") } else { self.0.fmt(f) }
+    }
+}
+
+impl Serialize for MaxFailures {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if *self == Self::UNLIMITED { to.collect_str(self) } else { to.serialize_u32(self.0) }
+    }
+}
+
 /// Reads text or a number through `T`'s one parser, so that both get the same checks and errors.
 struct TextOrNumber<T> {
     expected: &'static str,
@@ -200,6 +233,7 @@ deserialize_from_text_or_number! {
     Span: "a duration, such as \"2s\" or \"5m\"",
     Size: "a size, such as 4096 or \"8MiB\"",
     Rate: "a rate, such as \"100/s\"",
+    MaxFailures: "a whole number above 0, or \"unlimited\"",
 }
 
 impl Serialize for Span {

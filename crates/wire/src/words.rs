@@ -68,6 +68,16 @@ impl Outcome {
 }
 
 words! {
+    /// What a send does if its dedup key is taken.
+    OnDuplicate {
+        /// The message that has the key stays, and nothing is added.
+        Keep = "keep",
+        /// The new content takes its place.
+        Replace = "replace",
+    }
+}
+
+words! {
     /// Why a message is dead.
     DeadReason {
         /// It failed as often as its queue allows.

@@ -1,7 +1,7 @@
 //! What workers ask and are told.
 
 use crate::word::Word;
-use crate::{Delivery, Outcome, Span, State, Timestamp};
+use crate::{Delivery, Entry, Outcome, RawJson, Span, State, Timestamp};
 
 shapes! {
     /// A request for messages.
@@ -19,12 +19,40 @@ shapes! {
         /// The lanes to take from; by default all.
         #[serde(deserialize_with = "crate::limits::some_entries")]
         lanes: Vec<String>,
+        /// Reports to apply first.
+        #[serde(deserialize_with = "crate::limits::some_entries")]
+        settle: Vec<Report>,
+    }
+
+    /// A request for messages of several queues, which take turns.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields, expecting = "a claim, such as {\"queues\": [\"mail\"]}")]
+    ClaimAcross {
+        /// Names of queues, or patterns with `*`.
+        #[serde(deserialize_with = "crate::limits::entries")]
+        queues: Vec<String>,
+    } + optional {
+        /// How many at most, of all queues together; by default 1.
+        max: u32,
+        /// How long to wait for the first; by default not at all.
+        wait: Span,
+        /// How long they are held; by default each queue's `lease`.
+        lease: Span,
+        /// The holder's name, for histories and pools.
+        worker: String,
+        /// Reports to apply first. Each names its `queue`.
+        #[serde(deserialize_with = "crate::limits::some_entries")]
+        settle: Vec<Report>,
     }
 
     /// The reply to a claim.
     Claimed {
         /// The messages that are now leased.
         messages: Vec<Delivery>,
+    } + optional {
+        /// One result for each entry of the claim's `settle`, if it had that.
+        #[cfg_attr(feature = "internal", schema(inline))]
+        results: Vec<Entry<Settled>>,
     }
 
     /// A holder's word on how a delivery ended.
@@ -40,6 +68,11 @@ shapes! {
         error: String,
         /// The delay to use in place of the queue's.
         retry_after: Span,
+        /// What came of the work, up to 64 KiB. The message's record shows it.
+        #[serde(deserialize_with = "RawJson::present")]
+        result: RawJson,
+        /// The message's queue, which a claim across queues needs to be told.
+        queue: String,
     }
 
     /// The result of one report.
@@ -62,6 +95,9 @@ shapes! {
     } + optional {
         /// How long from now they end; by default the queue's `lease`.
         lease: Span,
+        /// For each receipt, how far its work has come, up to 4 KiB; or `null` for no news.
+        #[serde(deserialize_with = "crate::limits::some_entries")]
+        progress: Vec<Option<RawJson>>,
     }
 
     /// The result of extending one lease.
@@ -98,6 +134,13 @@ shapes! {
 impl Report {
     /// A report with no error and the queue's own delay.
     pub fn new(receipt: impl Into<String>, outcome: Outcome) -> Self {
-        Self { receipt: receipt.into(), outcome, error: None, retry_after: None }
+        Self {
+            receipt: receipt.into(),
+            outcome,
+            error: None,
+            retry_after: None,
+            result: None,
+            queue: None,
+        }
     }
 }

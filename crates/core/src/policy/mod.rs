@@ -2,6 +2,7 @@
 
 mod backoff;
 mod bound;
+mod count;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -16,6 +17,9 @@ use serde_json::{Value, json};
 pub(crate) use self::backoff::Backoff;
 use crate::pool::Pool;
 
+const MAX_PRIORITY_SPARE: u16 = 10_000;
+const MAX_SHARE: u16 = 1000;
+
 /// The settings that the scheduler acts on: all of a policy but its sink.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +30,11 @@ pub struct Policy {
     #[serde(with = "bound::forever")]
     pub(crate) max_age: Option<Span>,
     pub(crate) dedup_window: Span,
+    #[serde(with = "bound::forever")]
+    pub(crate) replace_max: Option<Span>,
+    #[serde(deserialize_with = "count::up_to::<MAX_PRIORITY_SPARE, _>")]
+    pub(crate) priority_spare: u16,
+    pub(crate) keep_result: Span,
     pub(crate) keep_done: Span,
     pub(crate) keep_done_count: usize,
     #[serde(with = "bound::forever")]
@@ -50,6 +59,9 @@ fn defaults() -> Value {
         "max_failures": 25,
         "max_age": "7d",
         "dedup_window": "10m",
+        "replace_max": "1h",
+        "priority_spare": 10,
+        "keep_result": "10m",
         "keep_done": "1h",
         "keep_done_count": 1000,
         "keep_dead": "forever",
@@ -115,6 +127,10 @@ pub(crate) struct Limits {
     /// For the queue as a whole only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) messages: Option<u64>,
+    /// For a lane only: how many turns it gets in a round.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "count::some_up_to::<MAX_SHARE, _>")]
+    pub(crate) share: Option<u16>,
 }
 
 impl Limits {
@@ -198,6 +214,9 @@ impl Policy {
         for name in self.lanes.keys() {
             check_label("lanes", name)?;
         }
+        if self.limits.share.is_some() {
+            return Err("limits.share: only a lane has a share; set lanes.NAME.share".into());
+        }
         self.lane_limits.check_for_lane("lane_limits")?;
         for (name, limits) in &self.lanes {
             limits.check_for_lane(&format!("lanes.{name}"))?;
@@ -215,7 +234,18 @@ impl Policy {
             in_flight_bytes: own.in_flight_bytes.or(self.lane_limits.in_flight_bytes),
             rate: own.rate.or(self.lane_limits.rate),
             messages: None,
+            share: own.share.or(self.lane_limits.share),
         }
+    }
+
+    pub(crate) fn share_of(&self, lane: &str) -> u16 {
+        self.limits_of(lane).share.unwrap_or(1)
+    }
+
+    /// A worker's index in the pool; or else the pool's members, of which it is none. Without a pool, all are member 0.
+    pub fn member_index(&self, worker: Option<&str>) -> Result<u8, Vec<String>> {
+        let Some(pool) = &self.pool else { return Ok(0) };
+        worker.and_then(|worker| pool.index_of(worker)).ok_or_else(|| pool.members.clone())
     }
 
     /// How many views of the due messages there are: one for each pool member, or else one.

@@ -80,7 +80,7 @@ impl Queue {
         false
     }
 
-    fn finish(&mut self, seq: Seq, end: End) {
+    pub(super) fn finish(&mut self, seq: Seq, end: End) {
         let now = self.now;
         self.update(seq, |progress, _, _| progress.finish(end, now));
     }
@@ -98,7 +98,11 @@ impl Queue {
     fn replay(&mut self, seq: Seq) {
         let now = self.now;
         self.update(seq, |progress, _, _| {
+            // Work that died goes on where it stopped. Work that was done begins anew.
+            let was_done = progress.end() == Some(End::Done);
             *progress = Progress {
+                failed_before_replay: progress.has_ever_failed(),
+                checkpoint_bytes: if was_done { 0 } else { progress.checkpoint_bytes },
                 due: now,
                 first_due: now,
                 turns_from: now,

@@ -8,10 +8,10 @@ use super::index::{holds_quota, send_kind};
 use super::{Queue, Refused};
 use crate::id::LaneId;
 use crate::limits::Usage;
-use crate::ready::{ClaimScope, SendKind, Turn};
+use crate::ready::{ClaimScope, Line, SendKind, Turn};
 use crate::{Lease, Meter, Receipt, Seq, Time};
 
-/// How many of a lane's due messages a probe looks at to find the least recently tried.
+/// How many of a lane's due messages of each priority a probe looks at to find the least recently tried.
 const PROBE_CANDIDATES: usize = 1000;
 
 /// A request for messages.
@@ -44,6 +44,8 @@ pub struct Granted {
     pub expires_at: Time,
     /// On a re-send, when the message was first accepted.
     pub accepted_at: Option<Time>,
+    /// Whether the store has a [checkpoint](crate::Attachment::Checkpoint) for the holder.
+    pub has_checkpoint: bool,
 }
 
 /// Which of a lane's due messages goes when the lane has its turn.
@@ -61,11 +63,11 @@ impl Queue {
     }
 
     pub(super) fn grant_all(&mut self, claim: &Claim, pick: Pick) -> Result<Vec<Granted>, Refused> {
-        let member = self.member_of(claim)?;
-        let lanes: Option<Vec<LaneId>> = claim
-            .lanes
-            .as_ref()
-            .map(|names| names.iter().filter_map(|name| self.lanes.find(name)).collect());
+        let member =
+            self.policy.member_index(claim.worker.as_deref()).map_err(Refused::NotAMember)?;
+        let lanes = claim.lanes.as_deref().map(|names| self.find_lanes(names));
+        // A probe pays no heed to priorities, or a few bad messages of a high one would pass for an outage.
+        let spare_every = if pick == Pick::Earliest { self.policy.priority_spare } else { 1 };
 
         let mut granted = Vec::new();
         let mut bytes = 0;
@@ -73,54 +75,61 @@ impl Queue {
             && granted.len() < claim.max
             && self.rates.left(&Meter::Queue, &self.policy) > 0
         {
-            let Some(mut turn) = self.next_to_go(member, lanes.as_deref()) else { break };
+            let resends_left = self.rates.left(&Meter::Resend, &self.policy);
+            let lanes = lanes.as_deref();
+            let mut scope =
+                ClaimScope { member, lanes, first_sends: true, resends_left, spare_every };
+            let Some(mut turn) = self.next_to_go(&mut scope) else { break };
             if pick == Pick::LeastRecentlyTried {
                 turn.seq = self.least_recently_tried(member, turn);
             }
-            bytes += self.slot(turn.seq).reply_bytes as usize;
+            bytes += self.slot(turn.seq).delivery_bytes() as usize;
             if bytes > claim.max_bytes && !granted.is_empty() {
                 break;
             }
+            self.ready.begin_turn(turn, scope);
             granted.push(self.grant(turn, claim));
+            self.ready.end_turn(turn);
         }
         self.rates.save(self.now, &self.policy, &mut self.changes);
         Ok(granted)
     }
 
-    /// The index in the pool of the claim's worker. A queue without a pool has only member 0.
-    fn member_of(&self, claim: &Claim) -> Result<u8, Refused> {
-        let Some(pool) = &self.policy.pool else { return Ok(0) };
-        let member = claim.worker.as_deref().and_then(|worker| pool.index_of(worker));
-        member.ok_or_else(|| Refused::NotAMember(pool.members.clone()))
+    fn find_lanes(&self, names: &[String]) -> Vec<LaneId> {
+        let mut lanes: Vec<LaneId> =
+            names.iter().filter_map(|name| self.lanes.find(name)).collect();
+        lanes.sort_unstable();
+        lanes.dedup();
+        lanes
     }
 
-    /// Finds the next message that may go, and parks the lanes on the way that can't.
-    fn next_to_go(&mut self, member: u8, lanes: Option<&[LaneId]>) -> Option<Turn> {
-        let resends_left = self.rates.left(&Meter::Resend, &self.policy);
-        let mut scope = ClaimScope { member, lanes, first_sends: true, resends_left };
+    /// Finds the next message that may go, and parks the lanes on the way that can't. If first sends have to wait
+    /// for room, they are taken out of `scope`.
+    fn next_to_go(&mut self, scope: &mut ClaimScope<'_>) -> Option<Turn> {
         // A re-send that holds its quota needs no room, so nothing that lacks room may stand in its way.
         let hold_quota = self.policy.resend.hold_quota;
         let needing_room: &[SendKind] =
             if hold_quota { &[SendKind::First] } else { &SendKind::BOTH };
         loop {
-            let turn = self.next_turn(scope)?;
+            let turn = self.next_turn(*scope)?;
             if !self.lane_is_open(turn.lane) {
                 self.reservation.release(turn.seq);
-                self.ready.park(member, &SendKind::BOTH, turn.lane);
+                self.ready.park(scope.member, &SendKind::BOTH, turn.lane);
                 continue;
             }
             if !self.fits_lane(turn.seq) {
                 self.reservation.release(turn.seq);
-                self.ready.park(member, needing_room, turn.lane);
+                self.ready.park(scope.member, needing_room, turn.lane);
                 continue;
             }
             if self.fits_queue(turn.seq) {
                 return Some(turn);
             }
-            self.reserve(turn.seq);
+            self.reserve(turn);
             if self.fits_queue(turn.seq) {
                 return Some(turn); // The message has taken over the room that was kept for another message.
             }
+            self.ready.note_lack_of_room(*scope);
             if !hold_quota {
                 return None;
             }
@@ -128,46 +137,59 @@ impl Queue {
         }
     }
 
-    /// The message for which room is kept goes first, unless a lane has waited longer than its lane.
+    /// The message for which room is kept goes first, unless another turn has the better right.
     fn next_turn(&mut self, scope: ClaimScope<'_>) -> Option<Turn> {
         let in_rotation = self.ready.next_turn(scope);
-        let Some(reserved) = self.reserved_turn(scope) else { return in_rotation };
+        let Some(reserved) = self.reserved_turn_within(scope) else { return in_rotation };
         match in_rotation {
-            Some(turn) if self.ready.goes_before(turn.lane, reserved.lane) => Some(turn),
+            Some(turn) if self.ready.goes_before(turn, reserved) => Some(turn),
             _ => Some(reserved),
         }
     }
 
-    /// The message for which room is kept, if this claim may take it.
-    fn reserved_turn(&mut self, scope: ClaimScope<'_>) -> Option<Turn> {
+    /// The turn of the message for which room is kept.
+    fn reserved_turn(&self) -> Option<Turn> {
+        let seq = self.reservation.holder()?;
+        let slot = self.slot(seq);
+        let kind = send_kind(slot);
+        Some(Turn {
+            lane: slot.lane,
+            seq,
+            priority: slot.priority,
+            kind,
+            could_resend: kind == SendKind::Resend,
+            could_send_first: true,
+            is_spare: self.reservation.is_for_spare_turn(),
+        })
+    }
+
+    /// The same, if this claim may take that message.
+    fn reserved_turn_within(&mut self, scope: ClaimScope<'_>) -> Option<Turn> {
         if !scope.first_sends {
             return None;
         }
-        let seq = self.reservation.holder()?;
-        let lane = self.slot(seq).lane;
-        let kind = send_kind(self.slot(seq));
-        if kind == SendKind::Resend && scope.resends_left == 0 {
-            self.reservation.release(seq);
+        let turn = self.reserved_turn()?;
+        if turn.kind == SendKind::Resend && scope.resends_left == 0 {
+            self.reservation.release(turn.seq);
             return None;
         }
-        let is_in_scope = scope.lanes.is_none_or(|lanes| lanes.contains(&lane))
-            && self.is_open_to(seq, scope.member);
-        is_in_scope.then_some(Turn { lane, seq, kind, could_resend: kind == SendKind::Resend })
+        let is_in_scope = scope.lanes.is_none_or(|lanes| lanes.contains(&turn.lane))
+            && self.is_open_to(turn.seq, scope.member);
+        is_in_scope.then_some(turn)
     }
 
-    /// Keeps room for a message, unless it is so light that nothing can overtake it. If room is kept for
-    /// another message already, the message whose lane has waited longer gets the room.
-    fn reserve(&mut self, seq: Seq) {
-        let wanted = match self.reservation.holder() {
-            Some(holder) => {
-                holder == seq || self.ready.goes_before(self.slot(seq).lane, self.slot(holder).lane)
-            }
+    /// Keeps room for a turn's message, unless it is so light that nothing can overtake it. If room is kept for
+    /// another message already, the turn with the better right gets the room.
+    fn reserve(&mut self, turn: Turn) {
+        let wanted = match self.reserved_turn() {
+            Some(reserved) => reserved.seq == turn.seq || self.ready.goes_before(turn, reserved),
             None => {
-                self.slot(seq).usage().weight > 1 || self.policy.limits.in_flight_bytes.is_some()
+                self.slot(turn.seq).usage().weight > 1
+                    || self.policy.limits.in_flight_bytes.is_some()
             }
         };
         if wanted {
-            self.reservation.keep_for(seq, self.now);
+            self.reservation.keep_for(turn.seq, turn.is_spare, self.now);
         }
     }
 
@@ -203,8 +225,9 @@ impl Queue {
 
     /// What a stopped sink tries next in a lane, so that a few bad messages don't pass for an outage.
     fn least_recently_tried(&self, member: u8, turn: Turn) -> Seq {
-        let candidates = self.ready.messages(member, turn.kind, turn.lane).take(PROBE_CANDIDATES);
-        candidates
+        let by_priority = self.ready.messages(Line { member, kind: turn.kind, lane: turn.lane });
+        by_priority
+            .flat_map(|messages| messages.take(PROBE_CANDIDATES))
             .filter(|&seq| self.fits_lane(seq) && self.fits_queue(seq))
             .min_by_key(|&seq| self.slot(seq).started_at())
             .unwrap_or(turn.seq)
@@ -231,7 +254,6 @@ impl Queue {
                 worker: claim.worker.clone(),
             });
         });
-        self.ready.served(turn);
 
         let progress = self.slot_mut(seq).progress_mut();
         Granted {
@@ -241,6 +263,7 @@ impl Queue {
             failures: progress.failures,
             expires_at,
             accepted_at: progress.accepted_at,
+            has_checkpoint: progress.checkpoint_bytes > 0,
         }
     }
 }

@@ -25,6 +25,7 @@ impl Queue {
         self.lanes.follow_clock(step);
         self.rates.follow_clock(step, &self.policy, &mut self.changes);
         self.reservation.follow_clock(step);
+        self.schedules.set_clock_to(to);
         if let Some(holder) = self.reservation.holder()
             && self.slot(holder).open_to == 0
         {
@@ -35,6 +36,11 @@ impl Queue {
     /// Moves the times of a message that is in no index. A message gets a progress only if it needs one.
     fn move_times_of(&mut self, seq: Seq, step: ClockStep) {
         let slot = self.table.get_mut(seq).expect("a message that is visited is in the table");
+        if let Some(first_due) = slot.progress().and_then(|progress| progress.first_due_unreplaced)
+        {
+            slot.progress_mut().first_due_unreplaced = Some(step.shift(first_due));
+            self.changes.push(Change::Progress(seq, slot.progress_or_initial()));
+        }
         if let Some(began) = slot.running_delay_began(step.from) {
             let due = step.end_of_wait(began, slot.due());
             if due != slot.due() {

@@ -7,8 +7,8 @@ use crate::id::Ids;
 use crate::lanes::Lanes;
 use crate::order::KeyPriority;
 use crate::policy::OnDead;
-use crate::ready::{Ready, SendKind};
-use crate::slot::Slot;
+use crate::ready::{Line, Ready, SendKind};
+use crate::slot::{Kept, Slot};
 use crate::time::earlier;
 use crate::{Change, End, KeyHash, Metadata, Policy, Progress, Seq, Time};
 
@@ -29,8 +29,9 @@ impl Queue {
     pub(super) fn admit(&mut self, seq: Seq, metadata: &Metadata, progress: Option<Progress>) {
         let (lane, is_new) = self.lanes.join(&metadata.lane);
         if is_new {
-            self.ready.add_lane(lane);
+            self.ready.add_lane(lane, self.policy.share_of(&metadata.lane));
         }
+        self.largest_reply_bytes = self.largest_reply_bytes.max(metadata.reply_bytes);
         self.table.insert(seq, Slot::new(metadata, lane, progress, self.now));
         self.ids.add(seq, metadata.id);
         self.labels.insert(&metadata.keys, seq);
@@ -62,7 +63,7 @@ impl Queue {
         }
 
         let state = match end {
-            Some(end) if !leased && !self.keeps(end) => {
+            Some(end) if !leased && !self.keeps(seq, end) => {
                 self.discard(seq);
                 end.state()
             }
@@ -88,24 +89,17 @@ impl Queue {
             End::Dead(reason) => self.events.push(Event::Died(reason)),
             End::Cancelled | End::Erased => {}
         }
+        if self.watches.has(seq) {
+            self.watches.ended.push(seq);
+        }
         let Some(key) = self.slot(seq).keys().dedup else { return };
         let id = self.ids.id(seq);
+        let is_taken_over = self.dedup.live(key).is_some_and(|holder| holder > seq);
         match end {
-            End::Done | End::Dead(_) if !self.policy.dedup_window.is_zero() => {
+            End::Done | End::Dead(_) if !is_taken_over && !self.policy.dedup_window.is_zero() => {
                 self.dedup.remember(key, id, end.state(), self.now, &mut self.changes);
             }
             _ => self.dedup.free(key, id, &mut self.changes),
-        }
-    }
-
-    /// Whether a message that ends so is kept for any time at all.
-    fn keeps(&self, end: End) -> bool {
-        match end {
-            End::Done | End::Cancelled => {
-                self.policy.keep_done_count > 0 && !self.policy.keep_done.is_zero()
-            }
-            End::Dead(_) => self.policy.keep_dead.is_none_or(|keep| !keep.is_zero()),
-            End::Erased => false,
         }
     }
 
@@ -133,6 +127,7 @@ impl Queue {
             return;
         }
         self.ids = Ids::default();
+        self.largest_reply_bytes = 0;
         if self.lanes.capacity() > LANES_KEPT_WHEN_EMPTY {
             self.lanes = Lanes::default();
             self.ready = Ready::new(self.policy.members());
@@ -179,7 +174,7 @@ impl Queue {
         let mut lanes: Vec<_> = self.lanes.ids().collect();
         lanes.sort_unstable();
         for lane in lanes {
-            self.ready.add_lane(lane);
+            self.ready.add_lane(lane, self.policy.share_of(&self.lanes[lane].name));
         }
         self.place_all();
     }
@@ -222,7 +217,9 @@ impl Queue {
         let slot = self.slot(seq);
         let state = self.derive_state(seq, slot);
         let open_to = self.members_open_to(slot, state);
+        let kept = self.kept(seq, slot);
         let slot = self.slot_mut(seq);
+        slot.kept = kept;
         slot.state = state;
         slot.open_to = open_to;
         self.set_in_indexes(seq, true);
@@ -294,7 +291,12 @@ impl Queue {
         }
 
         if let Some(ending) = slot.progress().and_then(|progress| progress.ending) {
-            let kept = if slot.state == State::Dead { &mut self.dead } else { &mut self.finished };
+            let kept = match slot.kept {
+                Kept::AsUsual if slot.state == State::Dead => &mut self.dead,
+                Kept::AsUsual => &mut self.finished,
+                Kept::ForResult => &mut self.with_result,
+                Kept::ForWatcher => return,
+            };
             if slot.lease().is_none() {
                 kept.set(ending.at, seq, present);
             }
@@ -319,9 +321,14 @@ impl Queue {
             }
             let first = self.first_member(seq, slot);
             let members = self.policy.members();
+            self.ready.count_due(slot.priority, present);
             for rank in 0..slot.open_to {
-                let member = (first + rank) % members;
-                self.ready.set(member, send_kind(slot), slot.lane, slot.due(), seq, present);
+                let line = Line {
+                    member: (first + rank) % members,
+                    kind: send_kind(slot),
+                    lane: slot.lane,
+                };
+                self.ready.set(line, slot.priority, slot.due(), seq, present);
             }
         }
     }

@@ -7,7 +7,7 @@ use doggedly_wire::{Counts, LaneInfo, SinkHealth, Span, State, WaitReason, Waiti
 use super::Queue;
 use super::index::send_kind;
 use crate::id::LaneId;
-use crate::ready::SendKind;
+use crate::ready::{Line, SendKind};
 use crate::{Id, Meter, Progress, Seq, Time};
 
 /// A queue's figures, all of which are at hand without looking at its messages.
@@ -27,6 +27,8 @@ pub struct Figures {
     pub oldest_resend_at: Option<Time>,
     /// How many dedup keys of ended messages are remembered.
     pub remembered_keys: u64,
+    /// How many schedules the queue has.
+    pub schedules: u64,
     /// How the queue's sink is doing, if there is a sink.
     pub sink: SinkHealth,
 }
@@ -62,6 +64,7 @@ impl Queue {
             oldest_accepted_at: self.accepted.earliest(),
             oldest_resend_at: self.overdue.earliest(),
             remembered_keys: self.dedup.remembered() as u64,
+            schedules: self.schedules.len() as u64,
             sink: SinkHealth {
                 up: next_probe.is_none(),
                 last_error: self.breaker.last_error.clone(),
@@ -121,7 +124,7 @@ impl Queue {
             progress: slot.progress_or_initial(),
             has_progress: slot.progress().is_some(),
             waiting: self.waiting(seq),
-            reply_bytes: slot.reply_bytes,
+            reply_bytes: slot.delivery_bytes().saturating_add(slot.result_bytes()),
         })
     }
 
@@ -140,7 +143,10 @@ impl Queue {
             }
             State::Retrying => waiting_for(WaitReason::Backoff, due),
             State::Accepted if slot.open_to == 0 => waiting_for(WaitReason::Confirmation, due),
-            State::Ready | State::Accepted => self.obstacle(seq),
+            State::Ready | State::Accepted => {
+                let above = self.ready.due_above(slot.priority);
+                Waiting { higher_priority: (above > 0).then_some(above), ..self.obstacle(seq) }
+            }
             State::Leased
             | State::Done
             | State::Cancelled
@@ -165,8 +171,9 @@ impl Queue {
         }
 
         // A message also waits for the room that the first message of its lane lacks.
-        let member = self.first_member(seq, slot);
-        let first = self.ready.messages(member, send_kind(slot), slot.lane).next().unwrap_or(seq);
+        let line =
+            Line { member: self.first_member(seq, slot), kind: send_kind(slot), lane: slot.lane };
+        let first = self.ready.messages(line).flatten().next().unwrap_or(seq);
         if !self.fits_lane(seq) || !self.fits_lane(first) {
             return waiting_for(WaitReason::LaneLimit, None);
         }
@@ -174,6 +181,9 @@ impl Queue {
             self.waiting_for_rate(&self.lane_meter(slot.lane), WaitReason::LaneLimit)
         {
             return waiting;
+        }
+        if self.ready.is_parked_among_priorities(line) {
+            return waiting_for(WaitReason::LaneLimit, None);
         }
         if !self.fits_queue(seq) || !self.fits_queue(first) {
             return waiting_for(WaitReason::QueueLimit, None);
@@ -215,5 +225,11 @@ impl Queue {
 }
 
 fn waiting_for(reason: WaitReason, until: Option<Time>) -> Waiting {
-    Waiting { reason, until: until.map(Time::timestamp), behind: None, limit: None }
+    Waiting {
+        reason,
+        until: until.map(Time::timestamp),
+        behind: None,
+        limit: None,
+        higher_priority: None,
+    }
 }

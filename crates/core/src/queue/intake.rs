@@ -77,7 +77,7 @@ impl Intake {
         self.last_send_at = self.last_send_at.max(now);
         self.messages.push(message.metadata.clone());
         self.changes.push(Change::Insert(seq, message));
-        Admitted { id, state, duplicate: false }
+        Admitted { id, state, duplicate: false, replaced: false }
     }
 
     /// The number that the next message will have.

@@ -47,6 +47,7 @@ impl Loader {
     /// The queue as it was. Call [`Queue::advance`] next.
     pub fn finish(mut self) -> Queue {
         self.queue.place_all();
+        self.queue.schedules.set_clock_to(self.queue.now);
         for DamagedMessage { id, cause } in self.damaged {
             self.queue.end_as_damaged(id, &cause);
         }
@@ -67,6 +68,19 @@ impl Queue {
             }
             Note::Mark { source, value } => {
                 self.marks.insert(source, Mark { value, note: number });
+            }
+            Note::Schedule { name, definition, from_config } => {
+                self.schedules.restore(
+                    name,
+                    &definition,
+                    from_config,
+                    number,
+                    self.now,
+                    &mut self.changes,
+                );
+            }
+            Note::SchedulePosition { name, position } => {
+                self.schedules.restore_position(&name, &position, number, &mut self.changes);
             }
             Note::Spent { meter, at, count } => {
                 self.rates.add(meter, at.min(self.now), count, number, &self.policy)

@@ -14,6 +14,9 @@ mod intake;
 mod load;
 mod polls;
 mod push;
+mod replace;
+mod retention;
+mod schedules;
 mod select;
 mod send;
 mod settle;
@@ -33,7 +36,7 @@ pub use self::load::Loader;
 pub use self::select::{Selected, Selector};
 pub use self::send::Admitted;
 pub use self::settle::Target;
-pub use self::transfer::EndedKey;
+pub use self::transfer::{EndedKey, Past};
 use crate::absence::Absence;
 use crate::ages::Ages;
 use crate::breaker::Breaker;
@@ -49,8 +52,10 @@ use crate::policy::OnDead;
 use crate::rates::Rates;
 use crate::ready::Ready;
 use crate::reservation::Reservation;
+use crate::schedule::Schedules;
 use crate::slot::Slot;
 use crate::timeline::Timeline;
+use crate::watches::Watches;
 use crate::{Change, Id, Policy, Seq, Time};
 
 /// A queue as a state machine. Commands take effect at the time of the last [`Queue::advance`].
@@ -72,6 +77,8 @@ pub struct Queue {
     usage: Usage,
     /// How many due messages have a weight above 1.
     heavy_due: u64,
+    /// The largest `reply_bytes` of any message since the queue was last empty.
+    largest_reply_bytes: u32,
     lanes: Lanes,
     ready: Ready,
     order: Order,
@@ -84,6 +91,8 @@ pub struct Queue {
     /// Each source's mark.
     marks: BTreeMap<String, Mark>,
     stamp: u64,
+    schedules: Schedules,
+    watches: Watches,
 
     /// Each message that time alone will change, at the time of its next change.
     timers: Timeline,
@@ -96,6 +105,8 @@ pub struct Queue {
     finished: Timeline,
     /// Dead messages, by when they died.
     dead: Timeline,
+    /// Messages that are in neither of those two until `keep_result` has passed, by when they ended.
+    with_result: Timeline,
 }
 
 /// Something to count.
@@ -103,6 +114,12 @@ pub struct Queue {
 pub enum Event {
     /// A message was added.
     Sent,
+    /// A send took the place of a waiting message.
+    Replaced,
+    /// A schedule's tick made a message.
+    Tick,
+    /// A schedule's tick was left out, since the one before was still live.
+    TickOverlapped,
     /// A delivery ended.
     Outcome(Outcome),
     /// A sink found a message's body at its receiver already.
@@ -136,6 +153,17 @@ pub enum Refused {
     /// The claim's worker is none of these.
     #[error("worker: this queue has a pool, so name one of its members: {}", .0.join(", "))]
     NotAMember(Vec<String>),
+    /// The queue has no schedule of this name.
+    #[error("the queue has no schedule named {0:?}")]
+    NoSuchSchedule(String),
+    /// The config file sets the schedule of this name.
+    #[error("schedule {0:?} is set in the config file; change it there, and send SIGHUP")]
+    ScheduleIsFromConfig(String),
+    /// The queue has as many schedules as it can have.
+    #[error(
+        "the queue has its limit of {0} schedules; delete some, or spread them over more queues"
+    )]
+    TooManySchedules(usize),
 }
 
 impl Queue {
@@ -156,6 +184,7 @@ impl Queue {
             counts: Counts::default(),
             usage: Usage::default(),
             heavy_due: 0,
+            largest_reply_bytes: 0,
             lanes: Lanes::default(),
             order: Order::default(),
             dedup: Dedup::default(),
@@ -166,12 +195,15 @@ impl Queue {
             absence: Absence::default(),
             marks: BTreeMap::new(),
             stamp: seed,
+            schedules: Schedules::default(),
+            watches: Watches::default(),
             timers: Timeline::default(),
             ages: Ages::default(),
             accepted: Timeline::default(),
             overdue: Timeline::default(),
             finished: Timeline::default(),
             dead: Timeline::default(),
+            with_result: Timeline::default(),
         }
     }
 
@@ -199,6 +231,7 @@ impl Queue {
         }
         self.rates.apply(&self.policy);
         for lane in self.lanes.ids() {
+            self.ready.set_share(lane, self.policy.share_of(&self.lanes[lane].name));
             self.ready.wake(lane);
         }
     }

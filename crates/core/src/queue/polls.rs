@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use doggedly_wire::limits::PROGRESS_BYTES;
+
 use super::Queue;
 use crate::Meter;
+use crate::ready::SendKind;
 
 impl Queue {
     /// Visits, once each, the lanes that have joined a rotation since the last call and still exist.
@@ -23,6 +26,24 @@ impl Queue {
     /// Whether the lane stands in any pool member's rotation. If not, a claim for only this lane gets nothing.
     pub fn lane_has_due(&self, lane: &str) -> bool {
         self.lanes.find(lane).is_some_and(|lane| self.ready.is_in_any_rotation(lane))
+    }
+
+    /// As [`Queue::may_grant`], and false too if each lane with something due is known to be unable to go.
+    pub fn may_grant_from_some_lane(&self) -> bool {
+        let may_resend = || self.rates.left(&Meter::Resend, &self.policy) > 0;
+        self.may_grant()
+            && (self.ready.has_any(SendKind::First)
+                || (self.ready.has_any(SendKind::Resend) && may_resend()))
+    }
+
+    /// How many messages are due, whether or not they may go.
+    pub fn due_count(&self) -> u64 {
+        self.counts.ready + self.overdue.len() as u64
+    }
+
+    /// An upper bound on the length of any one delivery in a reply.
+    pub fn largest_delivery_bytes(&self) -> usize {
+        self.largest_reply_bytes as usize + PROGRESS_BYTES
     }
 
     /// False if no claim can get anything, and no claim needs to be tried for a heavy message's sake.

@@ -14,6 +14,7 @@ const MESSAGES_PER_STEP: usize = 20_000;
 pub struct Selector {
     /// A bit for each state that is left out.
     left_out: u16,
+    message_type: Option<String>,
     lane: Option<String>,
     keys: Keys,
     before: Option<Timestamp>,
@@ -37,6 +38,7 @@ impl Selector {
     pub fn new(selection: &Selection) -> Self {
         let selector = Self {
             left_out: 0,
+            message_type: selection.r#type.clone(),
             lane: selection.lane.clone(),
             keys: Keys::of(
                 selection.order_key.as_deref(),
@@ -135,7 +137,9 @@ impl Queue {
         let before =
             if slot.is_dated_by_source { selector.before_at_source } else { selector.before };
         let key_matches = |wanted: Option<KeyHash>, key| wanted.is_none() || wanted == key;
+        let message_type = slot.message_type().unwrap_or_default();
         selector.takes(slot.state)
+            && selector.message_type.as_deref().is_none_or(|wanted| wanted == message_type)
             && selector.lane.as_deref().is_none_or(|lane| *lane == *self.lanes[slot.lane].name)
             && before.is_none_or(|before| created < before.as_nanosecond())
             && selector.after.is_none_or(|after| created > after.as_nanosecond())

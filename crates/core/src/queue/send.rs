@@ -13,26 +13,39 @@ pub struct Admitted {
     pub id: Id,
     /// That message's state.
     pub state: State,
-    /// Whether the dedup key was taken, so that nothing was added.
+    /// Whether the dedup key was taken, so that no message was added.
     pub duplicate: bool,
+    /// Whether the send has taken the place of a waiting message.
+    pub replaced: bool,
 }
 
 impl Queue {
-    /// Adds a message and gives it its id, unless its dedup key is taken.
-    pub fn send(&mut self, mut message: Message) -> Result<Admitted, Refused> {
+    /// Adds a message and gives it its id. If its dedup key is taken, it is dropped or replaces that key's message.
+    pub fn send(&mut self, message: Message) -> Result<Admitted, Refused> {
         if let Some(key) = message.metadata.keys.dedup
             && let Some(duplicate) = self.duplicate_of(key)
         {
+            if message.metadata.replaces_duplicate {
+                return self.replace(key, message);
+            }
             return Ok(duplicate);
         }
-        if let Some(limit) = self.policy.limits.messages
-            && self.counts.live() >= limit
-        {
-            return Err(Refused::QueueFull(limit));
-        }
+        self.check_backlog()?;
         if message.metadata.keys.dedup.is_some() && self.dedup.is_full() {
             return Err(Refused::TooManyDedupKeys(self.dedup.max_ended));
         }
+        Ok(self.add(message))
+    }
+
+    /// Refuses one more message if the backlog is at its limit.
+    pub(super) fn check_backlog(&self) -> Result<(), Refused> {
+        match self.policy.limits.messages {
+            Some(limit) if self.counts.live() >= limit => Err(Refused::QueueFull(limit)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn add(&mut self, mut message: Message) -> Admitted {
         let seq = self.next_seq;
         let id = Id { epoch: self.epoch, counter: seq };
         message.metadata.id = id;
@@ -41,7 +54,7 @@ impl Queue {
         self.events.push(Event::Sent);
         let state = self.place(seq);
         let state = if self.is_expired(seq) { self.expire(seq) } else { state };
-        Ok(Admitted { id, state, duplicate: false })
+        Admitted { id, state, duplicate: false, replaced: false }
     }
 
     /// Sets another bound in place of [`MAX_DEDUP_KEYS`](crate::MAX_DEDUP_KEYS). The bound is not stored.
@@ -87,14 +100,13 @@ impl Queue {
 
     /// The result of a send with this dedup key, if the key is taken.
     fn duplicate_of(&self, key: KeyHash) -> Option<Admitted> {
-        if let Some(seq) = self.dedup.live(key) {
-            return Some(Admitted {
-                id: self.ids.id(seq),
-                state: self.slot(seq).state,
-                duplicate: true,
-            });
-        }
-        let ended = self.dedup.ended(key)?;
-        Some(Admitted { id: ended.id, state: ended.state, duplicate: true })
+        let (id, state) = match self.dedup.live(key) {
+            Some(seq) => (self.ids.id(seq), self.slot(seq).state),
+            None => {
+                let ended = self.dedup.ended(key)?;
+                (ended.id, ended.state)
+            }
+        };
+        Some(Admitted { id, state, duplicate: true, replaced: false })
     }
 }

@@ -4,8 +4,8 @@ use doggedly_wire::limits::ERROR_BYTES;
 use doggedly_wire::{Attempt, DeadReason, Outcome, Settled, Span, State};
 
 use super::{Event, Queue, Refused};
-use crate::retry::{Blame, Settlement};
-use crate::{Change, End, Id, KeyHash, Receipt, Seq, Time, Verdict};
+use crate::retry::{Blame, Settlement, is_failure};
+use crate::{Attachment, Change, End, Id, KeyHash, Receipt, Seq, Time, Verdict};
 
 /// The message that a confirmation is about.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +40,11 @@ impl Queue {
             slot.state
         } else if verdict.outcome == Outcome::Done && self.was_last_holder(seq, receipt) {
             self.events.push(Event::Outcome(Outcome::Done));
-            self.update(seq, |progress, _, _| progress.finish(End::Done, now))
+            let result_bytes = self.attach_result(seq, verdict);
+            self.update(seq, |progress, _, _| {
+                progress.result_bytes = result_bytes;
+                progress.finish(End::Done, now);
+            })
         } else {
             return Err(Refused::StaleReceipt);
         };
@@ -57,7 +61,13 @@ impl Queue {
     }
 
     /// Makes a lease end `lease` from now. Without a length, the lease gets the policy's and is never cut short.
-    pub fn extend(&mut self, receipt: Receipt, lease: Option<Span>) -> Result<Time, Refused> {
+    /// A `checkpoint` is JSON that the next holder will get.
+    pub fn extend(
+        &mut self,
+        receipt: Receipt,
+        lease: Option<Span>,
+        checkpoint: Option<String>,
+    ) -> Result<Time, Refused> {
         let seq = self.find(receipt.id).ok_or(Refused::StaleReceipt)?;
         let slot = self.slot(seq);
         if matches!(slot.end(), Some(End::Cancelled | End::Erased)) {
@@ -71,6 +81,11 @@ impl Queue {
             Some(length) => self.now + length,
             None => held.expires_at.max(self.now + self.policy.lease),
         };
+        if let Some(json) = checkpoint {
+            // No index depends on this, and the update below stores it.
+            self.slot_mut(seq).progress_mut().checkpoint_bytes = json.len() as u32;
+            self.changes.push(Change::Attach(seq, Attachment::Checkpoint(json)));
+        }
         self.move_lease_end(seq, expires_at);
         Ok(expires_at)
     }
@@ -135,8 +150,10 @@ impl Queue {
         blame: Blame,
     ) -> State {
         self.record_attempt(seq, verdict, at, blame);
+        let result_bytes = self.attach_result(seq, verdict);
         let slot = self.slot(seq);
         let lane = slot.lane;
+        let max_failures = slot.max_failures().or(self.policy.max_failures);
         let worker = slot.lease().and_then(|lease| lease.worker.as_deref());
         let member = match (&self.policy.pool, worker) {
             (Some(pool), Some(worker)) => pool.index_of(worker),
@@ -151,8 +168,10 @@ impl Queue {
         }
         self.update(seq, |progress, policy, random| {
             progress.lease = None;
+            progress.result_bytes = result_bytes;
             match progress.end() {
-                None => Settlement { verdict, at, member, blame }.apply(progress, policy, random),
+                None => Settlement { verdict, at, member, blame, max_failures }
+                    .apply(progress, policy, random),
                 Some(End::Dead(_)) if verdict.outcome == Outcome::Done => {
                     progress.finish(End::Done, at)
                 }
@@ -161,16 +180,37 @@ impl Queue {
         })
     }
 
+    /// Has a holder's result kept. Returns the length of the result that counts from now on.
+    fn attach_result(&mut self, seq: Seq, verdict: &Verdict) -> u32 {
+        let slot = self.slot(seq);
+        if matches!(slot.end(), Some(End::Done | End::Cancelled | End::Erased)) {
+            return slot.result_bytes();
+        }
+        match &verdict.result {
+            Some(json) => {
+                self.changes.push(Change::Attach(seq, Attachment::Result(json.clone())));
+                json.len() as u32
+            }
+            // What a failed delivery reported must not pass for the result of the one that succeeded.
+            None if verdict.outcome == Outcome::Done && slot.accepted_at().is_none() => 0,
+            None => slot.result_bytes(),
+        }
+    }
+
     fn record_attempt(&mut self, seq: Seq, verdict: &Verdict, at: Time, blame: Blame) {
         self.events.push(Event::Outcome(verdict.outcome));
         let Some(progress) = self.slot(seq).progress() else { return };
         let Some(lease) = &progress.lease else { return };
         // Don't write what the same commit would delete.
+        let goes_when_done = self.policy.keep_done_count == 0
+            && verdict.result.is_none()
+            && progress.result_bytes == 0
+            && !self.watches.has(seq);
         let is_deleted_at_once = match progress.end() {
             Some(End::Erased) => true,
-            Some(End::Done) => self.policy.keep_done_count == 0,
+            Some(End::Done) => goes_when_done,
             Some(_) => false,
-            None => verdict.outcome == Outcome::Done && self.policy.keep_done_count == 0,
+            None => verdict.outcome == Outcome::Done && goes_when_done,
         };
         if is_deleted_at_once {
             return;
@@ -191,10 +231,16 @@ impl Queue {
             error: error.clone(),
         };
         // An earlier delivery's error must not pass for that of a later failure.
-        let is_failure =
+        let went_wrong =
             matches!(verdict.outcome, Outcome::Failed | Outcome::Rejected | Outcome::Contended);
-        if error.is_none() && is_failure && attempt.delivery > 1 {
+        if error.is_none() && went_wrong && attempt.delivery > 1 {
             error = Some(format!("{}, with no error given", verdict.outcome));
+        }
+        if progress.ending.is_none()
+            && !progress.has_ever_failed()
+            && is_failure(verdict.outcome, blame, progress)
+        {
+            self.changes.push(Change::Attach(seq, Attachment::FirstFailure(attempt.clone())));
         }
         self.changes.push(Change::Attempt(seq, attempt));
         if let Some(error) = error {

@@ -12,11 +12,15 @@ use crate::{KeyHash, Meter, Seq, Time};
 
 /// How many timers one call of [`Queue::advance`] fires.
 const TIMERS_PER_STEP: usize = 2000;
+/// A schedule's timer counts as so many. It may have to search for missed ticks, and adds up to 64 KiB to the commit.
+const COST_OF_SCHEDULE: usize = 40;
 
 #[derive(Clone, Copy, Debug)]
 enum Timer {
     Message(Seq),
     Retention(Seq),
+    EndOfKeepResult(Seq),
+    Schedule,
     Rest(LaneId),
     Rate,
     DedupKey(KeyHash),
@@ -30,9 +34,13 @@ impl Queue {
     pub fn advance(&mut self, now: Time) -> bool {
         self.now = self.now.max(now);
         self.reservation.advance(self.now);
-        for _ in 0..TIMERS_PER_STEP {
+        let mut cost = 0;
+        while cost < TIMERS_PER_STEP {
             match self.next_timer() {
-                Some((at, timer)) if at <= self.now => self.fire(timer),
+                Some((at, timer)) if at <= self.now => {
+                    cost += if matches!(timer, Timer::Schedule) { COST_OF_SCHEDULE } else { 1 };
+                    self.fire(timer);
+                }
                 _ => return true,
             }
         }
@@ -40,12 +48,13 @@ impl Queue {
     }
 
     /// Says that until `now`, no holder could be heard. The leases from before are given time to be extended
-    /// or settled, and cost no failure if they are not. Call it before advancing to `now`.
+    /// or settled, and cost no failure if they are not. Schedules have missed their ticks. Call it before advancing to `now`.
     /// `holder_is_gone` is for a sink's leases, whose pushes ended with the server. Saying it again
     /// changes nothing.
     pub fn resume_after_absence(&mut self, now: Time, holder_is_gone: bool) {
         if now > self.absence.ended_at {
             self.absence.end_at(now, self.policy.lease, holder_is_gone);
+            self.schedules.count_as_missed_until(now);
         }
     }
 
@@ -83,6 +92,9 @@ impl Queue {
         {
             offer(died_at + keep_dead, Timer::Retention(seq));
         }
+        if let Some((ended_at, seq)) = self.with_result.first() {
+            offer(ended_at + policy.keep_result, Timer::EndOfKeepResult(seq));
+        }
         if let Some((at, lane)) = self.lanes.next_rest_end() {
             offer(at, Timer::Rest(lane));
         }
@@ -95,6 +107,9 @@ impl Queue {
         if let Some(at) = self.dedup.next_rewrite() {
             offer(at, Timer::DedupNotes);
         }
+        if let Some(at) = self.schedules.next_wake() {
+            offer(at, Timer::Schedule);
+        }
         next
     }
 
@@ -102,6 +117,8 @@ impl Queue {
         match timer {
             Timer::Message(seq) => self.wake_message(seq),
             Timer::Retention(seq) => self.delete(seq),
+            Timer::EndOfKeepResult(seq) => self.refresh(seq),
+            Timer::Schedule => self.wake_schedule(),
             Timer::Rest(lane) => self.end_rest(lane),
             Timer::DedupKey(key) => self.dedup.forget(key, &mut self.changes),
             Timer::DedupNotes => self.dedup.rewrite_notes(self.now, &mut self.changes),

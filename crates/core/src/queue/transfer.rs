@@ -1,9 +1,9 @@
 //! Moving a queue's contents to another server, as they are.
 
-use doggedly_wire::State;
+use doggedly_wire::{Attempt, State};
 
 use super::Queue;
-use crate::{Change, Id, KeyHash, Message, Progress, Time};
+use crate::{Attachment, Change, Id, KeyHash, Message, Progress, Time};
 
 /// A dedup key that is still taken by a message that has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,19 @@ pub struct EndedKey {
     pub id: Id,
     /// Done or dead.
     pub state: State,
+}
+
+/// All that has happened to a message on another server.
+#[derive(Clone, Debug, Default)]
+pub struct Past {
+    /// What bears on its scheduling.
+    pub progress: Option<Progress>,
+    /// Its last deliveries.
+    pub attempts: Vec<Attempt>,
+    /// Its last error.
+    pub error: Option<String>,
+    /// Its result, checkpoint and first failure, as far as it has them.
+    pub attachments: Vec<Attachment>,
 }
 
 impl Queue {
@@ -37,34 +50,45 @@ impl Queue {
 
     /// Takes in a message with its id and all that has happened to it, after all that are here. Returns
     /// false if its id is here already. Call [`Queue::advance`] next.
-    pub fn adopt(
-        &mut self,
-        message: Message,
-        progress: Option<Progress>,
-        history: Vec<doggedly_wire::Attempt>,
-        error: Option<String>,
-    ) -> bool {
+    pub fn adopt(&mut self, message: Message, past: Past) -> bool {
         if self.find(message.metadata.id).is_some() {
             return false;
         }
+        let Past { progress, attempts, error, attachments } = past;
         let seq = self.ids.seq_for(message.metadata.id, self.next_seq);
-        self.admit(seq, &message.metadata, progress.clone());
+        self.admit(seq, &message.metadata, progress);
+        self.changes.push(Change::Insert(seq, message));
+
+        let slot = self.slot_mut(seq);
+        if slot.progress().is_some()
+            || !attempts.is_empty()
+            || error.is_some()
+            || !attachments.is_empty()
+        {
+            let progress = slot.progress_mut();
+            for attachment in &attachments {
+                match attachment {
+                    Attachment::Result(json) => progress.result_bytes = json.len() as u32,
+                    Attachment::Checkpoint(json) => progress.checkpoint_bytes = json.len() as u32,
+                    Attachment::FirstFailure(_) => {}
+                }
+            }
+            let progress = progress.clone();
+            self.changes.push(Change::Progress(seq, progress));
+        }
+        for attempt in attempts {
+            self.changes.push(Change::Attempt(seq, attempt));
+        }
+        if let Some(error) = error {
+            self.changes.push(Change::Error(seq, error));
+        }
+        for attachment in attachments {
+            self.changes.push(Change::Attach(seq, attachment));
+        }
+
         let holder = self.key_holder(seq);
         self.place(seq);
         self.pass_key_on(holder, seq);
-
-        let has_past = !history.is_empty() || error.is_some();
-        let progress = progress.or_else(|| has_past.then(|| self.slot(seq).initial_progress()));
-        self.changes.push(Change::Insert(seq, message));
-        if let Some(progress) = progress {
-            self.changes.list.push(Change::Progress(seq, progress));
-        }
-        for attempt in history {
-            self.changes.list.push(Change::Attempt(seq, attempt));
-        }
-        if let Some(error) = error {
-            self.changes.list.push(Change::Error(seq, error));
-        }
         true
     }
 }

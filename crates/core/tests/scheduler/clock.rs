@@ -163,7 +163,7 @@ fn a_lease_from_before_a_wrong_boot_is_timed_by_the_clock_that_extended_or_settl
         }
         f.queue.resume_after_absence(at(wrong), false);
         f.pass_to(at(wrong));
-        f.queue.extend(granted[0].receipt, Some(span("10s"))).unwrap();
+        f.queue.extend(granted[0].receipt, Some(span("10s")), None).unwrap();
         f.settle(&granted[1], Outcome::Failed);
         f.step_clock_to(at(RIGHT + 60_000));
         f.pass("9999ms");

@@ -11,6 +11,8 @@ pub(crate) struct Fixture {
     pub(crate) queue: Queue,
     policy: Policy,
     messages: BTreeMap<Seq, (Metadata, Option<Progress>)>,
+    /// The stored body of each message.
+    pub(crate) bodies: BTreeMap<Seq, Vec<u8>>,
     notes: BTreeMap<u64, Note>,
     epoch: u64,
 }
@@ -29,6 +31,10 @@ pub(crate) fn order_key(key: &str) -> impl Fn(&mut Metadata) {
 
 pub(crate) fn dedup_key(key: &str) -> impl Fn(&mut Metadata) {
     move |metadata| metadata.keys.dedup = Some(KeyHash::of(key))
+}
+
+pub(crate) fn priority(priority: i8) -> impl Fn(&mut Metadata) {
+    move |metadata| metadata.priority = priority
 }
 
 pub(crate) fn both(
@@ -59,7 +65,14 @@ impl Fixture {
     pub(crate) fn seeded(policy: Value, epoch: u64) -> Self {
         let policy = Policy::new(&policy).unwrap();
         let queue = Queue::new(policy.clone(), Time::from_millis(START), epoch);
-        Self { queue, policy, messages: BTreeMap::new(), notes: BTreeMap::new(), epoch }
+        Self {
+            queue,
+            policy,
+            messages: BTreeMap::new(),
+            bodies: BTreeMap::new(),
+            notes: BTreeMap::new(),
+            epoch,
+        }
     }
 
     pub(crate) fn set_policy(&mut self, policy: &Value) {
@@ -86,18 +99,21 @@ impl Fixture {
         for change in changes {
             match change {
                 Change::Insert(seq, message) => {
+                    self.bodies.insert(seq, message.content.body);
                     assert!(self.messages.insert(seq, (message.metadata, None)).is_none())
                 }
                 Change::Progress(seq, progress) => {
                     self.messages.get_mut(&seq).unwrap().1 = Some(progress)
                 }
-                Change::Attempt(seq, _) | Change::Error(seq, _) => {
+                Change::Attempt(seq, _) | Change::Error(seq, _) | Change::Attach(seq, _) => {
                     assert!(self.messages.contains_key(&seq))
                 }
                 Change::Damaged(seq, metadata) => {
                     self.messages.get_mut(&seq).unwrap().0 = *metadata
                 }
-                Change::Delete(seq) => assert!(self.messages.remove(&seq).is_some()),
+                Change::Delete(seq) => assert!(
+                    self.messages.remove(&seq).is_some() && self.bodies.remove(&seq).is_some()
+                ),
                 Change::Note(number, note) => assert!(self.notes.insert(number, note).is_none()),
                 Change::DropNote(number) => assert!(self.notes.remove(&number).is_some()),
             }
@@ -108,6 +124,18 @@ impl Fixture {
     pub(crate) fn stored(&mut self) -> usize {
         self.commit();
         self.messages.len() + self.notes.len()
+    }
+
+    /// The `run_at` of each stored message, in the order sent.
+    pub(crate) fn stored_run_ats(&mut self) -> Vec<Time> {
+        self.commit();
+        self.messages.values().filter_map(|(metadata, _)| metadata.run_at).collect()
+    }
+
+    /// Restarts without what has changed since the last commit.
+    pub(crate) fn crash_until(&mut self, now: Time) {
+        self.queue.take_changes();
+        self.restart_at(now);
     }
 
     pub(crate) fn restart(&mut self) {

@@ -15,7 +15,7 @@ fn an_extended_lease_is_never_doubled_while_an_abandoned_one_returns_from_behind
     for _ in 0..5 {
         f.pass("5s");
         for granted in &live {
-            f.queue.extend(granted.receipt, None).unwrap();
+            f.queue.extend(granted.receipt, None, None).unwrap();
         }
         returned.push(f.claim(10));
         live.extend(returned.last().unwrap());
@@ -71,8 +71,8 @@ fn a_stop_of_three_leases_costs_no_failure_and_doubles_nothing() {
 
     f.pass("2s");
     assert_eq!(f.settle(&finished, Outcome::Done), State::Done);
-    f.queue.extend(busy.receipt, None).unwrap();
-    f.queue.extend(crashes_later.receipt, None).unwrap();
+    f.queue.extend(busy.receipt, None, None).unwrap();
+    f.queue.extend(crashes_later.receipt, None, None).unwrap();
     f.pass("3s");
     assert_eq!(f.claim_only(vanished.receipt.id).failures, 0);
     assert_eq!(f.settle(&busy, Outcome::Done), State::Done);
@@ -93,7 +93,7 @@ fn an_old_receipt_cannot_touch_a_newer_lease() {
         f.queue.settle(old.receipt, &Outcome::Done.into()).unwrap_err(),
         Refused::StaleReceipt
     );
-    assert_eq!(f.queue.extend(old.receipt, None), Err(Refused::StaleReceipt));
+    assert_eq!(f.queue.extend(old.receipt, None, None), Err(Refused::StaleReceipt));
     assert_eq!(
         (f.queue.figures().in_flight, f.view(id).progress.lease.unwrap().expires_at),
         (1, new.expires_at)

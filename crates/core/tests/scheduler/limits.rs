@@ -25,7 +25,7 @@ fn every_way_that_a_lease_can_end_frees_its_quota() {
     f.act_on(Action::Erase, granted[1].receipt.id);
     f.restart();
     assert!(f.claim(9).is_empty());
-    assert_eq!(f.queue.extend(granted[1].receipt, None), Err(Refused::Cancelled));
+    assert_eq!(f.queue.extend(granted[1].receipt, None, None), Err(Refused::Cancelled));
     f.settle(&granted[0], Outcome::Done);
     let confirmed = f.claim(9);
     f.queue.confirm(Target::Id(confirmed[0].receipt.id), &Outcome::Done.into()).unwrap();

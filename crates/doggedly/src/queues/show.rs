@@ -32,6 +32,7 @@ fn figures(queue: &QueueInfo) -> Fields {
     fields.add("queue", format!("{}{origin}", queue.name));
     fields.add("status", status(queue));
     fields.add("messages", describe_counts(queue.counts));
+    fields.add_if_some("schedules", queue.schedules);
     if queue.in_flight > 0 {
         let bytes = bytesize::ByteSize(queue.in_flight_bytes);
         fields.add("in flight", format!("weight {}, {bytes}", queue.in_flight));

@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use doggedly_client::{Message, Queue, Size, Span, Timestamp, limits};
+use doggedly_client::{Message, OnDuplicate, Queue, Size, Span, Timestamp, limits};
 use tokio::io::AsyncReadExt;
 
 use super::line_sender::LineSender;
 use crate::lines;
+use crate::message_fields::MessageFields;
 use crate::options::Remote;
 use crate::output::{self, plural};
+use crate::results::print_result;
 
 #[derive(Args)]
 pub(crate) struct Send {
@@ -28,21 +30,17 @@ pub(crate) struct Send {
     /// With --lines, how long to keep trying a server that has gone away
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     patience: Span,
-    /// A header for the receiver, as 'NAME: VALUE'; may be repeated
-    #[arg(long = "header", short = 'H', value_name = "HEADER", value_parser = header)]
-    headers: Vec<(String, String)>,
-    /// The unit of fairness and of limits, such as a tenant
-    #[arg(long)]
-    lane: Option<String>,
-    /// Messages that share this go one at a time, in the order sent
-    #[arg(long, value_name = "KEY")]
-    order_key: Option<String>,
+    /// Wait so long for the message's end, and print its result in place of its id
+    #[arg(long, value_name = "DURATION", conflicts_with = "lines")]
+    wait: Option<Span>,
+    #[command(flatten)]
+    fields: MessageFields,
     /// A second send with this adds nothing. With --lines, each line gets KEY:NUMBER
     #[arg(long, value_name = "KEY", value_parser = crate::options::label)]
     dedup_key: Option<String>,
-    /// A label by which to list, cancel, replay or erase
-    #[arg(long)]
-    tag: Option<String>,
+    /// If the dedup key is taken: keep that message, or replace it [default: keep]
+    #[arg(long, value_name = "WHAT")]
+    on_duplicate: Option<OnDuplicate>,
     /// Deliver no sooner than after this long
     #[arg(long, value_name = "DURATION", conflicts_with = "run_at")]
     delay: Option<Span>,
@@ -52,17 +50,6 @@ pub(crate) struct Send {
     /// Give up at this RFC 3339 time
     #[arg(long, value_name = "TIME", value_parser = crate::options::expires_at)]
     expires_at: Option<Timestamp>,
-    /// What it counts against in_flight limits [default: 1]
-    #[arg(long)]
-    weight: Option<u32>,
-    /// What it counts against in_flight_bytes limits [default: the body's length]
-    #[arg(long)]
-    size: Option<Size>,
-}
-
-fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once([':', '=']).ok_or("expected 'NAME: VALUE'")?;
-    Ok((name.trim().into(), value.trim().into()))
 }
 
 impl Send {
@@ -76,8 +63,13 @@ impl Send {
             None => read_stdin().await?,
         };
         let sent = queue.send_one(self.message(body, self.dedup_key.clone())).await?;
+        if let Some(wait) = self.wait {
+            return print_result(&queue, &sent.id, wait, remote.json).await;
+        }
         output::either(remote.json, &sent, |sent| {
-            if sent.duplicate {
+            if sent.replaced == Some(true) {
+                eprintln!("it replaces the message that was waiting with this dedup key");
+            } else if sent.duplicate {
                 let state = output::line(sent.state.as_str());
                 eprintln!("nothing was added: a message that is {state} has this dedup key");
             }
@@ -87,17 +79,12 @@ impl Send {
 
     fn message(&self, body: Vec<u8>, dedup_key: Option<String>) -> Message {
         Message {
-            headers: (!self.headers.is_empty()).then(|| self.headers.iter().cloned().collect()),
-            lane: self.lane.clone(),
-            order_key: self.order_key.clone(),
             dedup_key,
-            tag: self.tag.clone(),
+            on_duplicate: self.on_duplicate,
             delay: self.delay,
             run_at: self.run_at,
             expires_at: self.expires_at,
-            weight: self.weight,
-            size: self.size,
-            ..Message::new(body)
+            ..self.fields.message(body)
         }
     }
 

@@ -161,7 +161,7 @@ impl<'a> LineSender<'a> {
 
     fn count(&mut self, number: u64, result: Result<Sent, ApiError>) {
         match result {
-            Ok(sent) if sent.duplicate => self.tally.duplicates += 1,
+            Ok(sent) if sent.duplicate && sent.replaced.is_none() => self.tally.duplicates += 1,
             Ok(_) => self.tally.sent += 1,
             Err(error) => {
                 self.tally.refused += 1;

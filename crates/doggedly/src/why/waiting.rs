@@ -44,6 +44,12 @@ pub(crate) fn awaited(waiting: &Waiting) -> String {
         WaitReason::Turn => ("a pool member's turn", "of which the next comes"),
         WaitReason::SinkDown => ("the sink, which is down", "and next probes"),
         WaitReason::Paused => ("the queue, which is paused", ""),
+        WaitReason::Worker if let Some(count) = waiting.higher_priority => {
+            return format!(
+                "a free worker, behind {} of a higher priority",
+                plural(count, "message")
+            );
+        }
         WaitReason::Worker => ("nothing but a free worker", ""),
         WaitReason::Other(reason) => (reason.as_str(), "which ends"),
     };
@@ -126,6 +132,12 @@ pub(super) async fn advice(
             )
         }
         WaitReason::Paused => format!("To go on: `doggedly queue resume {name}`."),
+        WaitReason::Worker if waiting.higher_priority.is_some() && info.counts.leased > 0 => {
+            format!(
+                "One turn in {} goes to the longest waiting, whatever its priority. For more, lower priority_spare.",
+                policy["priority_spare"]
+            )
+        }
         WaitReason::Worker if info.sink.is_some() => format!(
             "The sink is at work; for more at once, raise sink.concurrency, which is {}.",
             policy["sink"]["concurrency"]

@@ -14,6 +14,7 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::result::{ResultForm, read_output};
 use super::variables;
 
 /// The exit codes that `sysexits.h` has for bad data and for a passing failure.
@@ -31,6 +32,8 @@ pub(super) struct Runner<'a> {
     /// The program and its arguments.
     pub(super) command: &'a [OsString],
     pub(super) timeout: Span,
+    /// Set if the command's standard output is its result.
+    pub(super) result: Option<ResultForm>,
     /// Cancelled once this process has been told to stop.
     pub(super) stop: &'a CancellationToken,
 }
@@ -42,7 +45,10 @@ impl Runner<'_> {
         let mut group =
             KillOnDrop { leader: child.id().and_then(|id| Pid::from_raw(id.cast_signed())) };
         let mut stderr_tail = Vec::new();
-        let Some(status) = self.wait(&mut child, delivery.bytes(), &mut stderr_tail).await else {
+        let mut output = Vec::new();
+        let Some(status) =
+            self.wait(&mut child, delivery.bytes(), &mut output, &mut stderr_tail).await
+        else {
             let cause = format!("stopped after the timeout of {}", self.timeout);
             return Ok(Verdict::failed(error_text(&cause, &stderr_tail)));
         };
@@ -55,7 +61,7 @@ impl Runner<'_> {
         }
         let outcome = outcome_of(status);
         if outcome == Outcome::Done {
-            return Ok(Verdict::done());
+            return Ok(self.result.map_or_else(Verdict::done, |form| form.verdict(output)));
         }
         let cause = match status.code() {
             Some(code) => format!("exit {code}"),
@@ -68,6 +74,9 @@ impl Runner<'_> {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         command.stdin(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        if self.result.is_some() {
+            command.stdout(Stdio::piped());
+        }
         variables::set_all(&mut command, self.queue, delivery);
         command.spawn()
     }
@@ -77,6 +86,7 @@ impl Runner<'_> {
         &self,
         child: &mut Child,
         body: &[u8],
+        output: &mut Vec<u8>,
         stderr_tail: &mut Vec<u8>,
     ) -> Option<io::Result<ExitStatus>> {
         let mut stdin = child.stdin.take().expect("standard input is a pipe");
@@ -85,7 +95,14 @@ impl Runner<'_> {
             // A command need not read its input, so a failed write is no error.
             let _ = stdin.write_all(body).await;
         };
-        let mut pipes = pin!(async { tokio::join!(feed, copy_stderr(stderr, stderr_tail)) });
+        let stdout = child.stdout.take();
+        let collect = async {
+            if let Some(stdout) = stdout {
+                read_output(stdout, output).await;
+            }
+        };
+        let mut pipes =
+            pin!(async { tokio::join!(feed, collect, copy_stderr(stderr, stderr_tail)) });
         let mut exit = pin!(timeout(self.timeout.duration(), child.wait()));
         tokio::select! {
             _ = &mut pipes => exit.await.ok(),

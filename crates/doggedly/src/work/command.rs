@@ -12,6 +12,7 @@ use doggedly_client::{Code, Delivery, Error, Outcome, Queue, Span, Worker};
 use tokio_util::sync::CancellationToken;
 
 use super::child::{Runner, hand_back};
+use super::result::ResultForm;
 use crate::options::Remote;
 use crate::output;
 use crate::signals::StopSignals;
@@ -30,6 +31,9 @@ pub(crate) struct Work {
     /// Stop a command after this long, and report it as failed
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
+    /// Keep the standard output of a command that succeeds as its message's result
+    #[arg(long, value_name = "FORM", ignore_case = true)]
+    result: Option<ResultForm>,
     /// This worker's name, for histories and pools
     #[arg(long, value_name = "NAME")]
     worker: Option<String>,
@@ -58,6 +62,7 @@ impl Work {
             queue: &self.queue,
             command: &self.command,
             timeout: self.timeout.unwrap_or(Span::MAX),
+            result: self.result,
             stop: &stop,
         };
         let tally = RefCell::new(BTreeMap::<Outcome, u64>::new());

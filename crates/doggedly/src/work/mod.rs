@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+mod result;
 mod variables;
 
 pub(crate) use self::command::Work;

@@ -1,12 +1,16 @@
 //! The `DOGGEDLY_MESSAGE_*` variables, which tell a command about its message.
 
-use doggedly_client::Delivery;
+use doggedly_client::{Delivery, RawJson};
 use tokio::process::Command;
 
 pub(super) fn set_all(command: &mut Command, queue: &str, delivery: &Delivery) {
     let headers = delivery.headers.clone().unwrap_or_default();
     set(command, "QUEUE", Some(queue));
     set(command, "ID", Some(&delivery.id));
+    set(command, "RECEIPT", Some(&delivery.receipt));
+    set(command, "TYPE", delivery.r#type.as_ref());
+    set(command, "PRIORITY", Some(delivery.priority.unwrap_or(0)));
+    set(command, "PROGRESS", delivery.progress.as_ref().map(RawJson::as_str));
     set(command, "DELIVERIES", Some(delivery.deliveries));
     set(command, "FAILURES", Some(delivery.failures));
     set(command, "HEADERS", serde_json::to_string(&headers).ok());

@@ -7,7 +7,7 @@ async fn a_bad_entry_gets_an_error_that_names_it_and_the_others_go_through() {
     let server = Server::with("max_body = '1KiB'\n[queues.q.limits]\nmessages = 2").await;
     let entries = [
         (json!({ "body": "first" }), ""),
-        (json!({ "body": "x", "priority": 1 }), "priority"),
+        (json!({ "body": "x", "urgency": 1 }), "urgency"),
         (json!({ "body": "x", "delay": "2 secs x" }), "delay: \"2 secs x\" is not a duration"),
         (json!({ "body": "x".repeat(1025) }), "max_body"),
         (json!({ "body": "x", "body_base64": "eA==" }), "either body or body_base64"),

@@ -124,7 +124,7 @@ async fn any_bytes_are_kept_in_a_body_and_any_text_in_an_error() {
 }
 
 #[tokio::test]
-async fn history_keeps_the_last_ten_deliveries_and_the_last_error() {
+async fn history_keeps_the_first_failure_the_last_ten_deliveries_and_the_last_error() {
     let server = Server::with("[queues.q.retry]\nfailed.base = 0\nnot_ready.base = 0").await;
     let id = server.send_bodies("q", ["x"]).await.remove(0);
     let receipt = server.claim("q", json!({})).await[0]["receipt"].take();
@@ -140,7 +140,7 @@ async fn history_keeps_the_last_ten_deliveries_and_the_last_error() {
     let record = server.record("q", &id).await;
     assert_eq!(
         (column(&record["history"], "delivery"), text(&record["last_error"])),
-        (json!([3, 4, 5, 6, 7, 8, 9, 10, 11, 12]), "first")
+        (json!([1, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]), "first")
     );
 }
 

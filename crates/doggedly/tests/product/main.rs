@@ -18,6 +18,8 @@ mod database_crashes;
 mod disk;
 mod harness;
 mod http_sink;
+mod jobs;
+mod jobs_in_a_cluster;
 mod later_server;
 mod life_cycle;
 mod like_curl;

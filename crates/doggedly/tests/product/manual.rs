@@ -40,7 +40,9 @@ async fn follow(page: &str) -> (String, Receiver) {
         .env("DOGGEDLY_SERVER", &server.url)
         .env("no_proxy", "*");
     let output = run(shell).await.ok();
-    receiver.gets(1).await;
+    if script.contains(&receiver.url) {
+        receiver.gets(1).await;
+    }
     (output, receiver)
 }
 
@@ -56,6 +58,23 @@ async fn getting_started_has_a_message_die_and_replays_it() {
     let (output, _) = follow("docs/getting-started.md").await;
     assert!(
         output.contains("no such mailbox") && output.contains("sent to ada@example.com"),
+        "{output}"
+    );
+}
+
+#[tokio::test]
+async fn the_page_on_jobs_gets_a_result_and_debounces() {
+    let (output, _) = follow("docs/jobs.md").await;
+    assert!(output.contains("reset for ada"), "{output}");
+    assert!(output.contains("second draft") && !output.contains("first draft"), "{output}");
+    assert!(output.contains("HELLO"), "{output}");
+}
+
+#[tokio::test]
+async fn the_page_on_schedules_sets_one_and_runs_it() {
+    let (output, _) = follow("docs/schedules.md").await;
+    assert!(
+        output.contains("30 2 * * * in Europe/Berlin") && output.contains("got nightly"),
         "{output}"
     );
 }

@@ -110,6 +110,30 @@ async fn a_stream_entry_has_the_id_the_body_and_the_headers_and_goes_over_tls() 
 }
 
 #[tokio::test]
+async fn a_type_can_name_the_stream_and_is_a_field_which_no_header_replaces() {
+    let (mut server, port) = (Server::new(""), free_port());
+    let (_process, mut redis) = start_redis(&server, port, &[]).await;
+    server.start().await;
+    let sink = json!({ "url": url(port), "command": "xadd", "key": "events:{type}" });
+    server.put("q", json!({ "sink": sink })).await;
+    let typed = json!({ "body": "x", "type": "paid", "headers": { "type": "own" } });
+    let untyped = json!({ "body": "y", "headers": { "type": "own" } });
+    let ids = server.send("q", json!([typed, untyped])).await;
+    server.has("q", 2, "done").await;
+
+    let mut fields_in = |stream: &str| {
+        let mut entries: Vec<(String, Vec<String>)> =
+            redis::cmd("XRANGE").arg(&[stream, "-", "+"]).query(&mut redis).unwrap();
+        entries.remove(0).1
+    };
+    assert_eq!(
+        fields_in("events:paid"),
+        ["id", &ids[0], "body", "x", "type", "paid", "header:type", "own"]
+    );
+    assert_eq!(fields_in("events:"), ["id", &ids[1], "body", "y", "type", "own"]);
+}
+
+#[tokio::test]
 async fn a_connection_that_redis_has_closed_for_being_idle_costs_no_delivery() {
     let (server, port) = (Server::with("").await, free_port());
     let (_process, mut redis) = start_redis(&server, port, &["--timeout", "1"]).await;

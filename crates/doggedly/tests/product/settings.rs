@@ -9,11 +9,20 @@ use crate::harness::*;
 
 /// Each setting of a policy with a value that is not its default, and where it is taken: on a queue for
 /// `w`orkers, or one with an `h`ttp sink, an http sink with `b`atches, or a `r`edis sink.
-const POLICY: [(&str, &str, &str); 42] = [
+const POLICY: [(&str, &str, &str); 51] = [
     ("lease", "'7s'", "w"),
     ("max_failures", "7", "whbr"),
     ("max_age", "'7h'", "whbr"),
     ("dedup_window", "'7s'", "whbr"),
+    ("replace_max", "'7s'", "whbr"),
+    ("priority_spare", "7", "whbr"),
+    ("priority_spare", "0", ""),
+    ("priority_spare", "10001", ""),
+    ("keep_result", "'7s'", "whbr"),
+    ("limits.share", "7", ""),
+    ("lane_limits.share", "7", "whbr"),
+    ("lanes.a.share", "1000", "whbr"),
+    ("lanes.a.share", "1001", ""),
     ("keep_done", "'7s'", "whbr"),
     ("keep_done_count", "7", "whbr"),
     ("keep_dead", "'7s'", "whbr"),

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use doggedly_client::Outcome;
 use doggedly_core::{
-    Change, Claim, Content, Form, Keys, Loader, Message, Metadata, Note, Policy, Progress, Queue,
-    Seq, Stored, Time, Verdict,
+    Attachment, Change, Claim, Content, Form, Keys, Loader, Message, Metadata, Note, Policy,
+    Progress, Queue, Seq, Stored, Time, Verdict,
 };
 use doggedly_log::{Folder, Options};
 use doggedly_store::database::Database;
@@ -42,6 +42,14 @@ impl Model {
             }
             Change::Error(seq, error) => {
                 self.messages.get_mut(&seq).unwrap().2.last_error = Some(error)
+            }
+            Change::Attach(seq, attachment) => {
+                let history = &mut self.messages.get_mut(&seq).unwrap().2;
+                match attachment {
+                    Attachment::Result(json) => history.result = Some(json),
+                    Attachment::Checkpoint(json) => history.checkpoint = Some(json),
+                    Attachment::FirstFailure(attempt) => history.first_failure = Some(attempt),
+                }
             }
             Change::Damaged(..) => unreachable!("nothing is damaged here"),
             Change::Delete(seq) => drop(self.messages.remove(&seq)),
@@ -81,6 +89,10 @@ fn message(rng: &mut Rng, now: Time) -> Message {
         lane: ["", "a", "b"][rng.usize(..3)].into(),
         weight: rng.u32(1..3),
         reply_bytes: 1,
+        message_type: rng.bool().then(|| "t'é".into()),
+        priority: rng.i8(-10..=10),
+        max_failures: std::num::NonZeroU32::new(rng.u32(..40)),
+        replaces_duplicate: dedup_key.is_some() && rng.bool(),
         keys: Keys::of(order_key.as_deref(), dedup_key.as_deref(), tag.as_deref()),
         ..Metadata::default()
     };
@@ -108,7 +120,11 @@ fn act(queue: &mut Queue, rng: &mut Rng) {
             outcome: outcome.unwrap_or(Outcome::Failed),
             error: rng.bool().then(|| "a\0\"b".into()),
             retry_after: None,
+            result: (rng.u8(..4) == 0).then(|| format!("[{}]", rng.u64(..))),
         };
+        if rng.bool() {
+            queue.extend(granted.receipt, None, Some(rng.u64(..).to_string())).unwrap();
+        }
         if rng.u8(..10) > 0 {
             queue.settle(granted.receipt, &verdict).unwrap();
         }

@@ -1,24 +1,30 @@
 //! The engine's own calls. Each is one step; `service` makes requests out of them.
 
 mod act;
+mod await_end;
 mod causes;
 mod claim;
 mod look;
 mod manage;
 mod records;
+mod schedules;
 mod send;
 mod settle;
 mod transfer;
 
 pub use self::act::Filter;
 pub(crate) use self::act::{Act, FreeDedupKeys, Hurry, Scrub, Select};
+pub(crate) use self::await_end::{AwaitEnd, Awaited};
 pub(crate) use self::causes::CountCauses;
-pub(crate) use self::claim::{ClaimMessages, no_turn_to_wait};
+pub(crate) use self::claim::{ClaimMessages, Deliveries, Portion, no_turn_to_wait};
 pub(crate) use self::look::{Describe, ListLanes, Summarize};
 pub use self::manage::PolicyChange;
 pub(crate) use self::manage::{Delete, SetPaused, SetPolicy, checked_policy};
 pub use self::records::Listing;
 pub(crate) use self::records::{GetMessage, ListMessages};
+pub(crate) use self::schedules::{
+    DeleteSchedule, GetSchedule, ListSchedules, RunSchedule, SetSchedule,
+};
 pub(crate) use self::send::SendMessages;
 pub(crate) use self::settle::{ConfirmMessages, ExtendLeases, SettleMessages};
 pub(crate) use self::transfer::{Export, ImportItems, read_items};
@@ -29,7 +35,9 @@ pub(crate) fn add_all(table: &mut CallTable) {
     table.add::<SendMessages>().add::<ClaimMessages>();
     table.add::<SettleMessages>().add::<ExtendLeases>().add::<ConfirmMessages>();
     table.add::<Describe>().add::<Summarize>().add::<ListLanes>().add::<CountCauses>();
-    table.add::<GetMessage>().add::<ListMessages>();
+    table.add::<GetMessage>().add::<AwaitEnd>().add::<ListMessages>();
+    table.add::<SetSchedule>().add::<GetSchedule>().add::<ListSchedules>();
+    table.add::<DeleteSchedule>().add::<RunSchedule>();
     table.add::<Select>().add::<Act>().add::<Hurry>().add::<FreeDedupKeys>().add::<Scrub>();
     table.add::<SetPolicy>().add::<SetPaused>().add::<Delete>();
     table.add::<Export>().add::<ImportItems>();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use doggedly_core::{Form, Message, Selector, Seq, View, convert};
 use doggedly_store::{Found, History};
-use doggedly_wire::{Record, RecordPage, Selection, State, limits};
+use doggedly_wire::{RawJson, Record, RecordPage, Selection, State, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, LocalQueue};
@@ -127,18 +127,22 @@ impl StoredMessage {
         if as_base64 {
             self.message.content.form = Form::Bytes;
         }
-        let mut record = convert::record(
-            self.view,
-            self.message,
-            self.history.attempts,
-            self.history.last_error,
-        );
+        let attempts = self.history.take_shown_attempts();
+        let mut record =
+            convert::record(self.view, self.message, attempts, self.history.last_error);
+        record.result = self.history.result.and_then(stored_json);
+        record.progress = self.history.checkpoint.and_then(stored_json);
         if self.is_damaged {
             record.body = None;
             record.body_base64 = None;
         }
         record
     }
+}
+
+/// `None` if it is no JSON, as after an edit by hand.
+pub(super) fn stored_json(text: String) -> Option<RawJson> {
+    RawJson::from_text(text).ok()
 }
 
 /// Adds what the store has to what the scheduler knows, but for messages that were deleted meanwhile.

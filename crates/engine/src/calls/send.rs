@@ -66,7 +66,12 @@ impl SendMessages {
 }
 
 fn sent(admitted: Admitted) -> Sent {
-    Sent { id: admitted.id.to_string(), state: admitted.state, duplicate: admitted.duplicate }
+    Sent {
+        id: admitted.id.to_string(),
+        state: admitted.state,
+        duplicate: admitted.duplicate,
+        replaced: admitted.replaced.then_some(true),
+    }
 }
 
 fn send_each(queue: &mut Queue, messages: Vec<Result<Portable, ApiError>>) -> Vec<Entry<Sent>> {

@@ -11,6 +11,7 @@ use doggedly_net::{HttpClient, with_causes};
 use doggedly_store::{Owner, Postgres};
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::call::Call;
 use crate::error::{Error, Result};
+use crate::survey::{Findings, Survey};
 
 /// The version of the calls between nodes. Raise it when a released call or output changes its shape.
 pub const PROTOCOL: u32 = 1;
@@ -33,6 +35,11 @@ pub(super) const PASS_HEADER: &str = "doggedly-pass";
 /// How long a call may still take once this node closes. One that takes longer is a claim that waits, and so has
 /// nothing to lose.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
+
+/// How long a survey may take beyond its wait. A claim across queues goes on without a node that is slower.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(1);
+/// Stands in the route of a survey, which is about no one queue.
+const NO_QUEUE: &str = "any";
 
 /// What a node answers to a call.
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,8 +74,27 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
+    /// Its number, which is new each time that it takes a lease.
+    pub(crate) fn node(&self) -> i64 {
+        self.owner.node
+    }
+
     /// Has this node run a call. It ends in time, or when the node has lost its lease.
     pub(crate) async fn call<C: Call>(&self, queue: &str, call: &C) -> Result<C::Output> {
+        self.ask(queue, C::NAME, call, call.time_limit()).await
+    }
+
+    pub(crate) async fn survey(&self, survey: &Survey) -> Result<Findings> {
+        self.ask(NO_QUEUE, Survey::NAME, survey, survey.wait.duration() + SURVEY_PATIENCE).await
+    }
+
+    async fn ask<Output: DeserializeOwned>(
+        &self,
+        queue: &str,
+        name: &str,
+        call: &impl Serialize,
+        time_limit: Duration,
+    ) -> Result<Output> {
         let Ok(_turn) = self.link.turns.try_acquire() else {
             return Err(Error::unavailable(
                 "too many requests of this node wait for other nodes; try again",
@@ -83,10 +109,10 @@ impl Peer {
             sleep(LAST_ANSWERS).await;
         };
         let silence = tokio::select! {
-            result = self.exchange(queue, call) => return result,
+            result = self.exchange(queue, name, call) => return result,
             () = deposed => "didn't answer before it lost the queue",
             () = closed => "didn't answer before this node shut down",
-            () = sleep(call.time_limit()) => "didn't answer in time",
+            () = sleep(time_limit) => "didn't answer in time",
         };
         Err(Error::Unknown(self.says(queue, silence)))
     }
@@ -95,12 +121,17 @@ impl Peer {
         format!("the owner of queue {queue:?}, {}, {cause}; try again", self.owner.address)
     }
 
-    async fn exchange<C: Call>(&self, queue: &str, call: &C) -> Result<C::Output> {
+    async fn exchange<Output: DeserializeOwned>(
+        &self,
+        queue: &str,
+        name: &str,
+        call: &impl Serialize,
+    ) -> Result<Output> {
         let not_applied = |cause: &str| Error::Moving(self.says(queue, cause));
         let unknown = |cause: &str| Error::Unknown(self.says(queue, cause));
         let store = &self.link.store;
         let pass = store.pass();
-        let request = Request::post(format!("{}/v1/calls/{queue}/{}", self.owner.address, C::NAME))
+        let request = Request::post(format!("{}/v1/calls/{queue}/{name}", self.owner.address))
             .header(PROTOCOL_HEADER, PROTOCOL)
             .header(SECRET_HEADER, store.secret())
             .header(PASS_HEADER, &*pass)

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use doggedly_wire::Node;
 use http::HeaderMap;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::peer::Peer;
@@ -46,7 +47,10 @@ pub(crate) trait Placement: Debug + Send + Sync {
     /// The servers that share the store, with the queues of each.
     async fn nodes(&self) -> Result<Vec<Node>>;
 
-    /// How many there were when this one last looked.
+    /// The other nodes that this one knows of, as they come and go.
+    fn peers(&self) -> watch::Receiver<Vec<Arc<Peer>>>;
+
+    /// How many nodes there were when this one last looked.
     fn node_count(&self) -> u64;
 
     /// Checks who has sent these headers. Anyone but a node is refused.

@@ -6,8 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use doggedly_wire::{Code, Node, Timestamp};
 use http::HeaderMap;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use super::peer::Peer;
 use super::place::{Caller, Place, Placement};
 use crate::error::{Error, Result};
 use crate::presence::BEAT;
@@ -15,9 +17,16 @@ use crate::registry::{Found, Registry};
 
 #[derive(Debug)]
 pub(crate) struct Standalone {
-    pub(crate) registry: Arc<Registry>,
-    /// Where others reach this server.
-    pub(crate) address: String,
+    registry: Arc<Registry>,
+    address: String,
+    no_peers: watch::Sender<Vec<Arc<Peer>>>,
+}
+
+impl Standalone {
+    /// `address` is where others reach this server.
+    pub(crate) fn new(registry: Arc<Registry>, address: String) -> Self {
+        Self { registry, address, no_peers: watch::Sender::default() }
+    }
 }
 
 #[async_trait]
@@ -52,6 +61,10 @@ impl Placement for Standalone {
             queues,
             lease_expires_at: None,
         }])
+    }
+
+    fn peers(&self) -> watch::Receiver<Vec<Arc<Peer>>> {
+        self.no_peers.subscribe()
     }
 
     fn node_count(&self) -> u64 {

@@ -4,6 +4,7 @@ mod current;
 mod ineffective;
 mod policies;
 mod resolved;
+mod schedules;
 
 pub use doggedly_sinks::Object;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use doggedly_core::{Policy, PolicyError};
+use doggedly_core::{Policy, PolicyError, Schedule};
 use doggedly_sinks::{Object, SinkSettings, table};
 use doggedly_wire::limits::check_queue_name;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use wildmatch::WildMatch;
 
 use super::ineffective;
 use super::resolved::Resolved;
+use super::schedules::{self, ConfigSchedules};
 
 /// The policies in the config file.
 #[derive(Debug)]
@@ -17,13 +18,15 @@ pub struct Policies {
     /// The least specific first, so that later ones win.
     defaults: Vec<(WildMatch, Object)>,
     queues: BTreeMap<String, Object>,
+    /// By queue.
+    schedules: BTreeMap<String, ConfigSchedules>,
 }
 
 impl Policies {
     /// Checks the file's `[defaults]`, by pattern, and its `[queues]`, by name.
     pub fn new(
         defaults: BTreeMap<String, Object>,
-        queues: BTreeMap<String, Object>,
+        mut queues: BTreeMap<String, Object>,
     ) -> Result<Self, String> {
         for (pattern, settings) in &defaults {
             check_queue_name(&pattern.replace('*', "x")).map_err(|_| {
@@ -38,7 +41,15 @@ impl Policies {
             .into_iter()
             .map(|(pattern, settings)| (WildMatch::new(&pattern), settings))
             .collect();
-        let policies = Self { defaults, queues };
+        let mut schedules = BTreeMap::new();
+        for (name, settings) in &mut queues {
+            if let Some(table) = settings.remove(schedules::KEY) {
+                let own = ConfigSchedules::new(table)
+                    .map_err(|error| format!("queues.{name}.{error}"))?;
+                schedules.insert(name.clone(), own);
+            }
+        }
+        let policies = Self { defaults, queues, schedules };
         for name in policies.queue_names() {
             check_queue_name(name).map_err(|cause| format!("queues: {cause}"))?;
             policies
@@ -57,11 +68,22 @@ impl Policies {
         self.queues.contains_key(queue)
     }
 
+    /// The schedules that the file gives a queue, by name.
+    pub(crate) fn schedules_of(&self, queue: &str) -> &BTreeMap<String, Schedule> {
+        static NONE: BTreeMap<String, Schedule> = BTreeMap::new();
+        self.schedules.get(queue).map_or(&NONE, |schedules| &schedules.by_name)
+    }
+
     /// Each table of the file under its path, such as `queues.orders`.
     pub(crate) fn tables(&self) -> impl Iterator<Item = (String, &Object)> {
         let defaults =
             self.defaults.iter().map(|(pattern, table)| (format!("defaults.\"{pattern}\""), table));
-        defaults.chain(self.queues.iter().map(|(name, table)| (format!("queues.{name}"), table)))
+        let queues = self.queues.iter().map(|(name, table)| (format!("queues.{name}"), table));
+        let schedules = self
+            .schedules
+            .iter()
+            .map(|(name, own)| (format!("queues.{name}.schedules"), &own.table));
+        defaults.chain(queues).chain(schedules)
     }
 
     /// A queue's own settings over those that it inherits.
@@ -185,6 +207,13 @@ fn parse(
 ) -> Result<(Policy, Option<SinkSettings>), PolicyError> {
     let sink =
         settings.remove("sink").map(|sink| SinkSettings::new(sink, is_guarded)).transpose()?;
+    if settings.get(schedules::KEY).is_some_and(|table| !table.is_null()) {
+        return Err(PolicyError(
+            "schedules: they are no part of a policy; set each under [queues.NAME.schedules.NAME], or with \
+             `doggedly schedule set`, which is PUT /v1/queues/{queue}/schedules/{name}"
+                .into(),
+        ));
+    }
     // The scheduler would refuse the key too, and leave `sink` out of those that it lists.
     let keys = Policy::keys();
     if let Some((key, _)) =

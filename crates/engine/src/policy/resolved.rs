@@ -1,11 +1,13 @@
 //! One queue's policy with all that it inherits.
 
-use doggedly_core::{Policy, PolicyError};
+use doggedly_core::{Policy, PolicyError, Refused};
 use doggedly_sinks::{Ineffective, Object, SinkSettings, table};
+use doggedly_wire::Code;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ineffective;
+use crate::error::Error;
 
 #[derive(Debug)]
 pub(crate) struct Resolved {
@@ -22,6 +24,18 @@ pub(crate) struct Resolved {
 impl Resolved {
     pub(super) fn ineffective(&self) -> Vec<Ineffective> {
         ineffective::find(&self.own, &self.merged)
+    }
+
+    /// Refuses a claim by this worker, if the queue would never serve it.
+    pub(crate) fn check_claim(&self, queue: &str, worker: Option<&str>) -> Result<(), Error> {
+        if self.sink.is_some() {
+            let message = format!(
+                "queue {queue:?} has a sink, which pushes its messages; remove that to claim them"
+            );
+            return Err(Error::new(Code::Conflict, message));
+        }
+        self.scheduling.member_index(worker).map_err(Refused::NotAMember)?;
+        Ok(())
     }
 
     /// Its own settings, fit to show.

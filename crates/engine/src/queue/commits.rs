@@ -42,6 +42,8 @@ impl Waiting {
 pub(super) struct UnderWay {
     pub(super) result: BoxFuture<'static, Result<(), doggedly_store::Error>>,
     pub(super) began: Instant,
+    /// Whether it reads before it writes, so that no other commit may begin beside it.
+    pub(super) is_exclusive: bool,
     pub(super) events: Vec<Event>,
     /// What is published once it is stored.
     pub(super) status: Option<Status>,

@@ -7,11 +7,12 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::job::{CallJob, Early, Ended, Job, Nudge, Peek, Stop};
+use super::job::{CallJob, Early, Ended, Job, Nudge, Stop, Unanswered};
 use super::state::QueueState;
 use super::status::Status;
 use crate::error::{Error, Result};
 use crate::memory::Reservation;
+use crate::policy::Resolved;
 
 /// One load of one queue.
 #[derive(Debug)]
@@ -65,12 +66,13 @@ impl QueueHandle {
         look: impl FnOnce(&QueueState) -> Output + Send + 'static,
     ) -> Result<Output> {
         let (reply, seen) = oneshot::channel();
-        drop(
-            self.jobs.send(Box::new(Peek(Some(move |queue: &QueueState| {
-                drop(reply.send(look(queue)))
-            })))),
-        );
+        self.tell(move |queue| drop(reply.send(look(queue))));
         seen.await.map_err(|_| self.not_run())
+    }
+
+    /// Has the queue's task do `work`, unless that task ends first.
+    pub(crate) fn tell(&self, work: impl FnOnce(&mut QueueState) + Send + 'static) {
+        drop(self.jobs.send(Box::new(Unanswered(Some(work)))));
     }
 
     fn not_run(&self) -> Error {
@@ -105,6 +107,10 @@ impl QueueHandle {
 
     pub(crate) fn status(&self) -> Status {
         self.status.lock().clone()
+    }
+
+    pub(crate) fn policy(&self) -> Arc<Resolved> {
+        self.status.lock().policy.clone()
     }
 
     pub(crate) fn is_loading(&self) -> bool {

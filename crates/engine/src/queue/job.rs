@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use doggedly_core::Receipt;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -99,13 +98,13 @@ impl Job for Stop {
     }
 }
 
-/// Looks at the queue, and waits for no commit.
-pub(super) struct Peek<Look>(pub(super) Option<Look>);
+/// Work whose end waits for no commit.
+pub(super) struct Unanswered<Work>(pub(super) Option<Work>);
 
-impl<Look: FnOnce(&QueueState) + Send> Job for Peek<Look> {
+impl<Work: FnOnce(&mut QueueState) + Send> Job for Unanswered<Work> {
     fn run(&mut self, queue: &mut QueueState) {
-        if let Some(look) = self.0.take() {
-            look(queue);
+        if let Some(work) = self.0.take() {
+            work(queue);
         }
     }
 }
@@ -118,14 +117,5 @@ impl Job for Nudge {
 
     fn run_early(&mut self, _: &mut EarlySends) -> bool {
         true
-    }
-}
-
-/// Ends leases whose messages never reached a holder.
-pub(super) struct TakeBack(pub(super) Vec<Receipt>);
-
-impl Job for TakeBack {
-    fn run(&mut self, queue: &mut QueueState) {
-        queue.take_back(std::mem::take(&mut self.0));
     }
 }

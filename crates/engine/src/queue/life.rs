@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::commits::Commits;
 use super::handle::QueueHandle;
-use super::job::TakeBack;
+use super::job::Unanswered;
 use super::leases::HandBack;
 use super::loading::Loading;
 use super::mailbox::Mailbox;
@@ -136,8 +136,10 @@ impl Parts {
         scheduler.resume_after_absence(now(), policy.sink.is_some());
 
         let jobs = self.handle.jobs.clone();
-        let hand_back: HandBack =
-            Arc::new(move |receipts| drop(jobs.send(Box::new(TakeBack(receipts)))));
+        let hand_back: HandBack = Arc::new(move |receipts| {
+            let take_back = |queue: &mut QueueState| queue.take_back(receipts);
+            drop(jobs.send(Box::new(Unanswered(Some(take_back)))));
+        });
         let name = self.handle.name.clone();
         Ok(Some(Box::new(QueueState::new(
             name,
@@ -167,6 +169,7 @@ impl Parts {
             self.commits.abandon(&Error::Unknown(error.to_string())).await;
         }
         if let Some(state) = self.state.take() {
+            self.setup.board.take_down(&self.handle.name);
             let scheduler = state.scheduler;
             if self.handle.status().size() > Some(LARGE_QUEUE) {
                 tokio::task::spawn_blocking(|| drop(scheduler));

@@ -118,6 +118,7 @@ impl Loading<'_> {
         self.commits.0.push_back(Box::new(UnderWay {
             result: self.handle.store.clone().commit(commit),
             began: Instant::now(),
+            is_exclusive: false,
             events: Vec::new(),
             status: None,
             waiting: std::mem::take(&mut early.waiting),

@@ -8,6 +8,8 @@ mod leases;
 mod life;
 mod loading;
 mod mailbox;
+mod order_keys;
+mod posting;
 mod pushes;
 mod record;
 mod setup;

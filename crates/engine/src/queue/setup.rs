@@ -6,6 +6,7 @@ use doggedly_sinks::{Budget, Dialers};
 use doggedly_store::{Store, WriteKind};
 use doggedly_wire::limits;
 
+use crate::board::Board;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::meters::Meters;
@@ -21,6 +22,7 @@ const STEP_ON_FULL_DISK: usize = 50;
 pub(crate) struct QueueSetup {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<Clock>,
+    pub(crate) board: Board,
     pub(crate) presence: Presence,
     pub(crate) policies: Arc<CurrentPolicies>,
     pub(crate) dialers: Dialers,

@@ -1,16 +1,18 @@
 //! A loaded queue: its scheduler, its settings, and what waits for its next commit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_core::{Claim, Event, Granted, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
 use doggedly_store::{Commit, Settings, WriteKind};
-use doggedly_wire::{Code, Outcome, QueueInfo, Span, WaitReason};
-use tokio::sync::oneshot;
+use doggedly_wire::{Outcome, QueueInfo, Span, WaitReason};
+use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::commits::{COMMIT_BYTES, COMMIT_CHANGES, Waiting};
 use super::leases::{Damage, HandBack, Leases};
+use super::posting::Poster;
 use super::pushes::{Pushes, Report};
 use super::record::Record;
 use super::setup::QueueSetup;
@@ -28,6 +30,9 @@ pub struct QueueState {
     pub(crate) setup: Arc<QueueSetup>,
     pub(super) waiters: Waiters,
     pub(super) pushes: Pushes,
+    pub(super) poster: Poster,
+    /// For each live message whose end is awaited, the channel that is closed then.
+    ends: BTreeMap<Seq, watch::Sender<()>>,
     pub(super) waiting: Waiting,
     /// A policy that the scheduler has yet to take up. That may take long, so it is left to the task.
     pub(super) next_scheduling: Option<Box<Policy>>,
@@ -63,6 +68,8 @@ impl QueueState {
             setup,
             waiters: Waiters::default(),
             pushes: Pushes::default(),
+            poster: Poster::default(),
+            ends: BTreeMap::new(),
             waiting: Waiting::default(),
             next_scheduling: None,
             stop_by: None,
@@ -72,7 +79,19 @@ impl QueueState {
         };
         state.take_up(policy);
         state.store_policy_as_mended();
+        state.take_up_config_schedules();
+        for (name, cause) in state.scheduler.unreadable_schedules() {
+            tracing::error!(
+                queue = &*state.name,
+                "schedule {name:?} doesn't fire; set it again, or delete it: {cause}"
+            );
+        }
         state
+    }
+
+    /// Whether the task serves no more waiting claims, and begins no more pushes.
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stop_by.is_some() || self.setup.shutdown.has_begun()
     }
 
     // Commits.
@@ -110,12 +129,29 @@ impl QueueState {
     pub(crate) fn claim(&mut self, claim: Claim, wait: Duration) -> Result<Claimed> {
         let granted =
             try_claim(&self.name, &self.policy, &self.setup, &mut self.scheduler, &claim)?;
+        if granted.is_empty() {
+            self.poster.news = self.poster.news.saturating_sub(1);
+        }
         if !granted.is_empty() || wait.is_zero() {
             return Ok(Claimed::Now(Leases::new(granted, &self.hand_back)));
         }
         let (reply, receiver) = oneshot::channel();
         self.waiters.add(claim, Instant::now() + wait, reply);
         Ok(Claimed::Later(receiver))
+    }
+
+    /// Says that a claim has just settled leases, and is about to take their room. If it is for some lanes only, the
+    /// claims that wait go first. Otherwise it could keep that room from all other lanes for ever.
+    pub(crate) fn after_settling_for(&mut self, claim: &Claim) {
+        self.poster.news += 1;
+        if claim.lanes.is_some() && !self.is_stopping() {
+            self.serve_waiters();
+        }
+    }
+
+    /// Sends the queue to the back of those that claims across queues take from.
+    pub(crate) fn set_ticket(&mut self, ticket: u64) {
+        self.poster.ticket = self.poster.ticket.max(ticket);
     }
 
     /// Gives waiting claims whatever may go now. Their leases join the commit of whatever freed them.
@@ -144,8 +180,7 @@ impl QueueState {
 
     /// Ends leases whose messages never reached a holder. Each keeps its place, and is charged no failure.
     pub(super) fn take_back(&mut self, receipts: Vec<Receipt>) {
-        let untouched =
-            Verdict { outcome: Outcome::NotReady, error: None, retry_after: Some(Span::ZERO) };
+        let untouched = Verdict { retry_after: Some(Span::ZERO), ..Outcome::NotReady.into() };
         for receipt in receipts {
             let _stale = self.scheduler.settle(receipt, &untouched);
         }
@@ -164,6 +199,34 @@ impl QueueState {
             );
         }
         Some(metadata)
+    }
+
+    // Those who wait outside the task.
+
+    /// A channel that is closed when this watched message ends, or the queue stops.
+    pub(crate) fn end_of(&mut self, seq: Seq) -> watch::Receiver<()> {
+        self.ends.entry(seq).or_default().subscribe()
+    }
+
+    /// Ends a watch whose channel has been dropped.
+    pub(crate) fn unwatch(&mut self, seq: Seq) {
+        self.scheduler.unwatch(seq);
+        if self.ends.get(&seq).is_some_and(watch::Sender::is_closed) {
+            self.ends.remove(&seq);
+        }
+    }
+
+    /// Wakes those who wait for a message's end, or for work in any of several queues. That needs no commit, since each
+    /// comes back with a call of its own.
+    pub(super) fn tell_watchers(&mut self) {
+        for seq in self.scheduler.take_ended_watched() {
+            self.ends.remove(&seq);
+        }
+        if self.is_stopping() {
+            self.poster.take_down(&self.setup.board, &self.name);
+        } else {
+            self.poster.post(&self.setup.board, &self.name, &self.scheduler, &self.policy);
+        }
     }
 
     // Pushes.
@@ -226,6 +289,10 @@ impl QueueState {
         }
     }
 
+    pub(super) fn take_up_config_schedules(&mut self) {
+        self.scheduler.set_config_schedules(self.setup.policies.get().schedules_of(&self.name));
+    }
+
     fn store_policy_as_mended(&mut self) {
         if !self.policy.from_config && self.policy.own != self.settings().policy {
             self.record.settings_mut().policy = self.policy.own.clone();
@@ -280,12 +347,7 @@ fn try_claim(
     scheduler: &mut Queue,
     claim: &Claim,
 ) -> Result<Vec<Granted>> {
-    if policy.sink.is_some() {
-        let message = format!(
-            "queue {name:?} has a sink, which pushes its messages; remove that to claim them"
-        );
-        return Err(Error::new(Code::Conflict, message));
-    }
+    policy.check_claim(name, claim.worker.as_deref())?;
     setup.admit(WriteKind::Update)?;
     Ok(scheduler.claim(claim)?)
 }

@@ -19,10 +19,14 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    /// How many messages and remembered keys a load of it would read. `None` while it loads.
+    /// How many messages, remembered keys and schedules a load of it would read. `None` while it loads.
     pub(crate) fn size(&self) -> Option<u64> {
         let figures = self.figures.as_ref()?;
-        Some(figures.counts.iter().map(|(_, count)| count).sum::<u64>() + figures.remembered_keys)
+        Some(
+            figures.counts.iter().map(|(_, count)| count).sum::<u64>()
+                + figures.remembered_keys
+                + figures.schedules,
+        )
     }
 
     /// Whether its sink has requests under way.
@@ -48,6 +52,7 @@ impl Status {
             outcomes: Default::default(),
             retry_span_seconds: None,
             sink: None,
+            schedules: None,
             loading: None,
         };
         let Some(figures) = &self.figures else { return QueueInfo { loading: Some(true), ..info } };
@@ -59,6 +64,7 @@ impl Status {
         info.oldest_age_seconds = seconds_since(figures.oldest_due_at);
         info.oldest_accepted_seconds = seconds_since(figures.oldest_accepted_at);
         info.resend_lag_seconds = seconds_since(figures.oldest_resend_at);
+        info.schedules = (figures.schedules > 0).then_some(figures.schedules);
         info.sink = self.policy.sink.is_some().then(|| figures.sink.clone());
         info
     }

@@ -17,6 +17,7 @@ use super::handle::QueueHandle;
 use super::job::Job;
 use super::loading::on_own_thread;
 use super::mailbox::Mailbox;
+use super::order_keys::commit_with_order_keys;
 use super::state::QueueState;
 use super::status::Status;
 use crate::clock::Origin;
@@ -52,13 +53,14 @@ impl Task<'_> {
         loop {
             self.run_jobs(mailbox).await?;
             let state = &mut *self.state;
-            if state.stop_by.is_some() || state.setup.shutdown.has_begun() {
+            if state.is_stopping() {
                 state.pushes.stop_asking();
             } else {
                 state.serve_waiters();
                 state.begin_pushes();
             }
             state.dismiss_waiters();
+            state.tell_watchers();
             if state
                 .stop_by
                 .is_some_and(|time| !state.pushes.are_under_way() || time <= Instant::now())
@@ -98,6 +100,7 @@ impl Task<'_> {
             let job: Option<Box<dyn Job>> =
                 if self.state.has_room() { mailbox.next_job() } else { None };
             let Some(mut job) = job else { break };
+            self.state.poster.news += 1;
             job.run(self.state);
             self.catch_up().await?;
         }
@@ -108,17 +111,23 @@ impl Task<'_> {
         let state = &*self.state;
         self.deadline = state.scheduler.deadline();
         let of_scheduler = self.deadline.map(|time| state.setup.clock.instant(self.origin, time));
-        [of_scheduler, state.waiters.deadline(), state.pushes.retry_at, state.stop_by]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            of_scheduler,
+            state.waiters.deadline(),
+            state.pushes.retry_at,
+            state.poster.again_at,
+            state.stop_by,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// Takes up what has changed around the queue, and does all that is due by now.
     async fn catch_up(&mut self) -> Result<()> {
         let version = self.state.setup.policies.version();
-        if version != self.policies_version {
-            self.policies_version = version;
+        let has_new_config = std::mem::replace(&mut self.policies_version, version) != version;
+        if has_new_config {
             self.state.reload_policy();
         }
         let mut elapsed = self.state.setup.clock.elapsed();
@@ -127,11 +136,22 @@ impl Task<'_> {
             elapsed = self.state.setup.clock.elapsed();
         }
         self.look_for_absence(elapsed);
+        if self.deadline.is_some_and(|deadline| deadline <= self.origin.time_after(elapsed)) {
+            self.state.poster.news += 1;
+        }
+        if self.state.scheduler.has_schedules() {
+            let is_full = self.state.setup.admit(WriteKind::Growth).is_err();
+            self.state.scheduler.set_store_is_full(is_full);
+        }
         // Overdue timers are fired in bounded steps, each with a commit of its own.
         while !self.state.scheduler.advance(self.origin.time_after(elapsed)) {
             Box::pin(self.commit_everything()).await?;
             tokio::task::yield_now().await;
             elapsed = self.state.setup.clock.elapsed();
+        }
+        // A new schedule begins at the scheduler's time, so this comes after that has been brought up to date.
+        if has_new_config {
+            self.state.take_up_config_schedules();
         }
         Ok(())
     }
@@ -221,18 +241,40 @@ impl Task<'_> {
             }
             return Ok(());
         }
-        let under_way = self.commits.0.len();
-        let is_worth_it = state.scheduler.pending_changes() >= WORTH_A_COMMIT || !state.has_room();
-        if under_way == 0 || (is_worth_it && under_way < self.handle.store.commits_at_once()) {
-            self.commits.0.push_back(Box::new(UnderWay {
-                began: Instant::now(),
-                result: self.handle.store.clone().commit(state.take_commit()),
-                events: state.take_events(),
-                status: Some(state.status()),
-                waiting: std::mem::take(&mut state.waiting),
-            }));
+        if self.may_begin_commit() {
+            self.begin_commit();
         }
         Ok(())
+    }
+
+    fn may_begin_commit(&self) -> bool {
+        let Some(oldest) = self.commits.0.front() else { return true };
+        let scheduler = &self.state.scheduler;
+        let is_worth_it = scheduler.pending_changes() >= WORTH_A_COMMIT || !self.state.has_room();
+        is_worth_it
+            && self.commits.0.len() < self.handle.store.commits_at_once()
+            && !oldest.is_exclusive
+            && !scheduler.changes_lack_order_keys()
+    }
+
+    fn begin_commit(&mut self) {
+        let state = &mut *self.state;
+        let store = self.handle.store.clone();
+        let lacking = state.scheduler.take_lacking_order_key();
+        let is_exclusive = !lacking.is_empty();
+        let commit = state.take_commit();
+        self.commits.0.push_back(Box::new(UnderWay {
+            began: Instant::now(),
+            is_exclusive,
+            result: if is_exclusive {
+                Box::pin(commit_with_order_keys(store, commit, lacking))
+            } else {
+                store.commit(commit)
+            },
+            events: state.take_events(),
+            status: Some(state.status()),
+            waiting: std::mem::take(&mut state.waiting),
+        }));
     }
 
     /// An owner that was frozen or cut off may have been replaced, and then knows nothing worth saying.

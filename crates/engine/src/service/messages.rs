@@ -1,12 +1,13 @@
 //! Looking at messages, and acting on them from outside.
 
 use doggedly_core::{Action, Seq};
-use doggedly_wire::{Causes, Code, Record, RecordPage, Selection, limits};
+use doggedly_wire::{Causes, Code, Record, RecordPage, Selection, Span, limits};
+use tokio::time::Instant;
 
-use super::routing::QueueRef;
+use super::routing::{QueueRef, RETRY_AFTER};
 use crate::calls::{
-    Act, CountCauses, Filter, FreeDedupKeys, GetMessage, Hurry, ListMessages, Listing, Scrub,
-    Select,
+    Act, AwaitEnd, Awaited, CountCauses, Filter, FreeDedupKeys, GetMessage, Hurry, ListMessages,
+    Listing, Scrub, Select,
 };
 use crate::error::{Error, Result};
 use crate::registry::detached;
@@ -17,15 +18,40 @@ impl QueueRef {
         self.call(&mut ListMessages(listing)).await
     }
 
-    /// A message with its history and what it waits for.
-    pub async fn message(&self, id: &str, as_base64: bool) -> Result<Record> {
-        self.call(&mut GetMessage { id: id.into(), as_base64 }).await?.ok_or_else(|| {
+    /// A message with its history and what it waits for. With a `wait`, that is once it has ended, or the time is up.
+    pub async fn message(&self, id: &str, as_base64: bool, wait: Span) -> Result<Record> {
+        limits::check_wait(wait).map_err(Error::invalid)?;
+        let mut get = GetMessage { id: id.into(), as_base64 };
+        let found = if wait.is_zero() {
+            self.call(&mut get).await?
+        } else {
+            self.await_end(get, wait).await?
+        };
+        found.ok_or_else(|| {
             let message = format!(
                 "queue {:?} has no message {id:?}; it may have ended and been deleted",
                 self.name
             );
             Error::new(Code::NotFound, message)
         })
+    }
+
+    /// It goes on waiting through a change of owner, however that comes about.
+    async fn await_end(&self, get: GetMessage, wait: Span) -> Result<Option<Record>> {
+        let deadline = Instant::now() + wait.duration();
+        let mut call = AwaitEnd { get, wait };
+        loop {
+            match self.call(&mut call).await {
+                Ok(Awaited::Found(record)) => return Ok(record.map(|record| *record)),
+                Ok(Awaited::Interrupted) | Err(Error::Unknown(_)) => {}
+                Err(error) => return Err(error),
+            }
+            call.wait = deadline.saturating_duration_since(Instant::now()).into();
+            if call.wait.is_zero() || self.is_closing() {
+                return self.call(&mut call.get).await;
+            }
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
     }
 
     /// Its dead messages, by their last error.

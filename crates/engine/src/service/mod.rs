@@ -1,8 +1,11 @@
 //! One typed call for each thing that can be done to a queue, wherever that queue is.
 
+mod across;
+mod claiming;
 mod managing;
 mod messages;
 mod routing;
+mod schedules;
 mod server;
 mod working;
 

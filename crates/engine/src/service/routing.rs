@@ -12,7 +12,7 @@ use crate::metrics::MetricsSource;
 use crate::placement::{Place, Placement};
 
 /// The first repeat comes at once, since a queue that has just been handed over is at its new owner already.
-const RETRY_AFTER: Duration = Duration::from_millis(50);
+pub(super) const RETRY_AFTER: Duration = Duration::from_millis(50);
 
 /// The engine, as a way in sees it.
 #[derive(Clone, Debug)]
@@ -78,7 +78,8 @@ impl QueueRef {
         self.shared().host.registry.setup.shutdown.closing.is_cancelled()
     }
 
-    async fn attempt<C: Call>(&self, call: &mut C) -> Result<C::Output> {
+    /// Runs a call where the queue is, unless that is between two owners.
+    pub(super) async fn attempt<C: Call>(&self, call: &mut C) -> Result<C::Output> {
         let Shared { host, placement, .. } = self.shared();
         host.admit::<C>()?;
         let place = match host.registry.running(&self.name) {

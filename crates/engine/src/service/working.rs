@@ -1,19 +1,16 @@
-//! What producers and workers do.
+//! What producers do, and what workers report.
 
 use std::sync::Arc;
 
 use doggedly_core::{Message, convert};
-use doggedly_wire::limits::{self, check_label, check_lease};
+use doggedly_wire::limits::{check_label, check_lease};
 use doggedly_wire::{
-    self as wire, ApiError, Claim, Confirm, Confirmed, Delivery, Entry, Extend, Extended, Outcome,
-    Report, RequestNumber, Sent, Settled, Timestamp,
+    self as wire, ApiError, Confirm, Confirmed, Entry, Extend, Extended, Outcome, Report,
+    RequestNumber, Sent, Settled, Timestamp,
 };
-use tokio::time::{Instant, timeout_at};
 
 use super::routing::{QueueRef, Service};
-use crate::calls::{
-    ClaimMessages, ConfirmMessages, ExtendLeases, SendMessages, SettleMessages, no_turn_to_wait,
-};
+use crate::calls::{ConfirmMessages, ExtendLeases, SendMessages, SettleMessages};
 use crate::error::{Error, Result};
 use crate::portable::Portable;
 
@@ -78,51 +75,6 @@ impl QueueRef {
         }
     }
 
-    /// Leases the messages that go next. It waits as long as the claim says for the first, and for its queue to be
-    /// created, and goes on waiting through a change of owner.
-    pub async fn claim(&self, claim: Claim) -> Result<Vec<Delivery>> {
-        check_claim(&claim)?;
-        let wait = claim.wait.unwrap_or_default().duration();
-        let mut call = ClaimMessages { claim, has_turn: true };
-        if wait.is_zero() {
-            return self.claim_until(&mut call, Instant::now()).await;
-        }
-        match self.shared().host.waiting_claims.try_acquire() {
-            Ok(_turn) => self.claim_until(&mut call, Instant::now() + wait).await,
-            Err(_) => match self.claim_until(&mut call, Instant::now()).await? {
-                none if none.is_empty() => Err(no_turn_to_wait()),
-                messages => Ok(messages),
-            },
-        }
-    }
-
-    async fn claim_until(
-        &self,
-        call: &mut ClaimMessages,
-        deadline: Instant,
-    ) -> Result<Vec<Delivery>> {
-        let shared = self.shared();
-        loop {
-            call.claim.wait = Some(deadline.saturating_duration_since(Instant::now()).into());
-            match self.call(call).await {
-                Ok(deliveries) if deliveries.should_ask_again && !self.is_closing() => {}
-                Ok(deliveries) => return Ok(deliveries.messages),
-                Err(Error::NoSuchQueue(_)) if shared.auto_create => {
-                    if deadline <= Instant::now() {
-                        return Ok(Vec::new());
-                    }
-                    let stopping = &shared.host.registry.setup.shutdown.stopping;
-                    let created = stopping
-                        .run_until_cancelled(shared.placement.wait_for_creation(&self.name));
-                    if !matches!(timeout_at(deadline, created).await, Ok(Some(()))) {
-                        return Ok(Vec::new());
-                    }
-                }
-                Err(error) => return Err(error),
-            }
-        }
-    }
-
     /// Reports how deliveries ended. An entry that could not be read keeps its place among the results.
     pub async fn settle(&self, reports: Vec<Result<Report>>) -> Result<Vec<Entry<Settled>>> {
         self.call(&mut SettleMessages(reports)).await
@@ -132,6 +84,15 @@ impl QueueRef {
     pub async fn extend(&self, extend: Extend) -> Result<Vec<Entry<Extended>>> {
         if let Some(lease) = extend.lease {
             check_lease(lease).map_err(Error::invalid)?;
+        }
+        if let Some(progress) =
+            extend.progress.as_ref().filter(|progress| progress.len() != extend.receipts.len())
+        {
+            return Err(Error::invalid(format!(
+                "progress: {} entries for {} receipts; give one for each, and null where there is no news",
+                progress.len(),
+                extend.receipts.len()
+            )));
         }
         self.call(&mut ExtendLeases(extend)).await
     }
@@ -150,29 +111,4 @@ impl QueueRef {
             ))),
         }
     }
-}
-
-fn check_claim(claim: &Claim) -> Result<()> {
-    if let Some(wait) = claim.wait.filter(|wait| wait.duration() > limits::WAIT) {
-        return Err(Error::invalid(format!(
-            "wait: {wait} is longer than the limit of {}s",
-            limits::WAIT.as_secs()
-        )));
-    }
-    if let Some(lease) = claim.lease {
-        check_lease(lease).map_err(Error::invalid)?;
-    }
-    if let Some(worker) = &claim.worker {
-        check_label("worker", worker).map_err(Error::invalid)?;
-    }
-    for lane in claim.lanes.iter().flatten() {
-        check_label("lanes", lane).map_err(Error::invalid)?;
-    }
-    if claim.lanes.as_ref().is_some_and(Vec::is_empty) {
-        return Err(Error::invalid("lanes: name at least one, or leave it out for all"));
-    }
-    if let Some(max) = claim.max {
-        limits::check_count("max", max).map_err(Error::invalid)?;
-    }
-    Ok(())
 }

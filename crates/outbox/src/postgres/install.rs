@@ -4,6 +4,7 @@ use std::path::Path;
 
 use doggedly_store::database::{Connection, Database, begin};
 use doggedly_wire::Span;
+use tokio_postgres::error::SqlState;
 
 use crate::error::{Error, Result};
 
@@ -43,13 +44,13 @@ pub(super) async fn version(connection: &Connection) -> Result<Option<i32>> {
 }
 
 /// Whether there is a `doggedly.outbox_owner`. This needs no grant, and sees what has just been committed.
-pub(super) async fn has_owner(connection: &Connection) -> Result<bool> {
+pub(super) async fn has_owner(connection: &Connection) -> Result<bool, tokio_postgres::Error> {
     let is_there = "SELECT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('doggedly', 'outbox_owner'))";
     Ok(connection.query_typed_one(is_there, &[]).await?.get(0))
 }
 
 /// Runs [`OUTBOX_SQL`], unless another has since the caller looked. The lock has them take turns.
-pub(super) async fn create(connection: &Connection) -> Result<()> {
+pub(super) async fn create(connection: &Connection) -> Result<(), tokio_postgres::Error> {
     let turn = format!(
         "{} SELECT pg_advisory_xact_lock(hashtext('doggedly'), 0)",
         begin(TIMEOUT.duration())
@@ -58,7 +59,7 @@ pub(super) async fn create(connection: &Connection) -> Result<()> {
     if !has_owner(connection).await? {
         connection.batch_execute(OUTBOX_SQL).await?;
     }
-    Ok(connection.batch_execute("COMMIT").await?)
+    connection.batch_execute("COMMIT").await
 }
 
 /// Connects for a command that needs no server.
@@ -76,8 +77,13 @@ pub async fn install(url: &str) -> Result<Installed> {
         Some(VERSION) => return Ok(Installed::Unchanged),
         Some(_) => Installed::Upgraded,
     };
-    let advice = "the outbox can't be installed; run this as the role that owns the schema doggedly, \
-        or as one that may create it";
-    create(&connection).await.map_err(|error| error.about(advice))?;
+    create(&connection).await.map_err(|error| {
+        let lacks_a_right = error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE);
+        Error::from(error).about(if lacks_a_right {
+            "the outbox can't be installed; run this as the role that owns the schema doggedly, or as one that may create it"
+        } else {
+            "the outbox can't be installed"
+        })
+    })?;
     Ok(installed)
 }

@@ -14,7 +14,7 @@ use super::id::{Id, IdPart};
 use super::table::Table;
 use crate::Outbox;
 use crate::error::{Error, Result};
-use crate::settings::FIELDS;
+use crate::settings::{FIELDS, JOB_FIELDS, STANDARD_TABLE};
 use crate::sql_text::{self, quoted};
 
 /// The keywords and functions that give the present time, and that the catalog doesn't call volatile.
@@ -48,7 +48,8 @@ pub(super) async fn check(
         Relation::find(connection, &outbox.table).await.map_err(|error| error.about("table"))?;
     let checker = Checker { connection, outbox, relation: &relation };
     let id = checker.id().await?;
-    let fields = checker.fields().await?;
+    let mut fields = checker.fields().await?;
+    let stand_ins = checker.add_job_fields(&mut fields);
     checker.pending_and_set(&id).await?;
     let order = checker.order(&id).await?;
     let sequences = checker.sequences().await?;
@@ -77,6 +78,7 @@ pub(super) async fn check(
             && outbox.set.is_none()
             && outbox.pending.is_none(),
         fields,
+        stand_ins,
         allows_null_body: outbox.is_mapped,
         max_body,
         order,
@@ -154,6 +156,28 @@ impl Checker<'_> {
             fields.insert(field, format!("({expression})::{cast}"));
         }
         Ok(fields)
+    }
+
+    /// Has the standard outbox's job columns read, and returns [`Table::stand_ins`]. If it has only some of them,
+    /// those are its user's own, and none is read.
+    fn add_job_fields(&self, fields: &mut BTreeMap<&'static str, String>) -> String {
+        let columns = &self.relation.columns;
+        let present =
+            columns.iter().filter(|column| JOB_FIELDS.contains(&column.name.as_str())).count();
+        let has_own = present != 0 && present != JOB_FIELDS.len();
+        if self.relation.name != STANDARD_TABLE || self.outbox.is_mapped || has_own {
+            return String::new();
+        }
+        let mut nulls = Vec::new();
+        for (field, cast) in FIELDS.into_iter().filter(|(field, _)| JOB_FIELDS.contains(field)) {
+            fields.insert(field, format!("{field}::{cast}"));
+            nulls.push(format!("NULL::{cast} AS {field}"));
+        }
+        if present == 0 {
+            format!("(SELECT {}) AS doggedly_stand_ins,", nulls.join(", "))
+        } else {
+            String::new()
+        }
     }
 
     /// A time without a zone is taken to be in the database's. Most programs mean UTC by it, and some don't.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use doggedly_core::Message;
 use doggedly_wire::limits::{LABEL_BYTES, check_label, check_queue_name};
-use doggedly_wire::{self as wire, Base64, Body, Size, Timestamp};
+use doggedly_wire::{self as wire, Base64, Body, MaxFailures, Size, Timestamp};
 use serde_json::Value;
 use tokio_postgres::types::{FromSql, Type};
 
@@ -33,10 +33,14 @@ enum Column {
     OrderKey,
     DedupKey,
     Tag,
+    Type,
+    OnDuplicate,
     RunAt,
     ExpiresAt,
     Weight,
     Size,
+    Priority,
+    MaxFailures,
     CreatedAt,
 }
 
@@ -46,13 +50,15 @@ pub(super) fn columns(table: &Table) -> String {
     let is_sent = format!("NOT is_later AND bytes <= {}", table.max_body);
     let queue = table.encoding.bounded("doggedly_queue", LABEL_BYTES);
     let headers = table.encoding.bounded("doggedly_headers::text", HEADERS_JSON_BYTES);
-    let labels = ["doggedly_lane", "doggedly_order_key", "doggedly_dedup_key", "doggedly_tag"];
-    let labels = labels.map(|label| table.encoding.bounded(label, LABEL_BYTES)).join(", ");
+    let labels = ["lane", "order_key", "dedup_key", "tag", "type", "on_duplicate"];
+    let labels = labels
+        .map(|label| table.encoding.bounded(&format!("doggedly_{label}"), LABEL_BYTES))
+        .join(", ");
     format!(
         "doggedly_id, is_later, bytes, doggedly_fingerprint, {queue},
          CASE WHEN {is_sent} THEN doggedly_body END, CASE WHEN {is_sent} THEN doggedly_body_bytes END,
          {headers}, {labels}, doggedly_run_at, doggedly_expires_at,
-         doggedly_weight, doggedly_size,
+         doggedly_weight, doggedly_size, doggedly_priority, doggedly_max_failures,
          CASE WHEN doggedly_created_at BETWEEN 'epoch' AND '9999-01-01Z' THEN doggedly_created_at ELSE statement_timestamp() END"
     )
 }
@@ -162,7 +168,21 @@ impl<'a> Selected<'a> {
         };
         let weight = self.get::<Option<i64>>(Column::Weight).map(u32::try_from);
         let size = self.get::<Option<i64>>(Column::Size).map(u64::try_from);
+        let priority = self.get::<Option<i64>>(Column::Priority).map(i32::try_from);
+        let max_failures = self.get::<Option<i64>>(Column::MaxFailures).map(u32::try_from);
+        let on_duplicate =
+            self.get::<Option<&str>>(Column::OnDuplicate).filter(|word| !word.is_empty());
         Ok(wire::Message {
+            r#type: self.get(Column::Type),
+            priority: priority.transpose().map_err(|_| "priority: is not between -10 and 10")?,
+            max_failures: max_failures
+                .transpose()
+                .map_err(|_| "max_failures: is out of range; it must be at least 1")?
+                .map(MaxFailures),
+            on_duplicate: on_duplicate
+                .map(str::parse)
+                .transpose()
+                .map_err(|cause| format!("on_duplicate: {cause}"))?,
             body,
             body_base64,
             headers: self.get::<Option<&str>>(Column::Headers).map(headers).transpose()?,

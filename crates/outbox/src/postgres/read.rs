@@ -159,7 +159,7 @@ impl Session {
         accept: Accept<'_>,
     ) -> Result<Read, tokio_postgres::Error> {
         let table = &self.table;
-        let Table { name, id, max_body, .. } = table;
+        let Table { name, id, max_body, stand_ins, .. } = table;
         let fields = FIELDS.map(|(field, cast)| match table.fields.get(field) {
             Some(expression) if wanted.fields.contains(&field) => {
                 format!("{expression} AS doggedly_{field}")
@@ -181,7 +181,7 @@ impl Session {
                  SELECT *, {is_later} AS is_later
                  FROM (
                      SELECT mapped.*, coalesce(octet_length(doggedly_body), octet_length(doggedly_body_bytes), 0) AS bytes
-                     FROM {from}, LATERAL (
+                     FROM {stand_ins} {from}, LATERAL (
                          SELECT {select_id} AS doggedly_id, {fingerprint} AS doggedly_fingerprint, {fields}
                          FROM {name} WHERE {matches} AND {pending} {order} OFFSET 0 {lock}
                      ) AS mapped

@@ -20,8 +20,39 @@ CREATE TABLE IF NOT EXISTS doggedly.outbox (
     expires_at timestamptz,
     weight integer,
     size bigint,
-    created_at timestamptz NOT NULL DEFAULT clock_timestamp()
+    created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    type text,
+    priority integer,
+    on_duplicate text,
+    max_failures integer
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+
+-- Version 1 lacks the last four. While ALTER TABLE waits for open writers, every new INSERT waits behind it. So it
+-- gives up after half a second, lets them through, and tries again.
+DO $columns$
+DECLARE
+    present text[] := ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = 'doggedly.outbox'::regclass
+        AND attname IN ('type', 'priority', 'on_duplicate', 'max_failures'));
+    usual_timeout text := current_setting('lock_timeout');
+BEGIN
+    IF cardinality(present) = 4 THEN
+        RETURN;
+    ELSIF cardinality(present) > 0 THEN
+        RAISE 'doggedly.outbox has a column % of your own, which would begin to mean something; rename it first', present[1];
+    END IF;
+    PERFORM set_config('lock_timeout', '500ms', true);
+    FOR try IN 1..20 LOOP
+        BEGIN
+            ALTER TABLE doggedly.outbox ADD type text, ADD priority integer, ADD on_duplicate text, ADD max_failures integer;
+            PERFORM set_config('lock_timeout', usual_timeout, true);
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM pg_sleep(0.5);
+        END;
+    END LOOP;
+    RAISE 'a long transaction has doggedly.outbox in use; run this again when that has ended';
+END
+$columns$;
 
 -- CREATE INDEX IF NOT EXISTS would hold up every INSERT until all open writers had ended.
 DO $index$ BEGIN

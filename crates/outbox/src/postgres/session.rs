@@ -88,8 +88,11 @@ impl Session {
         let connection = outbox.database.connect(outbox.timeout.duration()).await?;
         findings::check_database(&connection).await?;
         let version = install::version(&connection).await?;
-        let create =
-            async || install::create(&connection).await.map_err(|error| error.about(NOT_CREATED));
+        let create = async || {
+            install::create(&connection)
+                .await
+                .map_err(|error| Error::from(error).about(NOT_CREATED))
+        };
         let is_standard = outbox.table == STANDARD_TABLE;
         if version.is_none() && is_standard {
             create().await?;

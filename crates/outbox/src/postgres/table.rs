@@ -27,7 +27,10 @@ pub(super) struct Table {
     pub(super) deletes_are_sure: bool,
     /// For each field of a message, its expression with its cast.
     pub(super) fields: BTreeMap<&'static str, String>,
-    /// The columns that those expressions read.
+    /// For a standard outbox that lacks the job columns: the start of a `FROM` list, which gives each of them as null. A
+    /// table's own column hides one of an outer query, so the very first row after `outbox install` is read whole.
+    pub(super) stand_ins: String,
+    /// The columns that those expressions read, but for the standard outbox's job columns.
     pub(super) sources: Vec<Column>,
     /// Whether a row with no body is sent with an empty one. In the standard table it is a mistake.
     pub(super) allows_null_body: bool,

@@ -137,9 +137,15 @@ impl RedisSink {
                     .arg(metadata.id.to_string())
                     .arg("body")
                     .arg(&content.body);
+                if let Some(message_type) = &metadata.message_type {
+                    command.arg("type").arg(&**message_type);
+                }
                 // Most clients read the fields into a map, where a header could take the body's place.
                 for (name, value) in &content.headers {
-                    let prefix = if name == "id" || name == "body" { "header:" } else { "" };
+                    let is_taken = name == "id"
+                        || name == "body"
+                        || (name == "type" && metadata.message_type.is_some());
+                    let prefix = if is_taken { "header:" } else { "" };
                     command.arg(format!("{prefix}{name}")).arg(value);
                 }
                 &mut command

@@ -29,6 +29,9 @@ pub(super) fn to_write(queue: QueueId, name: &str, commit: Commit) -> Write {
                 batch.put(queue.attempt_key(seq, attempt.delivery), |out| attempt.put(out));
             }
             Change::Error(seq, error) => batch.put(queue.error_key(seq), |out| error.put(out)),
+            Change::Attach(seq, attachment) => {
+                batch.put(queue.attachment_key(seq, &attachment), |out| attachment.put(out));
+            }
             Change::Damaged(seq, metadata) => {
                 write.damaged.push((queue.key(Part::Messages, seq), *metadata));
             }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use doggedly_core::Seq;
+use doggedly_core::{Attachment, Seq};
 use doggedly_log::{Batch, Key};
 use doggedly_wire::limits::HISTORY;
 
@@ -10,7 +10,7 @@ use doggedly_wire::limits::HISTORY;
 pub(super) const CATALOG: u64 = 0;
 pub(super) const ALL: Range<u64> = 0..u64::MAX;
 
-/// Each message has this many keys in its queue's history space: a ring of attempts, then its error.
+/// Each message has this many keys in its queue's history space: a ring of attempts, its error, and its attachments.
 const HISTORY_KEYS: u64 = 16;
 
 /// A queue's number, from 1. Its spaces follow from it.
@@ -61,6 +61,15 @@ impl QueueId {
         self.key(Part::History, seq * HISTORY_KEYS + HISTORY as u64)
     }
 
+    pub(super) fn attachment_key(self, seq: Seq, attachment: &Attachment) -> Key {
+        let after_error = match attachment {
+            Attachment::Result(_) => 1,
+            Attachment::Checkpoint(_) => 2,
+            Attachment::FirstFailure(_) => 3,
+        };
+        self.key(Part::History, self.error_key(seq).id + after_error)
+    }
+
     pub(super) fn delete_messages(self, seqs: Range<Seq>, batch: &mut Batch) {
         batch.delete(self.space(Part::History), seqs.start * HISTORY_KEYS..seqs.end * HISTORY_KEYS);
         batch.delete(self.space(Part::Progress), seqs.clone());
@@ -68,7 +77,7 @@ impl QueueId {
     }
 }
 
-/// The ids of one message's attempts and error.
+/// The ids of one message's attempts, error and attachments.
 pub(super) fn history_ids(seq: Seq) -> Range<u64> {
     seq * HISTORY_KEYS..(seq + 1) * HISTORY_KEYS
 }

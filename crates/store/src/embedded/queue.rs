@@ -35,7 +35,7 @@ impl QueueStore for EmbeddedQueue {
                 Ok(note) => loader.add(Stored::Note(number, note)),
                 Err(cause) => tracing::error!(
                     queue = name,
-                    "a remembered dedup key, a count against a rate or an outbox's position is lost: {cause}"
+                    "a remembered dedup key, a count against a rate, a schedule or a position is lost: {cause}"
                 ),
             })?;
             Ok(loader)
@@ -130,6 +130,11 @@ fn read_history(log: &Log, queue: QueueId, seq: Seq) -> Result<History, Error> {
     scan(log, space, history_ids(seq).start..error_id, |_, attempt| {
         if let Ok(attempt) = attempt {
             history.attempts.push(attempt);
+        }
+    })?;
+    scan(log, space, error_id + 1..history_ids(seq).end, |_, attachment| {
+        if let Ok(attachment) = attachment {
+            history.attach(attachment);
         }
     })?;
     history.attempts.sort_by_key(|attempt| attempt.delivery);

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use doggedly_core::{Message, Metadata, Note, Progress};
+use doggedly_core::{Attachment, Message, Metadata, Note, Progress};
 use doggedly_wire::Attempt;
 
 use super::{Encoded, LostContent};
@@ -19,6 +19,7 @@ pub(crate) fn check_every_kind(bytes: &[u8]) -> usize {
         check::<LostContent>(bytes),
         check::<Progress>(bytes),
         check::<Attempt>(bytes),
+        check::<Attachment>(bytes),
         check::<Note>(bytes),
         check::<String>(bytes),
     ];

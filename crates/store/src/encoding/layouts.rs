@@ -5,7 +5,8 @@
 //! released layout may change, and no tag or variant's number is ever used again.
 
 use doggedly_core::{
-    Content, End, Ending, Form, Id, Keys, Lease, Message, Metadata, Meter, Note, Progress, Streak,
+    Attachment, Content, End, Ending, Form, Id, Keys, Lease, Message, Metadata, Meter, Note,
+    Progress, Streak,
 };
 use doggedly_wire::{Attempt, DeadReason, Outcome, State};
 
@@ -15,13 +16,13 @@ use super::tagged::{TagWriter, Tagged};
 
 growing_struct!(Metadata {
     before: [id, created_at],
-    tagged: [1: is_dated_by_source, 2: is_delayed],
+    tagged: [1: is_dated_by_source, 2: is_delayed, 3: message_type, 4: priority, 5: max_failures, 6: replaces_duplicate],
     after: [run_at, expires_at, lane, weight, size, reply_bytes, keys],
 });
 
 growing_struct!(Progress {
     before: [due, first_due, deliveries, failures],
-    tagged: [],
+    tagged: [1: failed_before_replay, 2: first_due_unreplaced, 3: result_bytes, 4: checkpoint_bytes],
     after: [streak, started_at, accepted_at, lease, turns_from, first_member, replayed, ending],
 });
 
@@ -35,6 +36,8 @@ growing_enum!(Note {
     0: Dedup { key, id, state, at } tagged [],
     1: Spent { meter, at, count } tagged [],
     2: Mark { source, value } tagged [],
+    3: Schedule { name, definition, from_config } tagged [],
+    4: SchedulePosition { name, position } tagged [],
 });
 
 /// The tag, among those of [`Content`], that makes it a [`LostContent`].
@@ -95,6 +98,7 @@ fixed_struct!(Streak { outcome, count });
 fixed_struct!(Lease { token, granted_at, expires_at, worker });
 fixed_struct!(Ending { end, at });
 
+fixed_enum!(Attachment { 0: Result(json), 1: Checkpoint(json), 2: FirstFailure(attempt) });
 fixed_enum!(Form { 0: Text, 1: Json, 2: Bytes });
 fixed_enum!(End { 0: Done, 1: Cancelled, 2: Dead(reason), 3: Erased });
 fixed_enum!(DeadReason { 0: MaxFailures, 1: Rejected, 2: Expired, 3: Salvaged, 4: Damaged });

@@ -11,6 +11,7 @@ mod tagged;
 #[cfg(test)]
 mod tests;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use doggedly_core::{KeyHash, Time};
@@ -42,6 +43,26 @@ macro_rules! numbers {
 }
 
 numbers!(u8, u16, u32, u64);
+
+impl Encoded for i8 {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(self.cast_unsigned());
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Some(bytes.split_off_first()?.cast_signed())
+    }
+}
+
+impl Encoded for NonZeroU32 {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.get().put(out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Self::new(u32::take(bytes)?)
+    }
+}
 
 impl Encoded for bool {
     fn put(&self, out: &mut Vec<u8>) {

@@ -19,6 +19,9 @@ ALTER TABLE doggedly.nodes
 -- No message of the queue has ever had this `seq`, or a higher one. It is raised in large steps, ahead of use.
 ALTER TABLE doggedly.queues ADD COLUMN next_seq bigint NOT NULL DEFAULT 0;
 
+-- Text and not json, so that each comes back as it was typed. The API calls a checkpoint `progress`.
+ALTER TABLE doggedly.messages ADD COLUMN result text, ADD COLUMN checkpoint text, ADD COLUMN first_failure text;
+
 -- As before, with an error code of its own.
 CREATE OR REPLACE FUNCTION doggedly.fence(queue text, held bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

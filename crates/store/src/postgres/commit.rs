@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use doggedly_core::{Change, End, Form, Message, Metadata, Progress, Seq, Time};
+use doggedly_core::{Attachment, Change, End, Form, Message, Metadata, Progress, Seq, Time};
 use doggedly_wire::Attempt;
 use tokio_postgres::types::Type;
 
 use super::statement::Statement;
 use crate::encoding::Encoded;
-use crate::{Commit, QueueRecord};
+use crate::{Commit, History, QueueRecord};
 
 pub(super) const FORMS: [(Form, &str); 3] =
     [(Form::Text, "text"), (Form::Json, "json"), (Form::Bytes, "bytes")];
@@ -16,18 +16,24 @@ pub(super) const FORMS: [(Form, &str); 3] =
 const WRITE: &str = "SELECT FROM doggedly.write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
     $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31)";
 
+const ATTACH: &str = "UPDATE doggedly.messages SET
+        result = coalesce($5[i], result), checkpoint = coalesce($6[i], checkpoint), first_failure = coalesce($7[i], first_failure)
+    FROM doggedly.rows_of($1, $2, $3, $4) WHERE ctid = address";
+
 /// The net effect of a commit.
 #[derive(Default)]
 pub(super) struct Writes {
     pub(super) deleted: BTreeSet<Seq>,
     pub(super) inserted: BTreeMap<Seq, Message>,
     updated: BTreeMap<Seq, Update>,
+    /// Only the attachments of each history are set.
+    attached: BTreeMap<Seq, History>,
     new_notes: BTreeMap<u64, Vec<u8>>,
     old_notes: Vec<i64>,
     /// The metadata of messages that are damaged. The rest of each row is left, so that it can be mended.
     damaged: BTreeMap<Seq, Vec<u8>>,
     record: Option<QueueRecord>,
-    /// The summed length of the bodies.
+    /// The summed length of the bodies and results.
     pub(super) bytes: usize,
 }
 
@@ -60,12 +66,19 @@ impl Writes {
                 self.updated.entry(seq).or_default().attempts.push(attempt)
             }
             Change::Error(seq, error) => self.updated.entry(seq).or_default().error = Some(error),
+            Change::Attach(seq, attachment) => {
+                if let Attachment::Result(json) = &attachment {
+                    self.bytes += json.len();
+                }
+                self.attached.entry(seq).or_default().attach(attachment);
+            }
             Change::Damaged(seq, metadata) => {
                 self.damaged.insert(seq, encoded(&*metadata));
             }
             Change::Delete(seq) => {
                 self.inserted.remove(&seq);
                 self.updated.remove(&seq);
+                self.attached.remove(&seq);
                 self.damaged.remove(&seq);
                 self.deleted.insert(seq);
             }
@@ -80,6 +93,14 @@ impl Writes {
     pub(super) fn statements<'a>(&'a self, queue: &'a str, term: i64) -> Vec<Statement<'a>> {
         let about = |sql| Statement::new(sql).with(queue, Type::TEXT);
         let mut statements = vec![self.call_of_write(queue, term)];
+        if !self.attached.is_empty() {
+            let attached = &self.attached;
+            let update = with_runs(about(ATTACH), attached.keys())
+                .with(column(attached, |history| &history.result), Type::TEXT_ARRAY)
+                .with(column(attached, |history| &history.checkpoint), Type::TEXT_ARRAY)
+                .with(column(attached, first_failure), Type::TEXT_ARRAY);
+            statements.push(update);
+        }
         for (&seq, metadata) in &self.damaged {
             let update =
                 about("UPDATE doggedly.messages SET terms = $3 WHERE queue = $1 AND seq = $2");
@@ -188,6 +209,10 @@ fn encoded(value: &impl Encoded) -> Vec<u8> {
 fn headers(message: &Message) -> Option<String> {
     let headers = &message.content.headers;
     (!headers.is_empty()).then(|| serde_json::Value::from_iter(headers.iter().cloned()).to_string())
+}
+
+fn first_failure(history: &History) -> Option<String> {
+    Some(serde_json::to_string(history.first_failure.as_ref()?).expect("an attempt is JSON"))
 }
 
 fn first_due(metadata: &Metadata) -> Time {

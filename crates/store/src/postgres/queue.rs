@@ -93,7 +93,7 @@ impl PostgresQueue {
     async fn drop_damaged_note(&self, number: i64) -> Result<(), Error> {
         tracing::error!(
             queue = self.name,
-            "row {number} of doggedly.notes can't be read, and is deleted; a dedup key, a rate or a position is forgotten"
+            "row {number} of doggedly.notes can't be read, and is deleted; a dedup key, a rate, a schedule or a position is forgotten"
         );
         let delete = self.about("DELETE FROM doggedly.notes WHERE queue = $1 AND number = $2");
         self.pool.transaction(&[self.fence(), delete.with(number, Type::INT8)]).await.map(drop)

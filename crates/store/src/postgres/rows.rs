@@ -15,7 +15,8 @@ use crate::{Found, History};
 pub(super) const MESSAGE_COLUMNS: &str =
     "terms, body, form, headers::text, order_key, dedup_key, tag";
 /// What [`history`] reads.
-pub(super) const HISTORY_COLUMNS: &str = "history::text, last_error";
+pub(super) const HISTORY_COLUMNS: &str =
+    "history::text, last_error, result, checkpoint, first_failure";
 /// What [`metadata_from_columns`] reads.
 pub(super) const READABLE_COLUMNS: &str = "id, lane, order_key, dedup_key, tag, length(body) AS size,
     CASE WHEN isfinite(created_at) THEN (extract(epoch FROM created_at) * 1000000)::bigint END AS created_micros";
@@ -108,5 +109,10 @@ pub(super) fn history(row: &Row) -> History {
     History {
         attempts: serde_json::from_str(row.get(1)).unwrap_or_default(),
         last_error: row.get(2),
+        result: row.get(3),
+        checkpoint: row.get(4),
+        first_failure: row
+            .get::<_, Option<&str>>(5)
+            .and_then(|json| serde_json::from_str(json).ok()),
     }
 }

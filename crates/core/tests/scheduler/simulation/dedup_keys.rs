@@ -26,10 +26,16 @@ impl DedupKeys {
     /// Enters the ends since the last step, and forgets the keys whose window has passed.
     pub(super) fn catch_up(&mut self, entries: &mut [Entry], now: u64) {
         let mut just_taken = Vec::new();
-        for entry in entries {
+        for position in 0..entries.len() {
+            let (until_this, later) = entries.split_at_mut(position + 1);
+            let entry = &mut until_this[position];
             for life in std::mem::take(&mut entry.new_ends) {
                 let Some(key) = &entry.dedup_key else { continue };
-                if life == Life::Cancelled {
+                let later_holders =
+                    || later.iter().filter(|other| other.dedup_key.as_ref() == Some(key));
+                // A message whose key a later one has taken over leaves no key behind.
+                if life == Life::Cancelled || later_holders().any(|other| other.life == Life::Live)
+                {
                     self.free(key, &entry.id);
                 } else if just_taken.contains(key) {
                     self.ended.get_mut(key).unwrap().ids.push(entry.id.clone());
@@ -41,6 +47,11 @@ impl DedupKeys {
             }
         }
         self.ended.retain(|_, ended| ended.at + DEDUP_WINDOW > now);
+    }
+
+    /// A replacing send has taken the key.
+    pub(super) fn forget(&mut self, key: &str) {
+        self.ended.remove(key);
     }
 
     fn free(&mut self, key: &str, id: &str) {

@@ -69,20 +69,29 @@ impl DueMessages {
             && ledger.allows(Some(ledger.rules.resend_rate), |delivery| delivery.is_resend)
     }
 
-    /// A message that must go before the one at `position`.
-    fn earlier_than<'a>(&self, ledger: &'a Ledger, position: usize) -> Option<&'a Entry> {
+    /// The messages that have surely waited longer than the one at `position`, and stand in its way.
+    fn ahead_of<'a>(
+        &'a self,
+        ledger: &'a Ledger,
+        position: usize,
+    ) -> impl Iterator<Item = &'a Entry> {
         let entry = &ledger.entries[position];
-        for &other_position in &self.positions {
+        self.positions.iter().filter_map(move |&other_position| {
             let other = &ledger.entries[other_position];
             // A re-send that waits for its rate holds up no first send. A first send that waits for room
-            // holds up no re-send that has its quota already.
+            // holds up no re-send that has its quota already, nor one whose spare turn it is.
+            let waits_for_first_sends = !ledger.rules.hold_quota && !ledger.has_priorities;
             let is_in_same_line =
-                other.accepted == entry.accepted || (entry.accepted && !ledger.rules.hold_quota);
-            if is_in_same_line && (other.due_by, other_position) < (entry.not_before, position) {
-                return Some(other);
-            }
-        }
-        None
+                other.accepted == entry.accepted || (entry.accepted && waits_for_first_sends);
+            let is_earlier = (other.due_by, other_position) < (entry.not_before, position);
+            (is_in_same_line && is_earlier).then_some(other)
+        })
+    }
+
+    /// A message of the same priority that must go before the one at `position`.
+    fn earlier_than<'a>(&'a self, ledger: &'a Ledger, position: usize) -> Option<&'a Entry> {
+        self.ahead_of(ledger, position)
+            .find(|other| other.priority == ledger.entries[position].priority)
     }
 }
 
@@ -126,6 +135,32 @@ impl Fairness {
         self.resend_passes[usize::from(lane)] = Default::default();
     }
 
+    /// Checks that a delivery which passes a higher priority is of its lane's longest-waiting message. Returns whether it
+    /// passes one. How often that may happen shows only [under load](super::overload).
+    pub(super) fn check_priority(&self, ledger: &Ledger, asker: &Asker, position: usize) -> bool {
+        let entry = &ledger.entries[position];
+        // A message for which room is kept may pass others too.
+        if asker.is_probe || ledger.rules.queue.bounds_room() {
+            return false;
+        }
+        let is_higher = |&other: &usize| {
+            !ledger.entries[other].accepted && ledger.entries[other].priority > entry.priority
+        };
+        let passes_one = asker.lanes.iter().any(|&lane| {
+            let due = DueMessages::of(ledger, lane, asker);
+            due.lane_may_go && due.positions.iter().any(is_higher)
+        });
+        if passes_one
+            && let Some(earlier) =
+                DueMessages::of(ledger, entry.lane, asker).ahead_of(ledger, position).next()
+        {
+            panic!(
+                "{entry:?} passed a higher priority, though this had waited longer in its lane: {earlier:?}"
+            );
+        }
+        passes_one
+    }
+
     /// Checks a delivery that the ledger has yet to enter. Returns whether a lane had to wait for it.
     pub(super) fn check_delivery(
         &mut self,
@@ -147,6 +182,10 @@ impl Fairness {
                 if !is_excused && let Some(earlier) = due.earlier_than(ledger, position) {
                     panic!("{entry:?} went before an earlier message of its lane: {earlier:?}");
                 }
+                continue;
+            }
+            // Where lanes differ in more than their waits, `overload` checks their turns.
+            if ledger.has_priorities || ledger.rules.first_share > 1 {
                 continue;
             }
             if !needs_no_room && due.first_send_may_go(ledger) {

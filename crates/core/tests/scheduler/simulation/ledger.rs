@@ -56,6 +56,12 @@ impl Report {
 pub(super) struct Entry {
     pub(super) id: String,
     pub(super) lane: u8,
+    /// Its body is this number, which no other send has.
+    pub(super) content: u64,
+    pub(super) priority: i8,
+    pub(super) max_failures: Option<u32>,
+    /// Once it has been replaced: when it was first due.
+    pub(super) first_due_unreplaced: Option<u64>,
     pub(super) order_key: Option<u8>,
     pub(super) dedup_key: Option<String>,
     /// The first 8 bytes of the SHA-256 of the dedup key, or else of the id.
@@ -106,6 +112,8 @@ pub(super) struct Load {
 
 pub(super) struct Ledger {
     pub(super) rules: Rules,
+    /// Whether any message has a priority.
+    pub(super) has_priorities: bool,
     pub(super) now: u64,
     /// When the server last came back.
     pub(super) back_at: u64,
@@ -166,7 +174,9 @@ impl Entry {
         self.accepted |= outcome == Outcome::Accepted;
         let counts = is_failure && !self.accepted;
         self.failures += u32::from(counts);
-        if outcome == Outcome::Rejected || (counts && self.failures >= rules.max_failures) {
+        if outcome == Outcome::Rejected
+            || (counts && self.failures >= self.max_failures.unwrap_or(rules.max_failures))
+        {
             return self.end(Life::Dead);
         }
 
@@ -190,9 +200,10 @@ impl Entry {
 }
 
 impl Ledger {
-    pub(super) fn new(rules: Rules, now: u64) -> Self {
+    pub(super) fn new(rules: Rules, has_priorities: bool, now: u64) -> Self {
         Self {
             rules,
+            has_priorities,
             now,
             back_at: 0,
             holder_is_gone: false,

@@ -46,6 +46,7 @@ fn take_times_from(view: &View, entry: &mut Entry) {
     entry.set_due(progress.due.millis());
     entry.first_due = progress.first_due.millis();
     entry.turns_from = progress.turns_from.millis();
+    entry.first_due_unreplaced = progress.first_due_unreplaced.map(Time::millis);
 }
 
 impl World {
@@ -164,6 +165,11 @@ impl World {
             let expected = entry.run_at.unwrap().saturating_sub(step.to);
             assert_eq!(left, expected, "{step:?} moved a run_at: {entry:?}");
             assert_eq!(after.state == State::Scheduled, new.due.millis() > step.to);
+            return;
+        }
+        // A `run_at` that `replace_max` has brought forward follows the clock as any other does.
+        let is_held_to_replace_max = entry.deliveries == 0 && entry.first_due_unreplaced.is_some();
+        if is_held_to_replace_max {
             return;
         }
         step.check_wait(entry.delay_began, old.due, new.due, entry);

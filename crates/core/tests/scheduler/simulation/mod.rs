@@ -1,19 +1,23 @@
 //! Seeded random lives of a queue, watched by checkers that share no code with the scheduler.
 //!
 //! The [`world`] acts, through [`producers`], [`workers`], [`operators`] and [`machine`]. The [`ledger`]
-//! checks each delivery, and [`fairness`], [`dedup_keys`], [`sink`] and [`polls`] check one promise each.
+//! checks each delivery, and [`fairness`], [`dedup_keys`], [`contents`], [`sink`] and [`polls`] check one promise each.
+//! [`overload`] and [`ticks`] are lives of their own, for what shows only under endless load or with schedules.
 //!
 //! `SIMULATION_STEPS` sets the length, and `SIMULATION_SEED` the first seed.
 
+mod contents;
 mod dedup_keys;
 mod fairness;
 mod ledger;
 mod machine;
 mod operators;
+mod overload;
 mod polls;
 mod producers;
 mod rules;
 mod sink;
+mod ticks;
 mod workers;
 mod world;
 
@@ -22,11 +26,16 @@ use std::collections::BTreeMap;
 const STEPS_PER_SEED: u64 = 2500;
 
 /// What must happen at least once in so many steps, or else its checker has checked nothing.
-const EXPECTED: [(&str, u64); 9] = [
+const EXPECTED: [(&str, u64); 14] = [
     ("delivery", 10),
     ("lane passed over", 200),
     ("duplicate of a live message", 1000),
     ("duplicate of an ended message", 1000),
+    ("replaced in place", 1000),
+    ("replaced after a delivery", 2000),
+    ("key taken over", 1000),
+    ("held to replace_max", 10_000),
+    ("spare turn", 2000),
     ("too many dedup keys", 10_000),
     ("probe", 2000),
     ("unavailable as a failure", 50_000),

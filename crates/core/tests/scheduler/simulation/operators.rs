@@ -52,6 +52,7 @@ impl World {
             Action::Replay if entry.life == Life::Dead => {
                 entry.life = Life::Live;
                 entry.failures = 0;
+                entry.first_due_unreplaced = None;
                 entry.accepted = false;
                 entry.lapsed = false;
                 entry.begun = entry.held.is_some();

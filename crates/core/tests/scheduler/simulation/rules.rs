@@ -8,6 +8,7 @@ pub(super) const WORKERS: [&str; 3] = ["a", "b", "c"];
 pub(super) const TURN: u64 = 400;
 pub(super) const RESEND_INTERVAL: u64 = 2000;
 pub(super) const DEDUP_WINDOW: u64 = 3000;
+pub(super) const REPLACE_MAX: u64 = 1000;
 /// The bounds of all other delays, and of the rates' windows.
 pub(super) const SHORTEST_DELAY: u64 = 100;
 pub(super) const LONGEST_DELAY: u64 = 1000;
@@ -38,6 +39,9 @@ pub(super) struct Rules {
     pub(super) max_dedup_keys: usize,
     /// 0 without a pool.
     pub(super) members: usize,
+    pub(super) priority_spare: u16,
+    /// The share of lane 0. The others have 1.
+    pub(super) first_share: u16,
 }
 
 fn sometimes<T>(random: &mut Rng, value: impl FnOnce(&mut Rng) -> T) -> Option<T> {
@@ -85,6 +89,8 @@ impl Rules {
             keep_done_count: random.u32(..5),
             max_dedup_keys: sometimes(random, |random| random.usize(1..4)).unwrap_or(100),
             members: sometimes(random, |random| random.usize(1..=3)).unwrap_or(0),
+            priority_spare: random.u16(1..6),
+            first_share: sometimes(random, |random| random.u16(2..5)).unwrap_or(1),
         }
     }
 
@@ -94,6 +100,9 @@ impl Rules {
         json!({
             "limits": self.queue.json(),
             "lane_limits": self.lane.json(),
+            "lanes": { "0": { "share": self.first_share } },
+            "priority_spare": self.priority_spare,
+            "replace_max": time(REPLACE_MAX),
             "on_dead": if self.dead_blocks { "block" } else { "continue" },
             "max_failures": self.max_failures,
             "max_age": self.max_age.map_or("forever".into(), time),

@@ -42,14 +42,23 @@ impl World {
     /// Has every checker look at what a claim or a push got, when it asked for `max` messages.
     pub(super) fn check_grants(&mut self, asker: &Asker, granted: &[Granted], max: usize) {
         let now = self.ledger.now;
+        self.fixture.commit();
         for (index, granted) in granted.iter().enumerate() {
             let position = self.ledger.position(&granted.receipt.id.to_string());
             let position = position.expect("what has ended came back");
             let entry = &self.ledger.entries[position];
             assert_eq!(granted.deliveries, entry.deliveries + 1);
             assert_eq!(granted.failures, entry.failures, "wrong failures for {entry:?}");
+            self.contents.check_delivery(
+                &entry.id,
+                &self.fixture.bodies[&granted.seq],
+                entry.content,
+            );
             if index == 0 {
                 self.polls.check_first_grant(entry.lane);
+            }
+            if self.fairness.check_priority(&self.ledger, asker, position) {
+                self.count("spare turn");
             }
             if self.fairness.check_delivery(&self.ledger, asker, position) {
                 self.count("lane passed over");
@@ -157,7 +166,7 @@ impl World {
         let Some(&receipt) = self.receipts.last() else { return };
         let now = self.ledger.now;
         let length = self.random.u64(1..HORIZON);
-        let result = self.fixture.queue.extend(receipt, Some(Span::from_millis(length)));
+        let result = self.fixture.queue.extend(receipt, Some(Span::from_millis(length)), None);
         if let Some(position) = self.ledger.position(&receipt.id.to_string())
             && let entry = &mut self.ledger.entries[position]
             && entry.life == Life::Live

@@ -6,6 +6,7 @@ use doggedly_core::{Action, Receipt, Time};
 use doggedly_wire::{Outcome, Selection, State};
 use fastrand::Rng;
 
+use super::contents::Contents;
 use super::fairness::Fairness;
 use super::ledger::{Ledger, Life};
 use super::polls::Polls;
@@ -23,6 +24,7 @@ pub(super) struct World {
     pub(super) fixture: Fixture,
     pub(super) ledger: Ledger,
     pub(super) fairness: Fairness,
+    pub(super) contents: Contents,
     pub(super) polls: Polls,
     /// In some worlds a sink takes the workers' place.
     pub(super) sink: Option<Sink>,
@@ -38,8 +40,9 @@ impl World {
         let rules = Rules::random(&mut random);
         Self {
             fixture: Fixture::seeded(rules.json(), seed << 32),
-            ledger: Ledger::new(rules, START),
+            ledger: Ledger::new(rules, seed.is_multiple_of(3), START),
             fairness: Fairness::default(),
+            contents: Contents::default(),
             polls: Polls::default(),
             sink: seed.is_multiple_of(4).then(Sink::default),
             receipts: Vec::new(),
@@ -81,7 +84,9 @@ impl World {
     pub(super) fn compare(&mut self) {
         self.fixture.pass_to(Time::from_millis(self.ledger.now));
         self.fixture.commit();
+        self.contents.forgive_those_ended(&self.ledger);
         self.ledger.catch_up();
+        self.contents.forgive_those_ended(&self.ledger);
         self.fairness.forget_empty_lanes(&self.ledger);
         self.polls.check_opened_lanes(&mut self.fixture.queue);
 
@@ -147,6 +152,7 @@ impl World {
             );
             self.compare();
         }
+        self.contents.check_all_are_delivered();
         self.fixture.pass("2h");
         assert_eq!(self.fixture.queue.figures().in_flight, 0);
         assert_eq!(self.fixture.stored(), 0);

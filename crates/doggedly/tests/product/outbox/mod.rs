@@ -2,6 +2,7 @@
 
 mod crashes;
 mod encodings;
+mod jobs;
 mod manual;
 mod mappings;
 mod order;

@@ -224,10 +224,10 @@ async fn a_cancel_takes_effect_only_if_it_commits_and_spares_later_rows() {
 async fn cancel_returns_how_many_rows_it_deleted_also_after_an_upgrade() {
     let (postgres, database) = database_with(include_str!("../../fixtures/outbox-1.sql")).await;
     let (server, writer) = (Server::new(""), connect(&postgres.url()).await);
-    // The upgrade doesn't wait for the application.
-    sql(&writer, &format!("BEGIN; {}", insert("q", "open"))).await;
     let installed = server.cli(&["outbox", "install", "--url", &postgres.url()]).await.ok();
     assert_eq!(installed, "brought doggedly.outbox up to date\n");
+    // Running the SQL again, as a migration may, doesn't wait for the application.
+    sql(&writer, &format!("BEGIN; {}", insert("q", "open"))).await;
     sql(&database, &server.cli(&["outbox", "sql"]).await.ok()).await;
     sql(&database, "INSERT INTO doggedly.outbox (queue, body, tag) VALUES ('q', '', 't'), ('q', '', 't'), ('q', '', 'u')").await;
     let cancelled = database.query_one("SELECT doggedly.cancel($1, $2)", &[&"q", &"t"]).await;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use doggedly_store::{Member, Owner, Whereabouts};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use crate::creations::Creations;
@@ -32,6 +32,8 @@ pub(super) struct Directory {
     link: Arc<Link>,
     state: Mutex<State>,
     has_work: Notify,
+    /// A copy of the state's peers, for those who wait for a change.
+    peers: watch::Sender<Vec<Arc<Peer>>>,
 }
 
 #[derive(Debug, Default)]
@@ -58,7 +60,12 @@ struct Question {
 impl Directory {
     pub(super) fn new(link: Link) -> Self {
         let state = State { member_count: 1, ..State::default() };
-        Self { link: Arc::new(link), state: Mutex::new(state), has_work: Notify::new() }
+        Self {
+            link: Arc::new(link),
+            state: Mutex::new(state),
+            has_work: Notify::new(),
+            peers: watch::Sender::default(),
+        }
     }
 
     pub(super) fn known_owner(&self, queue: &str) -> Option<Arc<Peer>> {
@@ -67,20 +74,32 @@ impl Directory {
 
     pub(super) fn note_owner(&self, queue: &str, owner: Owner) -> Arc<Peer> {
         let mut state = self.state.lock();
-        let peer = state.peers.entry(owner.node).or_insert_with(|| {
-            Arc::new(Peer {
-                owner,
-                known_since: Instant::now(),
-                gone: Default::default(),
-                link: self.link.clone(),
-            })
-        });
-        let peer = peer.clone();
+        let peer = self.peer_for(&mut state, owner);
         if state.owners.len() >= MAX_NAMES {
             state.owners.clear();
         }
         state.owners.insert(queue.into(), peer.clone());
         peer
+    }
+
+    fn peer_for(&self, state: &mut State, owner: Owner) -> Arc<Peer> {
+        if let Some(peer) = state.peers.get(&owner.node) {
+            return peer.clone();
+        }
+        let node = owner.node;
+        let peer = Arc::new(Peer {
+            owner,
+            known_since: Instant::now(),
+            gone: Default::default(),
+            link: self.link.clone(),
+        });
+        state.peers.insert(node, peer.clone());
+        self.peers.send_modify(|peers| peers.push(peer.clone()));
+        peer
+    }
+
+    pub(super) fn peers(&self) -> watch::Receiver<Vec<Arc<Peer>>> {
+        self.peers.subscribe()
     }
 
     pub(super) fn forget_owner(&self, queue: &str) {
@@ -109,9 +128,14 @@ impl Directory {
                 peer.known_since < asked_at && members.iter().all(|member| member.node != node);
             if is_gone {
                 peer.gone.cancel();
+                self.peers.send_modify(|peers| peers.retain(|other| other.node() != node));
             }
             !is_gone
         });
+        let own_pass = self.link.store.pass();
+        for member in members.iter().filter(|member| *member.pass != *own_pass) {
+            self.peer_for(&mut state, Owner { node: member.node, address: member.address.clone() });
+        }
         state.recent.retain(|_, until| *until > asked_at);
     }
 

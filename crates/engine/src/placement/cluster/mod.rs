@@ -13,13 +13,13 @@ use doggedly_store::{Postgres, Whereabouts};
 use doggedly_wire::{Code, Node};
 use http::HeaderMap;
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use self::agreement::Agreement;
 use self::directory::Directory;
 use self::rounds::{Rounds, round_length};
-use super::peer::{Link, PASS_HEADER, PROTOCOL, PROTOCOL_HEADER, SECRET_HEADER};
+use super::peer::{Link, PASS_HEADER, PROTOCOL, PROTOCOL_HEADER, Peer, SECRET_HEADER};
 use super::place::{Caller, Place, Placement};
 use crate::error::{Error, Result};
 use crate::registry::{Found, Registry};
@@ -99,6 +99,10 @@ impl Placement for Cluster {
             lease_expires_at: Some(row.expires_at),
         });
         Ok(nodes.collect())
+    }
+
+    fn peers(&self) -> watch::Receiver<Vec<Arc<Peer>>> {
+        self.directory.peers()
     }
 
     fn node_count(&self) -> u64 {

@@ -129,6 +129,9 @@ impl HttpSink {
                 add_header(&mut headers, name, value);
             }
             headers.insert("doggedly-deliveries", granted.deliveries.into());
+            if let Some(message_type) = &message.metadata.message_type {
+                add_header(&mut headers, "doggedly-type", message_type);
+            }
             webhook_id = granted.receipt.id.to_string();
             body = message.content.body;
         } else {
@@ -136,7 +139,10 @@ impl HttpSink {
                 receipt: String::new(),
                 ..convert::delivery(&outgoing.granted, outgoing.message)
             };
-            let batch = Claimed { messages: messages.into_iter().map(without_receipt).collect() };
+            let batch = Claimed {
+                messages: messages.into_iter().map(without_receipt).collect(),
+                results: None,
+            };
             let mut random = [0; 16];
             aws_lc_rs::rand::fill(&mut random).expect("the system has randomness");
             webhook_id = format!("batch-{:032x}", u128::from_le_bytes(random));

@@ -69,7 +69,9 @@ impl BatchResult {
                 "the reply's result says lease_expired, which only the server says",
             ),
             Ok(Self { outcome: Outcome::Done, .. }) => Outcome::Done.into(),
-            Ok(Self { outcome, error, retry_after }) => Verdict { outcome, error, retry_after },
+            Ok(Self { outcome, error, retry_after }) => {
+                Verdict { outcome, error, retry_after, result: None }
+            }
             Err(error) => {
                 verdict(Outcome::Failed, format!("the reply's result can't be read: {error}"))
             }
@@ -163,7 +165,7 @@ impl Reply {
         let error = (outcome != Outcome::Accepted).then(|| self.in_words());
         let is_limited = self.status == StatusCode::TOO_MANY_REQUESTS;
         let retry_after = retry_after::asked(&self.headers, is_limited, SystemTime::now());
-        Verdict { outcome, error, retry_after }
+        Verdict { outcome, error, retry_after, result: None }
     }
 
     fn in_words(&self) -> String {

@@ -158,7 +158,7 @@ async fn a_history_and_a_load_leave_out_a_damaged_attempt_error_and_note() {
     for text in ["<attempt 1>", "<error>", "<rotten>"] {
         rot(&disk, text);
     }
-    let expected = crate::History { attempts: vec![attempt(2)], last_error: None };
+    let expected = crate::History { attempts: vec![attempt(2)], ..Default::default() };
     assert_eq!(queue.histories(vec![4]).await.unwrap(), [expected]);
     let scheduler = load(&queue).await;
     assert!(scheduler.mark("rotten").is_none() && scheduler.mark("sound").is_some());

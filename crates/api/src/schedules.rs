@@ -1,0 +1,77 @@
+//! Routes for a queue's schedules.
+
+use axum::extract::Path;
+use doggedly_wire::{Page, Schedule, ScheduleInfo, SchedulePage, ScheduleRun, Timestamp};
+use serde::Deserialize;
+
+use crate::access::{Administering, Reading};
+use crate::reply::{Empty, Json, Result};
+use crate::request::{Query, page_length};
+
+/// Lists a queue's schedules by name.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/schedules", operation_id = "list_schedules", security(("token" = ["read"])),
+    params(Page), responses((status = OK, body = SchedulePage)),
+)]
+pub(crate) async fn list(Query(page): Query<Page>, request: Reading) -> Result<Json<SchedulePage>> {
+    Ok(Json(request.queue.schedules(page.cursor, page_length(page.limit)?).await?))
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Showing {
+    /// Counts `next` from this time, and not from the present.
+    after: Option<Timestamp>,
+}
+
+/// Gives a schedule with its next times.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/schedules/{name}", operation_id = "get_schedule", security(("token" = ["read"])),
+    params(("name" = String, Path), Showing), responses((status = OK, body = ScheduleInfo)),
+)]
+pub(crate) async fn show(
+    Path((_, name)): Path<(String, String)>,
+    Query(showing): Query<Showing>,
+    request: Reading,
+) -> Result<Json<ScheduleInfo>> {
+    Ok(Json(request.queue.schedule(&name, showing.after).await?))
+}
+
+/// Creates or replaces a schedule, creating the queue if need be. Putting the same again changes nothing.
+#[utoipa::path(
+    put, path = "/v1/queues/{queue}/schedules/{name}", operation_id = "set_schedule", security(("token" = ["admin"])),
+    params(("name" = String, Path)), request_body = Schedule, responses((status = OK, body = ScheduleInfo)),
+)]
+pub(crate) async fn set(
+    Path((_, name)): Path<(String, String)>,
+    request: Administering,
+) -> Result<Json<ScheduleInfo>> {
+    Ok(Json(request.queue.set_schedule(&name, request.body.into_json()?).await?))
+}
+
+/// Deletes a schedule. The messages that it has sent stay.
+#[utoipa::path(
+    delete, path = "/v1/queues/{queue}/schedules/{name}", operation_id = "delete_schedule", security(("token" = ["admin"])),
+    params(("name" = String, Path)), responses((status = OK, body = Empty)),
+)]
+pub(crate) async fn delete(
+    Path((_, name)): Path<(String, String)>,
+    request: Administering,
+) -> Result<Json<Empty>> {
+    request.queue.delete_schedule(&name).await?;
+    Ok(Json(Empty {}))
+}
+
+/// Sends a schedule's message now.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/schedules/{name}/run", operation_id = "run_schedule", security(("token" = ["admin"])),
+    params(("name" = String, Path)), responses((status = OK, body = ScheduleRun)),
+)]
+pub(crate) async fn run(
+    Path((_, name)): Path<(String, String)>,
+    request: Administering,
+) -> Result<Json<ScheduleRun>> {
+    let Empty {} = request.body.into_json()?;
+    Ok(Json(ScheduleRun { id: request.queue.run_schedule(&name).await? }))
+}

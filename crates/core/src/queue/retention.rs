@@ -1,0 +1,58 @@
+//! How long a message stays after it has ended.
+
+use super::Queue;
+use crate::slot::{Kept, Slot};
+use crate::{End, Id, Seq};
+
+impl Queue {
+    /// Keeps a message from being deleted when it ends, until [`Queue::unwatch`]. Only an erase deletes it meanwhile.
+    /// Returns its number, unless there is no such message. Watches are not stored.
+    pub fn watch(&mut self, id: Id) -> Option<Seq> {
+        let seq = self.get(id)?.seq;
+        self.watches.add(seq);
+        self.derive_retention(seq);
+        Some(seq)
+    }
+
+    /// Ends one watch. Call [`Queue::advance`] next, which deletes the message if nothing else keeps it.
+    pub fn unwatch(&mut self, seq: Seq) {
+        self.watches.remove(seq);
+        self.derive_retention(seq);
+    }
+
+    /// The watched messages that have ended since the last call.
+    pub fn take_ended_watched(&mut self) -> Vec<Seq> {
+        std::mem::take(&mut self.watches.ended)
+    }
+
+    fn derive_retention(&mut self, seq: Seq) {
+        if self.table.get(seq).is_some_and(|slot| slot.end().is_some()) {
+            self.refresh(seq);
+        }
+    }
+
+    pub(super) fn kept(&self, seq: Seq, slot: &Slot) -> Kept {
+        let Some(ending) = slot.progress().and_then(|progress| progress.ending) else {
+            return Kept::AsUsual;
+        };
+        if self.watches.has(seq) {
+            Kept::ForWatcher
+        } else if slot.result_bytes() > 0 && ending.at + self.policy.keep_result > self.now {
+            Kept::ForResult
+        } else {
+            Kept::AsUsual
+        }
+    }
+
+    /// Whether a message that has just ended so is kept for any time at all.
+    pub(super) fn keeps(&self, seq: Seq, end: End) -> bool {
+        let keeps_as_usual = match end {
+            End::Done | End::Cancelled => {
+                self.policy.keep_done_count > 0 && !self.policy.keep_done.is_zero()
+            }
+            End::Dead(_) => self.policy.keep_dead.is_none_or(|keep| !keep.is_zero()),
+            End::Erased => return false,
+        };
+        keeps_as_usual || self.kept(seq, self.slot(seq)) != Kept::AsUsual
+    }
+}

@@ -1,0 +1,100 @@
+//! The subcommands of `schedule`.
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use doggedly_client::{Page, Schedule, Timestamp, limits};
+use serde_json::json;
+
+use super::set::Set;
+use super::show::{list, show};
+use crate::options::Remote;
+use crate::output;
+
+#[derive(Subcommand)]
+pub(crate) enum ScheduleCommand {
+    /// Create or replace a schedule, and create its queue if need be
+    Set(Box<Set>),
+    /// Show one with its next times
+    Show {
+        #[command(flatten)]
+        named: Named,
+        /// Count its next times from this RFC 3339 time
+        #[arg(long, value_name = "TIME", value_parser = crate::options::run_at)]
+        after: Option<Timestamp>,
+    },
+    /// List a queue's schedules
+    List {
+        /// The queue
+        queue: String,
+    },
+    /// Send its message now
+    Run(Named),
+    /// Leave its ticks out
+    Pause(Named),
+    /// Send its ticks again, from now on
+    Resume(Named),
+    /// Delete it; the messages that it has sent stay
+    Delete(Named),
+}
+
+#[derive(Args)]
+pub(crate) struct Named {
+    /// The queue
+    queue: String,
+    /// The schedule's name
+    name: String,
+}
+
+impl ScheduleCommand {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
+        match self {
+            Self::Set(set) => set.run(remote).await,
+            Self::Show { named: Named { queue, name }, after } => output::either(
+                remote.json,
+                &remote.queue(&queue)?.schedule(&name, after).await?,
+                show,
+            ),
+            Self::List { queue } => list_all(remote, &queue).await,
+            Self::Run(Named { queue, name }) => {
+                let id = remote.queue(&queue)?.run_schedule(&name).await?;
+                output::either(remote.json, &json!({ "id": id }), |_| output::say(&id))
+            }
+            Self::Pause(named) => set_paused(remote, named, true).await,
+            Self::Resume(named) => set_paused(remote, named, false).await,
+            Self::Delete(Named { queue, name }) => {
+                remote.queue(&queue)?.delete_schedule(&name).await?;
+                output::either(remote.json, &json!({}), |_| output::say(format!("deleted {name}")))
+            }
+        }
+    }
+}
+
+async fn list_all(remote: &Remote, queue: &str) -> Result<()> {
+    let queue = remote.queue(queue)?;
+    let mut schedules = Vec::new();
+    let mut cursor = None;
+    loop {
+        let page = queue.schedules(&Page { cursor, limit: Some(limits::ENTRIES as u32) }).await?;
+        schedules.extend(page.schedules);
+        cursor = page.cursor;
+        if cursor.is_none() {
+            break;
+        }
+    }
+    if remote.json { output::json(&json!({ "schedules": schedules })) } else { list(&schedules) }
+}
+
+async fn set_paused(remote: &Remote, Named { queue, name }: Named, paused: bool) -> Result<()> {
+    let queue = remote.queue(&queue)?;
+    let present = queue.schedule(&name, None).await?;
+    let schedule = Schedule {
+        cron: present.cron,
+        every: present.every,
+        time_zone: present.time_zone,
+        message: Some(present.message.parse()?),
+        missed: Some(present.missed),
+        overlap: Some(present.overlap),
+        paused: Some(paused),
+    };
+    output::either(remote.json, &queue.set_schedule(&name, &schedule).await?, show)
+}

@@ -1,0 +1,119 @@
+//! A queue's schedules.
+
+use doggedly_core::Schedule;
+use doggedly_store::WriteKind;
+use doggedly_wire::{ScheduleInfo, SchedulePage, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::call::{Call, LocalQueue};
+use crate::error::Result;
+
+/// A page ends early once its schedules' messages take this much.
+const PAGE_BYTES: usize = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SetSchedule {
+    pub(crate) name: String,
+    pub(crate) schedule: Schedule,
+}
+
+impl Call for SetSchedule {
+    type Output = ScheduleInfo;
+    const NAME: &str = "set-schedule";
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
+
+    fn creates_queue(&self) -> bool {
+        true
+    }
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<ScheduleInfo> {
+        let name = self.name.clone();
+        let schedule = self.schedule.clone();
+        queue
+            .run(move |queue| {
+                queue.scheduler.set_schedule(&name, schedule)?;
+                Ok(queue.scheduler.schedule(&name, None)?)
+            })
+            .await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetSchedule {
+    pub(crate) name: String,
+    /// The time from which its next times count, if not the present.
+    pub(crate) after: Option<Timestamp>,
+}
+
+impl Call for GetSchedule {
+    type Output = ScheduleInfo;
+    const NAME: &str = "get-schedule";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<ScheduleInfo> {
+        let name = self.name.clone();
+        let after = self.after;
+        queue.run(move |queue| Ok(queue.scheduler.schedule(&name, after)?)).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ListSchedules {
+    /// The last name of the page before.
+    pub(crate) cursor: Option<String>,
+    pub(crate) limit: usize,
+}
+
+impl Call for ListSchedules {
+    type Output = SchedulePage;
+    const NAME: &str = "list-schedules";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<SchedulePage> {
+        let cursor = self.cursor.clone();
+        let limit = self.limit;
+        queue
+            .run(move |queue| Ok(page_of(queue.scheduler.schedules(cursor.as_deref()), limit)))
+            .await
+    }
+}
+
+fn page_of(all: impl Iterator<Item = ScheduleInfo>, limit: usize) -> SchedulePage {
+    let mut schedules: Vec<ScheduleInfo> = Vec::new();
+    let mut bytes = 0;
+    for schedule in all {
+        if schedules.len() == limit || bytes > PAGE_BYTES {
+            let cursor = schedules.last().map(|last| last.name.clone());
+            return SchedulePage { schedules, cursor };
+        }
+        bytes += schedule.message.as_str().len();
+        schedules.push(schedule);
+    }
+    SchedulePage { schedules, cursor: None }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DeleteSchedule(pub(crate) String);
+
+impl Call for DeleteSchedule {
+    type Output = ();
+    const NAME: &str = "delete-schedule";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
+        let name = self.0.clone();
+        queue.run(move |queue| Ok(queue.scheduler.delete_schedule(&name)?)).await
+    }
+}
+
+/// Sends a schedule's message now, and gives its id.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RunSchedule(pub(crate) String);
+
+impl Call for RunSchedule {
+    type Output = String;
+    const NAME: &str = "run-schedule";
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<String> {
+        let name = self.0.clone();
+        queue.run(move |queue| Ok(queue.scheduler.run_schedule(&name)?.to_string())).await
+    }
+}

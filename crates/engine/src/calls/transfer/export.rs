@@ -1,0 +1,150 @@
+//! Writing a queue's contents, a page at a time.
+
+use doggedly_core::{EndedKey, KeyHash, Selector, Seq, Time};
+use doggedly_store::Settings;
+use doggedly_wire::{Base64, ExportPage, Selection, limits};
+use serde::{Deserialize, Serialize};
+use serde_json::value::to_raw_value;
+
+use super::item::{Item, MessageItem};
+use crate::call::{Call, LocalQueue};
+use crate::calls::records::{StoredMessage, page, read, stored_json};
+use crate::error::Result;
+use crate::portable::Portable;
+
+const PAGE_BYTES: usize = 4 << 20;
+const SCHEDULES_PER_PAGE: usize = PAGE_BYTES / limits::SCHEDULE_MESSAGE_BYTES;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Cursor {
+    /// Messages that were sent after the export of their queue began are left out, so that it ends.
+    Messages {
+        next: Seq,
+        horizon: Seq,
+    },
+    Keys {
+        after: Option<(Time, [u8; 16])>,
+        until: Time,
+    },
+    /// They come last, so that the ticks which an import makes up for follow all messages from before.
+    Schedules {
+        after: Option<String>,
+    },
+}
+
+/// One page of items. Keys come after messages, so that a message which ends and is deleted meanwhile still leaves its key.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Export(pub(crate) Option<Cursor>);
+
+/// Items, and where the next page begins.
+type Items = (Vec<Item>, Option<Cursor>);
+
+impl Call for Export {
+    type Output = ExportPage;
+    const NAME: &str = "export";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<ExportPage> {
+        let (items, next) = match self.0.clone() {
+            None => first_page(queue).await?,
+            Some(Cursor::Messages { next, horizon }) => {
+                page_of_messages(queue, next, horizon).await?
+            }
+            Some(Cursor::Keys { after, until }) => page_of_keys(queue, after, until).await?,
+            Some(Cursor::Schedules { after }) => page_of_schedules(queue, after).await?,
+        };
+        Ok(ExportPage {
+            items: items.iter().map(|item| to_raw_value(item).expect("an item is JSON")).collect(),
+            cursor: next.map(|next| serde_json::json!(next).to_string()),
+        })
+    }
+}
+
+async fn first_page(queue: &LocalQueue<'_>) -> Result<Items> {
+    let positions = queue.host.positions.clone();
+    queue
+        .run(move |queue| {
+            let settings =
+                Settings { policy: queue.policy.own.clone(), paused: queue.settings().paused };
+            let mut items = vec![Item::Settings(settings)];
+            // Positions are taken together with the horizon, so they name no row whose message is left out.
+            items.extend(positions.export(&queue.scheduler).into_iter().map(Item::OutboxPosition));
+            Ok((items, Some(Cursor::Messages { next: 0, horizon: queue.scheduler.horizon() })))
+        })
+        .await
+}
+
+async fn page_of_messages(queue: &LocalQueue<'_>, start: Seq, horizon: Seq) -> Result<Items> {
+    let mut page =
+        page(queue, Selector::new(&Selection::default()), start, limits::ENTRIES, PAGE_BYTES)
+            .await?;
+    page.views.retain(|view| view.seq < horizon);
+    let mut items = Vec::new();
+    for StoredMessage { view, message, history, is_damaged } in read(queue, page.views).await? {
+        if is_damaged {
+            // With an empty body in place of its own, a replay elsewhere would deliver that.
+            tracing::warn!(
+                queue = &*queue.handle.name,
+                "message {} is damaged, and is left out of an export",
+                view.id
+            );
+            continue;
+        }
+        items.push(Item::Message(Box::new(MessageItem {
+            id: view.id.to_string(),
+            message: Portable(message),
+            progress: view.has_progress.then_some(view.progress),
+            history: history.attempts,
+            last_error: history.last_error,
+            first_failure: history.first_failure,
+            result: history.result.and_then(stored_json).map(String::from),
+            checkpoint: history.checkpoint.and_then(stored_json).map(String::from),
+        })));
+    }
+    let next = match page.next.filter(|&next| next < horizon) {
+        Some(next) => Cursor::Messages { next, horizon },
+        None => Cursor::Keys { after: None, until: queue.host.registry.setup.clock.now() },
+    };
+    Ok((items, Some(next)))
+}
+
+async fn page_of_keys(
+    queue: &LocalQueue<'_>,
+    after: Option<(Time, [u8; 16])>,
+    until: Time,
+) -> Result<Items> {
+    let after = after.map(|(at, hash)| (at, KeyHash::from_bytes(hash)));
+    let mut keys =
+        queue.run(move |queue| Ok(queue.scheduler.ended_keys(after, limits::ENTRIES))).await?;
+    keys.retain(|key| key.at <= until);
+    let next = match keys.last() {
+        Some(last) => Cursor::Keys { after: Some((last.at, last.key.to_bytes())), until },
+        None => Cursor::Schedules { after: None },
+    };
+    let item = |key: EndedKey| Item::DedupKey {
+        hash: Base64(key.key.to_bytes().into()),
+        id: key.id.to_string(),
+        state: key.state,
+        ended_at: key.at,
+    };
+    Ok((keys.into_iter().map(item).collect(), Some(next)))
+}
+
+async fn page_of_schedules(queue: &LocalQueue<'_>, after: Option<String>) -> Result<Items> {
+    queue
+        .run(move |queue| {
+            let mut items = Vec::new();
+            let mut next = None;
+            for (name, schedule, position) in
+                queue.scheduler.export_schedules(after.as_deref()).take(SCHEDULES_PER_PAGE)
+            {
+                items.push(Item::Schedule {
+                    name: name.into(),
+                    schedule: Box::new(schedule.clone()),
+                    position: position.clone(),
+                });
+                next = Some(Cursor::Schedules { after: Some(name.into()) });
+            }
+            Ok((items, next))
+        })
+        .await
+}

@@ -1,0 +1,102 @@
+//! The items of an export.
+
+use doggedly_core::{Attachment, Id, KeyHash, Past, Progress, Schedule, SchedulePosition, Time};
+use doggedly_store::Settings;
+use doggedly_wire::limits::{PROGRESS_BYTES, RESULT_BYTES, check_schedule_name};
+use doggedly_wire::{Attempt, Base64, Outcome, State};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::portable::Portable;
+use crate::positions::{ExportedPosition, Positions};
+
+/// A queue's items are its settings, its outboxes' positions, its messages in the order sent, the dedup keys
+/// of ended messages, and its schedules.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Item {
+    Settings(Settings),
+    OutboxPosition(ExportedPosition),
+    Message(Box<MessageItem>),
+    DedupKey { hash: Base64, id: String, state: State, ended_at: Time },
+    Schedule { name: String, schedule: Box<Schedule>, position: SchedulePosition },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MessageItem {
+    pub(super) id: String,
+    pub(super) message: Portable,
+    pub(super) progress: Option<Progress>,
+    pub(super) history: Vec<Attempt>,
+    pub(super) last_error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) first_failure: Option<Attempt>,
+    /// JSON within a string, since it may have line breaks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) result: Option<String>,
+    /// The same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) checkpoint: Option<String>,
+}
+
+pub(super) fn parse_id(text: &str) -> Result<Id> {
+    text.parse().map_err(|()| Error::invalid("id: not a message's id"))
+}
+
+pub(super) fn parse_hash(hash: &Base64) -> Result<KeyHash> {
+    let bytes = hash.0.as_slice().try_into().map_err(|_| Error::invalid("hash: not 16 bytes"))?;
+    Ok(KeyHash::from_bytes(bytes))
+}
+
+impl Item {
+    pub(super) fn check(&self, positions: &dyn Positions) -> Result<()> {
+        match self {
+            Self::Settings(_) => Ok(()),
+            Self::OutboxPosition(position) => positions.check(position).map_err(Error::invalid),
+            Self::DedupKey { hash, id, .. } => parse_hash(hash).and(parse_id(id)).map(drop),
+            Self::Schedule { name, .. } => check_schedule_name(name).map_err(Error::invalid),
+            Self::Message(message) if message.is_possible() => parse_id(&message.id).map(drop),
+            Self::Message(_) => Err(Error::invalid("no server could have exported this message")),
+        }
+    }
+}
+
+impl MessageItem {
+    fn is_possible(&self) -> bool {
+        let attempts = || self.history.iter().chain(&self.first_failure);
+        let holder =
+            self.progress.as_ref().and_then(|progress| progress.lease.as_ref()?.worker.as_deref());
+        let of_attempts =
+            attempts().flat_map(|attempt| [attempt.error.as_deref(), attempt.worker.as_deref()]);
+        let mut texts = of_attempts.chain([self.last_error.as_deref(), holder]).flatten();
+        let is_json_within = |text: &Option<String>, limit| {
+            text.as_ref().is_none_or(|text| {
+                text.len() <= limit && serde_json::from_str::<IgnoredAny>(text).is_ok()
+            })
+        };
+        !texts.any(|text| text.contains('\0'))
+            && !attempts().any(|attempt| matches!(attempt.outcome, Outcome::Other(_)))
+            && self.progress.as_ref().is_none_or(Progress::is_coherent)
+            && is_json_within(&self.result, RESULT_BYTES)
+            && is_json_within(&self.checkpoint, PROGRESS_BYTES)
+    }
+
+    pub(super) fn into_parts(self) -> Result<(doggedly_core::Message, Past)> {
+        let Portable(mut message) = self.message;
+        message.metadata.id = parse_id(&self.id)?;
+        let attachments = [
+            self.first_failure.map(Attachment::FirstFailure),
+            self.result.map(Attachment::Result),
+            self.checkpoint.map(Attachment::Checkpoint),
+        ];
+        let past = Past {
+            progress: self.progress,
+            attempts: self.history,
+            error: self.last_error,
+            attachments: attachments.into_iter().flatten().collect(),
+        };
+        Ok((message, past))
+    }
+}
