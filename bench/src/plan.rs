@@ -58,6 +58,8 @@ impl Plan {
 pub(crate) enum Suite {
     /// Both stores beside Redis, NATS, beanstalkd and a PostgreSQL table
     Peers,
+    /// Singles with the settle inside the claim, on one queue and across queues: their rate and their commits
+    RoundTrips,
     /// A million waiting messages: the restart, and memory with and without keys
     Memory,
     /// The PostgreSQL store and the table beside an old snapshot

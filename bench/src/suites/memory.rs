@@ -14,7 +14,7 @@ const MESSAGES: usize = 1_000_000;
 
 type Fields = fn(usize) -> String;
 
-const KINDS: [(&str, Fields); 7] = [
+const KINDS: [(&str, Fields); 9] = [
     ("Doggedly", |_| String::new()),
     ("… in 1,000 lanes", |number| format!(r#""lane":"tenant-{}","#, number % 1000)),
     ("… in 100,000 lanes", |number| format!(r#""lane":"tenant-{}","#, number % 100_000)),
@@ -26,6 +26,8 @@ const KINDS: [(&str, Fields); 7] = [
     ("… with 1,000 lanes and all three", |number| {
         [1, 3, 4, 5].map(|kind| KINDS[kind].1(number)).concat()
     }),
+    ("… with 21 priorities", |number| format!(r#""priority":{},"#, (number % 21) as i32 - 10)),
+    ("… with 10 types", |number| format!(r#""type":"task-{}","#, number % 10)),
 ];
 
 async fn measure<S: System>(

@@ -7,6 +7,7 @@ mod latency;
 mod memory;
 mod outbox;
 mod peers;
+mod round_trips;
 mod scale;
 mod scheduler;
 mod sink;
@@ -23,6 +24,7 @@ impl Suite {
     pub(crate) async fn run(self, plan: &Plan) -> Result<()> {
         match self {
             Self::Peers => peers::run(plan).await,
+            Self::RoundTrips => round_trips::run(plan).await,
             Self::Memory => memory::run(plan).await,
             Self::Snapshot => snapshot::run(plan).await,
             Self::Scale => scale::run(plan).await,

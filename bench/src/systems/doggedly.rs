@@ -1,6 +1,6 @@
 //! Doggedly, over HTTP that is written and read by hand.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +23,18 @@ pub(crate) struct Doggedly {
     pub(crate) queues: usize,
     /// Writes the fields that the message of this number has beside its body.
     pub(crate) fields: fn(usize) -> String,
+    pub(crate) settling: Settling,
+}
+
+/// How a connection reports its messages as done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Settling {
+    /// By a request of its own.
+    Apart,
+    /// In its next claim on the queue.
+    InClaim,
+    /// In its next claim across all queues.
+    InClaimAcross,
 }
 
 impl Doggedly {
@@ -54,7 +66,13 @@ impl Doggedly {
         let arguments = "serve --config config --log-level warn";
         let process = Process::start_with(program, arguments, &config, variables)?;
         let client = Client::new(&format!("http://127.0.0.1:{}", process.port))?;
-        Ok(Self { process, client, queues: 1, fields: |_| String::new() })
+        Ok(Self {
+            process,
+            client,
+            queues: 1,
+            fields: |_| String::new(),
+            settling: Settling::Apart,
+        })
     }
 
     pub(crate) async fn on(program: &Path, postgres: &Postgres) -> Result<Self> {
@@ -71,6 +89,8 @@ impl System for Doggedly {
             socket,
             queues: self.queues,
             fields: self.fields,
+            settling: self.settling,
+            reports: String::new(),
             queue: 0,
             sent: 0,
             request: String::new(),
@@ -82,9 +102,12 @@ pub(crate) struct Http {
     socket: Socket,
     queues: usize,
     fields: fn(usize) -> String,
+    settling: Settling,
+    /// Those for the messages that were claimed last, with commas between.
+    reports: String,
     queue: usize,
     sent: usize,
-    /// The body of the next send or settle.
+    /// The body of the next request.
     request: String,
 }
 
@@ -96,13 +119,12 @@ fn values<'a>(reply: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str>
 
 async fn post<'a>(
     socket: &'a mut Socket,
-    queue: usize,
-    route: &str,
+    path: fmt::Arguments<'_>,
     request: &str,
 ) -> Result<&'a str> {
     write!(
         socket,
-        "POST /v1/queues/q{queue}/{route} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{request}",
+        "POST /v1/{path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{request}",
         request.len()
     );
     let (succeeded, mut length) = (socket.line().await?.starts_with("HTTP/1.1 200"), None);
@@ -127,7 +149,10 @@ impl Http {
             self.request.extend(["{", &(self.fields)(self.sent), r#""body":""#, body, r#""},"#]);
             self.sent += 1;
         }
-        self.post_list("messages").await
+        self.request.replace_range(self.request.len() - 1.., "]}");
+        post(&mut self.socket, format_args!("queues/q{}/messages", self.queue), &self.request)
+            .await
+            .map(drop)
     }
 
     /// Claims, and gives the bodies.
@@ -136,20 +161,32 @@ impl Http {
         count: usize,
         wait_seconds: u32,
     ) -> Result<impl Iterator<Item = &str>> {
-        self.request.clear();
-        write!(self.request, r#"{{"max":{count},"wait":{wait_seconds}}}"#)?;
-        let reply = post(&mut self.socket, self.queue, "claim", &self.request).await?;
-        self.request.replace_range(.., r#"{"results":["#);
-        for receipt in values(reply, r#""receipt":""#) {
-            self.request.extend([r#"{"receipt":""#, receipt, r#"","outcome":"done"},"#]);
+        let Self { socket, request, reports, queue, settling, .. } = self;
+        request.clear();
+        write!(request, r#"{{"max":{count},"wait":{wait_seconds}"#)?;
+        if *settling != Settling::Apart {
+            write!(request, r#","settle":[{reports}]"#)?;
         }
-        Ok(values(reply, r#""body":""#))
-    }
+        let is_across = *settling == Settling::InClaimAcross;
+        request.push_str(if is_across { r#","queues":["q*"]}"# } else { "}" });
+        let reply = if is_across {
+            post(socket, format_args!("claim"), request).await?
+        } else {
+            post(socket, format_args!("queues/q{queue}/claim"), request).await?
+        };
 
-    /// Closes the list that `request` has begun, in place of its last comma, and posts it.
-    async fn post_list(&mut self, route: &str) -> Result<()> {
-        self.request.replace_range(self.request.len() - 1.., "]}");
-        post(&mut self.socket, self.queue, route, &self.request).await.map(drop)
+        reports.clear();
+        let mut queues = values(reply, r#""queue":""#);
+        for receipt in values(reply, r#""receipt":""#) {
+            reports.extend([r#"{"receipt":""#, receipt]);
+            if is_across {
+                reports
+                    .extend([r#"","queue":""#, queues.next().context("a delivery has no queue")?]);
+            }
+            reports.push_str(r#"","outcome":"done"},"#);
+        }
+        reports.pop();
+        Ok(values(reply, r#""body":""#))
     }
 }
 
@@ -163,6 +200,13 @@ impl Connection for Http {
     }
 
     async fn settle(&mut self) -> Result<()> {
-        self.post_list("settle").await
+        if self.settling != Settling::Apart {
+            return Ok(());
+        }
+        self.request.clear();
+        self.request.extend([r#"{"results":["#, &self.reports, "]}"]);
+        post(&mut self.socket, format_args!("queues/q{}/settle", self.queue), &self.request)
+            .await
+            .map(drop)
     }
 }

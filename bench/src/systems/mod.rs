@@ -9,7 +9,7 @@ mod table;
 use anyhow::Result;
 
 pub(crate) use self::beanstalkd::Beanstalkd;
-pub(crate) use self::doggedly::{Doggedly, Http, QUEUE};
+pub(crate) use self::doggedly::{Doggedly, Http, QUEUE, Settling};
 pub(crate) use self::nats::Nats;
 pub(crate) use self::redis::Redis;
 pub(crate) use self::table::Table;
