@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doggedly_core::{Granted, Id, Message, Receipt};
+use doggedly_core::{Granted, Id, Message, Receipt, Seq};
 use doggedly_sinks::Outgoing;
 use doggedly_store::{Found, QueueStore};
 
@@ -75,21 +75,36 @@ pub(crate) fn check(id: Id, found: Found) -> Result<Option<Message>, Damage> {
     Err(Damage { id, cause })
 }
 
+impl Read {
+    /// Takes one entry of `found` for each lease.
+    pub(super) fn of(leases: &[Granted], found: impl Iterator<Item = Found>) -> Self {
+        let mut read = Self { sound: Vec::with_capacity(leases.len()), damaged: Vec::new() };
+        for (&granted, found) in leases.iter().zip(found) {
+            match check(granted.receipt.id, found) {
+                Ok(Some(message)) => read.sound.push(Outgoing { granted, message }),
+                Ok(None) => {}
+                Err(damage) => read.damaged.push(damage),
+            }
+        }
+        read
+    }
+}
+
+pub(super) async fn find_leased(
+    queue: &str,
+    store: &dyn QueueStore,
+    seqs: Vec<Seq>,
+) -> Result<Vec<Found>> {
+    let found = store.messages(seqs).await;
+    Ok(found.inspect_err(|error| tracing::error!(queue, "messages can't be read: {error}"))?)
+}
+
 pub(crate) async fn read_leased(
     queue: &str,
     store: &dyn QueueStore,
     leases: &[Granted],
 ) -> Result<Read> {
-    let found = store.messages(leases.iter().map(|granted| granted.seq).collect()).await;
     let found =
-        found.inspect_err(|error| tracing::error!(queue, "messages can't be read: {error}"))?;
-    let mut read = Read { sound: Vec::with_capacity(leases.len()), damaged: Vec::new() };
-    for (&granted, found) in leases.iter().zip(found) {
-        match check(granted.receipt.id, found) {
-            Ok(Some(message)) => read.sound.push(Outgoing { granted, message }),
-            Ok(None) => {}
-            Err(damage) => read.damaged.push(damage),
-        }
-    }
-    Ok(read)
+        find_leased(queue, store, leases.iter().map(|granted| granted.seq).collect()).await?;
+    Ok(Read::of(leases, found.into_iter()))
 }

@@ -1,31 +1,37 @@
 //! Drives a queue's sink: leases messages for it, and reports what became of them.
 
 use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use doggedly_core::{Claim, Granted, PushTicket, Queue, Receipt, Verdict};
+use doggedly_core::{Claim, Granted, PushTicket, Queue, Receipt, Seq, Verdict};
 use doggedly_sinks::{OpenSink, Permit, Share, SinkSettings};
 use doggedly_store::{QueueStore, WriteKind};
 use doggedly_wire::{Span, limits};
 use tokio::sync::oneshot;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
-use super::leases::{Damage, read_leased};
+use super::handle::QueueHandle;
+use super::leases::{Damage, Read, find_leased};
 use super::setup::QueueSetup;
 use crate::clock::Clock;
 use crate::policy::Resolved;
 
 /// How soon a sink looks again whether the store has room for its leases.
 const STORE_RETRY: Duration = Duration::from_secs(1);
+/// Pushes that were stored together have their messages read together, until one read has this many.
+const MESSAGES_PER_READ: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Pushes {
     configured: Option<Box<Configured>>,
     /// From the grant of their leases to their reports.
     under_way: usize,
-    /// Those whose leases are stored. They are cut off if the queue's task ends.
+    /// Those whose leases are stored, while their messages are read.
+    reading: JoinSet<Vec<Loaded>>,
+    /// Those that are being sent. They are cut off if the queue's task ends.
     running: JoinSet<Report>,
     pub(super) retry_at: Option<Instant>,
 }
@@ -48,6 +54,13 @@ pub(super) struct Push {
     ticket: PushTicket,
     granted: Vec<Granted>,
     permit: Permit,
+}
+
+/// A push with its messages.
+struct Loaded {
+    push: Push,
+    read: Read,
+    clock: Arc<Clock>,
 }
 
 /// What became of a push.
@@ -131,15 +144,24 @@ impl Pushes {
         }
     }
 
-    /// Sends a push whose leases are stored.
-    pub(super) fn start(
-        &mut self,
-        push: Push,
-        queue: Arc<str>,
-        store: Arc<dyn QueueStore>,
-        clock: Arc<Clock>,
-    ) {
-        self.running.spawn(async move { push.run(&queue, &*store, &clock).await });
+    /// Sends pushes whose leases are stored.
+    pub(super) fn start(&mut self, pushes: Vec<Push>, queue: &QueueHandle, clock: &Arc<Clock>) {
+        let mut pushes = pushes.into_iter().peekable();
+        while pushes.peek().is_some() {
+            let mut group = Vec::new();
+            let mut seqs = Vec::new();
+            while let Some(push) = pushes.next_if(|_| seqs.len() < MESSAGES_PER_READ) {
+                seqs.extend(push.granted.iter().map(|granted| granted.seq));
+                group.push(push);
+            }
+            self.reading.spawn(load(
+                group,
+                seqs,
+                queue.name.clone(),
+                queue.store.clone(),
+                clock.clone(),
+            ));
+        }
     }
 
     /// Returns the reports of pushes that have ended; or none, when a connection that was asked for has come.
@@ -150,16 +172,23 @@ impl Pushes {
             configured.in_hand = promised.await.ok();
             configured.promised = None;
         };
-        let mut next = tokio::select! {
-            biased;
-            Some(ended) = self.running.join_next() => Some(ended),
-            () = connection => None,
+        let mut connection = pin!(connection);
+        let mut next = loop {
+            tokio::select! {
+                biased;
+                Some(group) = self.reading.join_next() => {
+                    for loaded in unless_panicked(group) {
+                        self.running.spawn(loaded.send());
+                    }
+                }
+                Some(ended) = self.running.join_next() => break Some(ended),
+                () = &mut connection => break None,
+            }
         };
         let mut reports = Vec::new();
         while let Some(ended) = next {
             self.under_way -= 1;
-            // A sink's panic is its queue's.
-            reports.push(ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error))));
+            reports.push(unless_panicked(ended));
             next = self.running.try_join_next();
         }
         reports
@@ -181,19 +210,40 @@ impl Configured {
     }
 }
 
-impl Push {
-    async fn run(self, queue: &str, store: &dyn QueueStore, clock: &Clock) -> Report {
-        let mut read = read_leased(queue, store, &self.granted).await.unwrap_or_default();
+/// The panic of a sink, or of a read for it, is its queue's.
+fn unless_panicked<T>(ended: Result<T, JoinError>) -> T {
+    ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
+}
+
+/// If the store can't be read, the pushes get no messages, and so report all as unsent.
+async fn load(
+    pushes: Vec<Push>,
+    seqs: Vec<Seq>,
+    queue: Arc<str>,
+    store: Arc<dyn QueueStore>,
+    clock: Arc<Clock>,
+) -> Vec<Loaded> {
+    let mut found = find_leased(&queue, &*store, seqs).await.unwrap_or_default().into_iter();
+    let with_messages = |push: Push| {
+        let read = Read::of(&push.granted, &mut found);
+        Loaded { push, read, clock: clock.clone() }
+    };
+    pushes.into_iter().map(with_messages).collect()
+}
+
+impl Loaded {
+    async fn send(self) -> Report {
+        let Self { push, mut read, clock } = self;
         // After a slow commit, a request could outlast its lease and meet the next holder's.
-        let ends_by = clock.now() + self.longest;
+        let ends_by = clock.now() + push.longest;
         read.sound.retain(|outgoing| ends_by < outgoing.granted.expires_at);
 
         let sent: Vec<Receipt> =
             read.sound.iter().map(|outgoing| outgoing.granted.receipt).collect();
         let mut unsent = Vec::new();
-        if sent.len() < self.granted.len() {
+        if sent.len() < push.granted.len() {
             unsent.extend(
-                self.granted
+                push.granted
                     .iter()
                     .map(|granted| granted.receipt)
                     .filter(|receipt| !sent.contains(receipt)),
@@ -202,9 +252,9 @@ impl Push {
         let mut verdicts = Vec::new();
         if !sent.is_empty() {
             let began = Instant::now();
-            verdicts = sent.into_iter().zip(self.sink.push(read.sound).await).collect();
-            self.permit.end_push(began.elapsed());
+            verdicts = sent.into_iter().zip(push.sink.push(read.sound).await).collect();
+            push.permit.end_push(began.elapsed());
         }
-        Report { ticket: self.ticket, verdicts, unsent, damaged: read.damaged }
+        Report { ticket: push.ticket, verdicts, unsent, damaged: read.damaged }
     }
 }

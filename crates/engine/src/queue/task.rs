@@ -305,15 +305,7 @@ impl Task<'_> {
         for reply in waiting.replies {
             reply(Ok(()));
         }
-        for push in waiting.pushes {
-            let clock = self.state.setup.clock.clone();
-            self.state.pushes.start(
-                push,
-                self.handle.name.clone(),
-                self.handle.store.clone(),
-                clock,
-            );
-        }
+        self.state.pushes.start(waiting.pushes, self.handle, &self.state.setup.clock);
     }
 
     async fn commit_everything(&mut self) -> Result<()> {

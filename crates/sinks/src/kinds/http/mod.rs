@@ -26,9 +26,14 @@ use crate::values::Endpoint;
 /// How much of a reply is read, for each message that the request carried.
 const REPLY_BYTES_PER_MESSAGE: usize = 16 << 10;
 
+const DELIVERIES: HeaderName = HeaderName::from_static("doggedly-deliveries");
+const WEBHOOK_ID: HeaderName = HeaderName::from_static("webhook-id");
+
 #[derive(Debug)]
 pub(super) struct HttpSink {
     settings: Settings,
+    /// The setting of that name, for a body that is not JSON.
+    content_type: Option<HeaderValue>,
     setup: Setup,
     destination: Destination,
     preflight: Option<Destination>,
@@ -36,12 +41,13 @@ pub(super) struct HttpSink {
 }
 
 /// A request but for where it goes and its signature.
+#[derive(Clone)]
 struct Draft {
     webhook_id: String,
     headers: HeaderMap,
     body: Bytes,
-    /// The messages that it carries.
-    ids: Vec<Id>,
+    /// How many messages it carries.
+    messages: usize,
 }
 
 impl Sink for HttpSink {
@@ -71,6 +77,7 @@ impl Sink for HttpSink {
         const CHECKED: &str = "the settings were checked";
         let destination = |endpoint: &Endpoint| Destination::new(&endpoint.0).expect(CHECKED);
         Self {
+            content_type: settings.content_type.parse().ok(),
             destination: destination(&settings.url),
             preflight: settings.preflight_url.as_ref().map(destination),
             signing_keys: settings
@@ -84,10 +91,11 @@ impl Sink for HttpSink {
     }
 
     async fn push(&self, messages: Vec<Outgoing>) -> Vec<Verdict> {
+        let ids: Vec<Id> = messages.iter().map(|outgoing| outgoing.granted.receipt.id).collect();
         let draft = self.draft(messages);
-        let for_all = |verdict| vec![verdict; draft.ids.len()];
+        let for_all = |verdict| vec![verdict; ids.len()];
         if let Some(preflight) = &self.preflight {
-            let ended = match self.post(preflight, &draft).await {
+            let ended = match self.post(preflight, draft.clone()).await {
                 Ok(reply) => reply.preflight_verdict(&self.settings),
                 Err(unavailable) => Some(unavailable),
             };
@@ -96,8 +104,8 @@ impl Sink for HttpSink {
                 return for_all(Verdict { error, ..verdict });
             }
         }
-        match self.post(&self.destination, &draft).await {
-            Ok(reply) if self.is_batched() => reply.batch_verdicts(&self.settings, &draft.ids),
+        match self.post(&self.destination, draft).await {
+            Ok(reply) if self.is_batched() => reply.batch_verdicts(&self.settings, &ids),
             Ok(reply) => for_all(reply.verdict(&self.settings)),
             Err(unavailable) => for_all(unavailable),
         }
@@ -110,7 +118,7 @@ impl HttpSink {
     }
 
     fn draft(&self, mut messages: Vec<Outgoing>) -> Draft {
-        let ids: Vec<Id> = messages.iter().map(|outgoing| outgoing.granted.receipt.id).collect();
+        let count = messages.len();
         let mut headers = HeaderMap::with_capacity(8);
         headers.insert(
             USER_AGENT,
@@ -122,13 +130,15 @@ impl HttpSink {
         if !self.is_batched()
             && let Some(Outgoing { granted, message }) = messages.pop()
         {
-            if message.content.form != Form::Json {
-                add_header(&mut headers, CONTENT_TYPE.as_str(), &self.settings.content_type);
+            if message.content.form != Form::Json
+                && let Some(content_type) = &self.content_type
+            {
+                headers.insert(CONTENT_TYPE, content_type.clone());
             }
             for (name, value) in &message.content.headers {
                 add_header(&mut headers, name, value);
             }
-            headers.insert("doggedly-deliveries", granted.deliveries.into());
+            headers.insert(DELIVERIES, granted.deliveries.into());
             if let Some(message_type) = &message.metadata.message_type {
                 add_header(&mut headers, "doggedly-type", message_type);
             }
@@ -151,18 +161,18 @@ impl HttpSink {
         for (name, value) in &self.settings.headers {
             add_header(&mut headers, name, &value.0);
         }
-        Draft { webhook_id, headers, body: body.into(), ids }
+        Draft { webhook_id, headers, body: body.into(), messages: count }
     }
 
-    fn request(&self, destination: &Destination, draft: &Draft) -> Request<Full<Bytes>> {
+    fn request(&self, destination: &Destination, draft: Draft) -> Request<Full<Bytes>> {
         let mut request = Request::new(Full::new(draft.body.clone()));
         *request.method_mut() = Method::POST;
         *request.uri_mut() = destination.uri.clone();
         let headers = request.headers_mut();
-        *headers = draft.headers.clone();
+        *headers = draft.headers;
         let value =
             |text: &str| text.parse().expect("ids, numbers and base64 are fit for a header");
-        headers.insert("webhook-id", value(&draft.webhook_id));
+        headers.insert(WEBHOOK_ID, value(&draft.webhook_id));
         if !self.signing_keys.is_empty() {
             // The receiver compares this with its own wall clock, so it is not from the scheduler's time line.
             let timestamp = Timestamp::now().as_second();
@@ -182,9 +192,10 @@ impl HttpSink {
 
     /// The whole exchange, from connecting to the reply's last byte, has one timeout. Once a status has come it
     /// is the answer, whatever becomes of the rest.
-    async fn post(&self, destination: &Destination, draft: &Draft) -> Result<Reply, Verdict> {
+    async fn post(&self, destination: &Destination, draft: Draft) -> Result<Reply, Verdict> {
         let deadline = Instant::now() + self.setup.timeout.duration();
         let too_late = || format!("no whole reply within the timeout of {}", self.setup.timeout);
+        let most_bytes = REPLY_BYTES_PER_MESSAGE * draft.messages;
         let mut request = self.request(destination, draft);
         let connection = capture_connection(&mut request);
         let without_head = |error, cause| match status_before(&connection, error) {
@@ -213,7 +224,7 @@ impl HttpSink {
                 Ok(Some(Err(error))) => break with_causes(&error),
                 Err(_) => break too_late(),
             }
-            if reply.body.len() > REPLY_BYTES_PER_MESSAGE * draft.ids.len() {
+            if reply.body.len() > most_bytes {
                 return Ok(Reply { missing: Missing::Excess, ..reply });
             }
         };
