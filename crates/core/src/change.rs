@@ -35,7 +35,7 @@ pub enum Change {
 /// What is kept beside a message, and read only when the message is looked at.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attachment {
-    /// The JSON that a holder reported with its outcome.
+    /// The JSON that a holder reported with its outcome. An empty text takes an earlier result away.
     Result(String),
     /// The JSON by which a holder said how far it had come. The API calls this `progress`.
     Checkpoint(String),

@@ -32,6 +32,7 @@ impl ZonedCron {
             expression: expression.into(),
             cause: error.to_string().trim_end_matches('.').into(),
         })?;
+        check_steps(expression)?;
         let zone = match TimeZone::get(zone) {
             Ok(found) if !found.is_unknown() => found,
             _ => return Err(Error::UnknownZone(zone.into())),
@@ -100,4 +101,19 @@ impl ZonedCron {
         }
         Some(earlier)
     }
+}
+
+/// A step counts from the start of its field each time. So `*/90` among the minutes would fire every hour.
+fn check_steps(expression: &str) -> Result<(), Error> {
+    // From the last field on: weekdays, months, days, hours, minutes and seconds.
+    let field_sizes = [7, 12, 31, 24, 60, 60];
+    for (field, size) in expression.split_whitespace().rev().zip(field_sizes) {
+        for part in field.split(',') {
+            let step = part.split_once('/').and_then(|(_, step)| step.parse::<u32>().ok());
+            if step.is_some_and(|step| step > size) {
+                return Err(Error::StepTooLarge(part.into()));
+            }
+        }
+    }
+    Ok(())
 }

@@ -17,6 +17,11 @@ pub enum Error {
         "cron: {0:?} can never fire, since no month that it names has such a day; for a month's last day, write L"
     )]
     NeverFires(String),
+    /// A step is larger than its field.
+    #[error(
+        "cron: {0:?} steps past the end of its field, and would fire more often than it says; use every, as in every = \"90m\""
+    )]
+    StepTooLarge(String),
     /// There is no zone of this name.
     #[error(
         "time_zone: {0:?} is not a known zone; use a name such as \"Europe/Berlin\" or \"UTC\""

@@ -188,6 +188,10 @@ fn what_is_no_timetable_is_refused_with_its_cause() {
     for cron in ["0 0 30 2 *", "0 0 31 4,6 *"] {
         assert_eq!(Timetable::cron(cron, "UTC").unwrap_err(), Error::NeverFires(cron.into()));
     }
+    for (cron, part) in [("*/90 * * * *", "*/90"), ("0 0 1,0/36 * * *", "0/36")] {
+        assert_eq!(Timetable::cron(cron, "UTC").unwrap_err(), Error::StepTooLarge(part.into()));
+    }
+    assert!(Timetable::cron("*/60 */24 * * *", "UTC").is_ok());
     for zone in ["Europe/Berlyn", "", "../../etc/passwd", "Etc/Unknown"] {
         assert_eq!(Timetable::cron("@daily", zone).unwrap_err(), Error::UnknownZone(zone.into()));
     }

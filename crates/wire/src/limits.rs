@@ -7,6 +7,8 @@ use std::time::Duration;
 pub const REQUEST_BYTES: usize = 32 << 20;
 /// Entries in a request, and in a page or a claim.
 pub const ENTRIES: usize = 1000;
+/// The patterns among a claim's queues. Each costs a pass over the queues that have work.
+pub const PATTERNS: usize = 32;
 /// The most that `max_body` can be set to.
 pub const BODY_BYTES: usize = 16 << 20;
 /// Bytes in a queue's name.

@@ -96,6 +96,7 @@ impl Queue {
     }
 
     fn replay(&mut self, seq: Seq) {
+        self.drop_result(seq);
         let now = self.now;
         self.update(seq, |progress, _, _| {
             // Work that died goes on where it stopped. Work that was done begins anew.

@@ -196,21 +196,32 @@ impl Queue {
             .map(|(name, entry)| (name, &entry.schedule, &entry.position))
     }
 
-    /// Takes in another server's schedule, unless there is one of its name. The ticks since its position were missed.
+    /// Takes in another server's schedule. The ticks since its position were missed.
+    ///
+    /// A schedule of its name that is here already stays, as one of the config file does on a server that is being restored. If
+    /// that has the same times, it has missed the ticks between the other's position and its own beginning.
     pub fn adopt_schedule(
         &mut self,
         name: &str,
         schedule: Schedule,
         position: SchedulePosition,
     ) -> Result<(), Refused> {
-        if self.schedules.get(name).is_some() {
-            return Ok(());
+        let is_new = match self.schedules.get(name) {
+            Some(own) if own.schedule.ticks_as(&schedule) => false,
+            Some(_) => return Ok(()),
+            None => true,
+        };
+        if is_new {
+            self.set_schedule(name, schedule)?;
         }
-        self.set_schedule(name, schedule)?;
-        let (name, mut entry) = self.schedules.take(name).expect("it was just set");
-        entry.position = position;
-        entry.position.go_back_to(self.now);
-        entry.missed_until = Some(self.now);
+        let (name, mut entry) = self.schedules.take(name).expect("it was there, or was just set");
+        if is_new {
+            entry.position = position;
+            entry.position.go_back_to(self.now);
+            entry.missed_until = Some(self.now);
+        } else if entry.position.last_tick.is_none() || entry.schedule.missed_ticks_to_send() > 1 {
+            entry.missed_until = entry.position.continue_from(&position);
+        }
         entry.store_position(&name, &mut self.changes);
         self.schedules.put_back(name, entry);
         Ok(())

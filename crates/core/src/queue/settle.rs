@@ -192,8 +192,18 @@ impl Queue {
                 json.len() as u32
             }
             // What a failed delivery reported must not pass for the result of the one that succeeded.
-            None if verdict.outcome == Outcome::Done && slot.accepted_at().is_none() => 0,
+            None if verdict.outcome == Outcome::Done && slot.accepted_at().is_none() => {
+                self.drop_result(seq);
+                0
+            }
             None => slot.result_bytes(),
+        }
+    }
+
+    /// Has the store forget a message's result, if it has one. The caller sets the result's length to 0.
+    pub(super) fn drop_result(&mut self, seq: Seq) {
+        if self.slot(seq).result_bytes() > 0 {
+            self.changes.push(Change::Attach(seq, Attachment::Result(String::new())));
         }
     }
 

@@ -108,7 +108,8 @@ impl Schedule {
         &self.written
     }
 
-    pub(crate) fn json(&self) -> String {
+    /// The same, as it is stored and exported.
+    pub fn json(&self) -> String {
         serde_json::to_string(&self.written).expect("a schedule is JSON")
     }
 

@@ -109,7 +109,7 @@ impl SchedulePosition {
     pub(crate) fn pass_over(&mut self, timetable: &Timetable, until: Time, kept: usize) {
         // After a spell of a clock that was behind, only the ticks since the schedule last ran were missed.
         for stretch in &self.handled {
-            if stretch.after <= until {
+            if stretch.after < until {
                 self.after = self.after.max(stretch.until.min(until));
             }
         }
@@ -118,6 +118,17 @@ impl SchedulePosition {
             self.after.timestamp(),
             until.timestamp(),
         ));
+    }
+
+    /// Goes back to where an earlier run of the same schedule has stopped, if there is a gap between that and this run's
+    /// beginning. Returns the end of the gap.
+    pub(crate) fn continue_from(&mut self, earlier: &Self) -> Option<Time> {
+        let began = self.handled.first()?.after;
+        if began <= earlier.after {
+            return None;
+        }
+        self.after = earlier.after;
+        Some(began)
     }
 
     /// Follows a clock that may be behind the position.

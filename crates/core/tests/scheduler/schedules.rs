@@ -214,3 +214,30 @@ fn a_stored_schedule_that_makes_no_sense_is_named_and_kept_until_it_is_deleted()
     queue.delete_schedule("s").unwrap();
     assert_eq!(queue.take_changes(), [doggedly_core::Change::DropNote(4)]);
 }
+
+/// As when a backup is restored into a server whose config file has the schedule too.
+#[test]
+fn an_import_into_the_same_schedule_makes_up_for_the_ticks_between_the_two_servers() {
+    let cases: [(&str, &str, &[&str]); 4] = [
+        ("all", "1h", &["05:00", "02:00", "03:00", "04:00", "06:00"]),
+        ("latest", "1m", &["04:00", "05:00"]),
+        ("latest", "1h", &["05:00", "06:00"]),
+        ("skip", "1m", &["05:00"]),
+    ];
+    for (missed, runs_before_the_import, ticks) in cases {
+        let written = json!({ "every": "1h", "missed": missed });
+        let mut old = scheduled_at("2030-01-01T00:30:00Z", written.clone());
+        old.pass("1h");
+        let (name, definition, position) = old.queue.export_schedules(None).next().unwrap();
+
+        let mut new = scheduled_at("2030-01-01T04:30:00Z", written);
+        new.pass(runs_before_the_import);
+        for _repeat in 0..2 {
+            new.queue.adopt_schedule(name, definition.clone(), position.clone()).unwrap();
+            new.pass("30m");
+        }
+        let ticks: Vec<String> =
+            ticks.iter().map(|tick| format!("2030-01-01T{tick}:00Z")).collect();
+        has_sent(&mut new, &ticks.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+}

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
-use doggedly_client::{Missed, Overlap, Schedule, Span};
+use doggedly_client::{Code, Missed, Overlap, Schedule, Span};
 
 use super::show::show;
 use crate::message_fields::MessageFields;
@@ -37,7 +37,7 @@ pub(crate) struct Set {
     /// What a tick does while the one before is live: allow or skip [default: allow]
     #[arg(long, value_name = "WHAT")]
     overlap: Option<Overlap>,
-    /// Leave its ticks out
+    /// Leave its ticks out. A schedule that is paused stays so until `schedule resume`
     #[arg(long)]
     paused: bool,
     #[command(flatten)]
@@ -46,6 +46,13 @@ pub(crate) struct Set {
 
 impl Set {
     pub(super) async fn run(self, remote: &Remote) -> Result<()> {
+        let queue = remote.queue(&self.queue)?;
+        // A deploy that sets its schedules again must not undo an operator's pause.
+        let was_paused = match queue.schedule(&self.name, None).await {
+            Ok(present) => present.paused,
+            Err(error) if error.is(Code::NotFound) => false,
+            Err(error) => return Err(error.into()),
+        };
         let schedule = Schedule {
             cron: self.cron,
             every: self.every,
@@ -53,9 +60,9 @@ impl Set {
             message: Some(self.fields.message(self.body.unwrap_or_default().into_vec())),
             missed: self.missed,
             overlap: self.overlap,
-            paused: Some(self.paused),
+            paused: Some(self.paused || was_paused),
         };
-        let info = remote.queue(&self.queue)?.set_schedule(&self.name, &schedule).await?;
+        let info = queue.set_schedule(&self.name, &schedule).await?;
         output::either(remote.json, &info, show)
     }
 }

@@ -175,3 +175,56 @@ async fn a_waiter_gets_its_result_though_the_queues_owner_is_killed_meanwhile() 
         json!(["new", 50, { "sum": 3 }])
     );
 }
+
+#[tokio::test]
+async fn a_result_that_no_longer_counts_is_gone_from_its_column_too() {
+    let cluster = Nodes::start(1, "10s", "[queues.q]\nretry.failed.base = 0").await;
+    let server = &cluster.nodes[0];
+    let database = connect(&cluster.postgres.url()).await;
+    let id = server.send_bodies("q", ["x"]).await.remove(0);
+    let report = async |outcome: &str, result: Option<u8>| {
+        let mut report = done(&server.claim("q", json!({})).await[0]);
+        report["outcome"] = outcome.into();
+        if let Some(result) = result {
+            report["result"] = result.into();
+        }
+        server.post("q/settle", json!({ "results": [report] })).await;
+    };
+    let with_result = "doggedly.messages WHERE result IS NOT NULL";
+
+    report("done", Some(1)).await;
+    rows(&database, with_result, 1).await;
+    server.post("q/replay", json!({ "ids": [id] })).await;
+    rows(&database, with_result, 0).await;
+    report("failed", Some(2)).await;
+    rows(&database, with_result, 1).await;
+    report("done", None).await;
+    rows(&database, with_result, 0).await;
+}
+
+#[tokio::test]
+async fn a_queue_whose_commit_hangs_costs_the_others_of_a_claim_no_lease() {
+    let cluster = Nodes::start(1, "60s", "").await;
+    let server = &cluster.nodes[0];
+    for queue in ["healthy", "stalled"] {
+        server.send_bodies(queue, [queue]).await;
+    }
+    let database = connect(&cluster.postgres.url()).await;
+    sql(&database, "BEGIN; SELECT FROM doggedly.queues WHERE name = 'stalled' FOR UPDATE").await;
+    let reply = server.post("/v1/claim", json!({ "queues": ["*"], "max": 2 })).await;
+    assert_eq!(column(&reply["messages"], "body"), json!(["healthy"]));
+
+    sql(&database, "COMMIT").await;
+    let handed_back = server.claim("stalled", json!({ "wait": 20 })).await;
+    assert_eq!(column(&handed_back, "failures"), json!([0]));
+}
+
+#[tokio::test]
+async fn a_frozen_owner_keeps_a_claim_from_no_other_queue() {
+    let cluster = Nodes::start(2, "60s", "auto_create = false").await;
+    let queues = a_queue_of_each(&cluster, "q").await;
+    cluster.nodes[0].send(&queues[0], json!([{ "body": "soon", "delay": "2s" }])).await;
+    cluster.nodes[1].signal(rustix::process::Signal::STOP);
+    let reply = cluster.nodes[0].post("/v1/claim", json!({ "queues": queues, "wait": 30 })).await;
+    assert_eq!(column(&reply["messages"], "body"), json!(["soon"]));
+}

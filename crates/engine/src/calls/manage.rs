@@ -129,7 +129,14 @@ impl Call for Delete {
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
         let registry = &queue.host.registry;
-        refuse_if_from_config(&registry.setup, &queue.handle.name)?;
+        let name = &queue.handle.name;
+        refuse_if_from_config(&registry.setup, name)?;
+        if !registry.setup.policies.get().schedules_of(name).is_empty() {
+            let message = format!(
+                "queue {name:?} has a schedule in the config file; take that out, and send SIGHUP"
+            );
+            return Err(Error::new(Code::Conflict, message));
+        }
         registry.delete(queue.handle.clone()).await
     }
 }

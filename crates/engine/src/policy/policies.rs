@@ -49,6 +49,8 @@ impl Policies {
                 schedules.insert(name.clone(), own);
             }
         }
+        // A table that has only schedules must not put an empty policy in place of the one from the API.
+        queues.retain(|name, settings| !settings.is_empty() || !schedules.contains_key(name));
         let policies = Self { defaults, queues, schedules };
         for name in policies.queue_names() {
             check_queue_name(name).map_err(|cause| format!("queues: {cause}"))?;
@@ -59,11 +61,21 @@ impl Policies {
         Ok(policies)
     }
 
-    /// The queues that the file sets.
-    pub fn queue_names(&self) -> impl Iterator<Item = &str> {
-        self.queues.keys().map(String::as_str)
+    /// Checks the schedules' messages against the server's `max_body`.
+    pub fn check_bodies(&self, max_body: usize) -> Result<(), String> {
+        for (queue, schedules) in &self.schedules {
+            schedules.check_bodies(max_body).map_err(|error| format!("queues.{queue}.{error}"))?;
+        }
+        Ok(())
     }
 
+    /// The queues to which the file gives a policy or a schedule.
+    pub fn queue_names(&self) -> impl Iterator<Item = &str> {
+        let with_schedules_only = self.schedules.keys().filter(|queue| !self.sets(queue));
+        self.queues.keys().chain(with_schedules_only).map(String::as_str)
+    }
+
+    /// Whether the file sets the queue's policy.
     pub(crate) fn sets(&self, queue: &str) -> bool {
         self.queues.contains_key(queue)
     }

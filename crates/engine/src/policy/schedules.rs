@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use doggedly_core::{PolicyError, Schedule};
+use doggedly_core::{PolicyError, Schedule, convert};
 use doggedly_sinks::Object;
 use doggedly_wire as wire;
 use doggedly_wire::limits::check_schedule_name;
@@ -10,6 +10,8 @@ use serde_json::Value;
 
 /// The key of a queue's table under which they stand. They are no part of its policy.
 pub(super) const KEY: &str = "schedules";
+/// The key of the object that the TOML reader makes of a date.
+const TOML_DATE: &str = "$__toml_private_datetime";
 
 #[derive(Debug, Default)]
 pub(super) struct ConfigSchedules {
@@ -37,9 +39,36 @@ impl ConfigSchedules {
         }
         Ok(Self { table, by_name })
     }
+
+    pub(super) fn check_bodies(&self, max_body: usize) -> Result<(), String> {
+        for (name, schedule) in &self.by_name {
+            if let Some(message) = &schedule.written().message {
+                convert::accept(message.clone(), wire::Timestamp::UNIX_EPOCH, max_body)
+                    .map_err(|error| format!("{KEY}.{name}.message.{error}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a value of the file has something that JSON lacks. TOML has no null, so a null here was `nan` or `inf`.
+fn is_beyond_json(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Array(items) => items.iter().any(is_beyond_json),
+        Value::Object(fields) => {
+            fields.contains_key(TOML_DATE) || fields.values().any(is_beyond_json)
+        }
+        _ => false,
+    }
 }
 
 fn read(written: &Value) -> Result<Schedule, String> {
+    if written.pointer("/message/body").is_some_and(is_beyond_json) {
+        return Err(
+            "message.body: JSON has no dates, nan or inf; put such a value in quotes".into()
+        );
+    }
     let written: wire::Schedule =
         serde_path_to_error::deserialize(written).map_err(|error| PolicyError::from(error).0)?;
     Schedule::try_from(written).map_err(|error| error.to_string())

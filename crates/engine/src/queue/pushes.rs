@@ -13,7 +13,6 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
-use super::handle::QueueHandle;
 use super::leases::{Damage, Read, find_leased};
 use super::setup::QueueSetup;
 use crate::clock::Clock;
@@ -145,7 +144,13 @@ impl Pushes {
     }
 
     /// Sends pushes whose leases are stored.
-    pub(super) fn start(&mut self, pushes: Vec<Push>, queue: &QueueHandle, clock: &Arc<Clock>) {
+    pub(super) fn start(
+        &mut self,
+        pushes: Vec<Push>,
+        queue: &Arc<str>,
+        store: &Arc<dyn QueueStore>,
+        clock: &Arc<Clock>,
+    ) {
         let mut pushes = pushes.into_iter().peekable();
         while pushes.peek().is_some() {
             let mut group = Vec::new();
@@ -154,13 +159,7 @@ impl Pushes {
                 seqs.extend(push.granted.iter().map(|granted| granted.seq));
                 group.push(push);
             }
-            self.reading.spawn(load(
-                group,
-                seqs,
-                queue.name.clone(),
-                queue.store.clone(),
-                clock.clone(),
-            ));
+            self.reading.spawn(load(group, seqs, queue.clone(), store.clone(), clock.clone()));
         }
     }
 

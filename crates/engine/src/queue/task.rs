@@ -305,7 +305,8 @@ impl Task<'_> {
         for reply in waiting.replies {
             reply(Ok(()));
         }
-        self.state.pushes.start(waiting.pushes, self.handle, &self.state.setup.clock);
+        let QueueHandle { name, store, .. } = self.handle;
+        self.state.pushes.start(waiting.pushes, name, store, &self.state.setup.clock);
     }
 
     async fn commit_everything(&mut self) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use doggedly_core::Message;
 use doggedly_wire::limits::{LABEL_BYTES, check_label, check_queue_name};
-use doggedly_wire::{self as wire, Base64, Body, MaxFailures, Size, Timestamp};
+use doggedly_wire::{self as wire, Base64, Body, MaxFailures, OnDuplicate, Size, Timestamp};
 use serde_json::Value;
 use tokio_postgres::types::{FromSql, Type};
 
@@ -130,21 +130,27 @@ impl<'a> Selected<'a> {
         let name = self.get::<Option<&str>>(Column::Queue).unwrap_or_default();
         let queue =
             check_queue_name(name).map(|()| name).map_err(|cause| format!("queue: {cause}"));
-        let order_key = self.get::<Option<&str>>(Column::OrderKey);
-        let order_key = order_key.filter(|key| !key.is_empty() && check_label("", key).is_ok());
         Row {
             id: self.id(table),
             is_ours,
             fingerprint: self.get(Column::Fingerprint),
             queue: queue.as_deref().ok().map(Into::into),
-            order_key: queue
-                .as_ref()
-                .ok()
-                .zip(order_key)
-                .map(|(queue, key)| OrderKey::new(queue, key)),
+            order_key: queue.as_deref().ok().and_then(|queue| self.order_key(queue)),
             created_at,
             message: queue.and_then(|_| accept(self.message(table)?, created_at)),
         }
+    }
+
+    fn order_key(&self, queue: &str) -> Option<OrderKey> {
+        let label = |column| {
+            self.get::<Option<&str>>(column)
+                .filter(|key| !key.is_empty() && check_label("", key).is_ok())
+        };
+        if let Some(key) = label(Column::OrderKey) {
+            return Some(OrderKey::new(queue, key));
+        }
+        let replaces = label(Column::OnDuplicate)?.parse() == Ok(OnDuplicate::Replace);
+        label(Column::DedupKey).filter(|_| replaces).map(|key| OrderKey::of_replacing(queue, key))
     }
 
     fn message(&self, table: &Table) -> Result<wire::Message, String> {

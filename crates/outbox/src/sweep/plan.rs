@@ -62,13 +62,10 @@ pub(super) fn decide(entries: &mut [Entry], facts: &Facts, backlog: &Backlog) ->
         match &entry.verdict {
             Verdict::Send | Verdict::SentBefore => removal.ids.push(id.clone()),
             Verdict::Bury(error) => {
+                let order_key = order_key.clone().filter(|key| !key.is_of_replacing());
                 judge.dying_keys.extend(order_key.clone());
                 removal.ids.push(id.clone());
-                removal.dead.push(DeadRow {
-                    id: id.clone(),
-                    error: error.clone(),
-                    order_key: order_key.clone(),
-                });
+                removal.dead.push(DeadRow { id: id.clone(), error: error.clone(), order_key });
             }
             Verdict::Halt(line, _) | Verdict::Follow(line) => {
                 judge.stopped_lines.insert(line.clone());

@@ -48,6 +48,17 @@ impl OrderKey {
     pub fn new(queue: &str, key: &str) -> Self {
         Self(format!("{queue}/{key}").into())
     }
+
+    /// Stands in for the order key of a row that has none and replaces by `dedup_key`. Such rows must keep their order too, or
+    /// older content would replace newer.
+    pub fn of_replacing(queue: &str, dedup_key: &str) -> Self {
+        Self(format!("{queue}#/{dedup_key}").into())
+    }
+
+    /// Whether it is such a stand-in, which a dead row doesn't hold.
+    pub fn is_of_replacing(&self) -> bool {
+        self.0.split_once('/').is_some_and(|(queue, _)| queue.ends_with('#'))
+    }
 }
 
 /// One pending row.

@@ -144,6 +144,8 @@ impl Config {
                 "storage.key_file: a key alone encrypts nothing; add cipher = \"aes-gcm\"".into()
             );
         }
+        let policies = Policies::new(file.defaults, file.queues)?;
+        policies.check_bodies(max_body.0 as usize)?;
         Ok(Self {
             store,
             cluster_lease,
@@ -162,7 +164,7 @@ impl Config {
             tokens: tokens::read(file.tokens, folder)?,
             sinks: file.sinks,
             queue_labels: file.metrics.labels()?,
-            policies: Arc::new(Policies::new(file.defaults, file.queues)?),
+            policies: Arc::new(policies),
         })
     }
 }

@@ -17,7 +17,7 @@ const WRITE: &str = "SELECT FROM doggedly.write($1, $2, $3, $4, $5, $6, $7, $8, 
     $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31)";
 
 const ATTACH: &str = "UPDATE doggedly.messages SET
-        result = coalesce($5[i], result), checkpoint = coalesce($6[i], checkpoint), first_failure = coalesce($7[i], first_failure)
+        result = nullif(coalesce($5[i], result), ''), checkpoint = coalesce($6[i], checkpoint), first_failure = coalesce($7[i], first_failure)
     FROM doggedly.rows_of($1, $2, $3, $4) WHERE ctid = address";
 
 /// The net effect of a commit.

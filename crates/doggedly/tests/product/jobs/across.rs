@@ -64,6 +64,9 @@ async fn patterns_pass_over_a_sink_or_a_pool_and_a_name_says_why_it_can_not() {
         )
         .await;
     server
+        .refuses("POST", "/v1/claim", json!({ "queues": vec!["p*"; 33] }), 413, "limit of 32")
+        .await;
+    server
         .refuses(
             "POST",
             "/v1/claim",

@@ -166,3 +166,58 @@ async fn the_config_files_schedules_follow_the_file_and_leave_the_apis_alone() {
     server.start().await;
     assert_eq!(names(&server, "q").await, json!(["own"]));
 }
+
+#[tokio::test]
+async fn a_table_that_has_only_schedules_leaves_the_queues_policy_to_the_api() {
+    let server = Server::with("").await;
+    server.put("q", json!({ "max_age": "forever" })).await;
+    server.configure(
+        "[queues.q.schedules.s]\ncron = '@yearly'\n[queues.new.schedules.s]\ncron = '@yearly'",
+    );
+    server.signal(Signal::HUP);
+    eventually("the reload", async || server.raw("GET", "new/schedules/s", "").await.0 == 200)
+        .await;
+    assert_eq!(names(&server, "q").await, json!(["s"]));
+    let patched = server.call("PATCH", "q", json!({ "lease": "1m" })).await;
+    assert_eq!(patched["policy"], json!({ "max_age": "forever", "lease": "1m" }));
+    server.refuses("DELETE", "q", "", 409, "has a schedule in the config file").await;
+}
+
+#[tokio::test]
+async fn a_body_in_the_config_file_that_could_not_be_sent_as_written_is_refused() {
+    let server = Server::new("");
+    let long = format!("'{}'", "x".repeat(1025));
+    for (body, words) in [
+        ("{ day = [2030-01-01] }", "in quotes"),
+        ("{ limit = inf }", "in quotes"),
+        (&long, "max_body"),
+    ] {
+        server.configure(&format!(
+            "max_body = '1KiB'\n[queues.q.schedules.s]\nevery = 5\nmessage.body = {body}"
+        ));
+        let checked = server.cli(&["check", "--config", "doggedly.toml"]).await;
+        assert!(checked.err.contains("queues.q.schedules.s.message.body"), "{checked:?}");
+        checked.fails(1, words);
+    }
+}
+
+#[tokio::test]
+async fn a_body_with_line_breaks_goes_through_an_export_as_typed() {
+    let server = Server::with("").await;
+    let body = "{\n  \"report\": 1.0\r\n}";
+    let schedule = format!(r#"{{"cron": "@yearly", "message": {{"body": {body}}}}}"#);
+    assert_eq!(server.raw("PUT", "q/schedules/s", schedule).await.0, 200);
+    let copy = super::copy_of(&server).await;
+    copy.post("q/schedules/s/run", json!({})).await;
+    assert!(copy.raw("POST", "q/claim", "").await.1.contains(body));
+}
+
+#[tokio::test]
+async fn the_command_that_sets_a_schedule_again_ends_no_pause() {
+    let server = Server::with("").await;
+    let set = ["schedule", "set", "q", "s", "--cron", "@yearly"];
+    for command in [&set[..], &["schedule", "pause", "q", "s"], &set] {
+        server.cli(command).await.ok();
+    }
+    assert_eq!(server.get("q/schedules/s").await["paused"], true);
+}

@@ -95,3 +95,19 @@ async fn a_users_own_type_or_priority_means_nothing_unless_it_is_mapped() {
         .await
         .fails(1, "has a column priority of your own");
 }
+
+#[tokio::test]
+async fn a_replacing_row_waits_for_an_earlier_one_that_is_locked_but_not_for_a_dead_one() {
+    let (postgres, database) = database_with("").await;
+    let url = postgres.url();
+    Server::new("").cli(&["outbox", "install", "--url", &url]).await.ok();
+    let rows_in_order = "INSERT INTO doggedly.outbox (queue, body, dedup_key, on_duplicate, priority) VALUES
+        ('q', 'dead', 'k', 'replace', 11), ('q', 'old', 'k', 'replace', 0), ('q', 'new', 'k', 'replace', 0), ('other', '', NULL, NULL, 0)";
+    sql(&database, rows_in_order).await;
+    sql(&database, "BEGIN; SELECT FROM doggedly.outbox WHERE body = 'old' FOR UPDATE").await;
+    let server = sweeping(&url, "").await;
+    server.has("other", 1, "ready").await;
+    sql(&database, "COMMIT").await;
+    rows(&database, "doggedly.outbox", 0).await;
+    assert_eq!(server.drain("q").await, ["new"]);
+}

@@ -139,7 +139,7 @@ async fn page_of_schedules(queue: &LocalQueue<'_>, after: Option<String>) -> Res
             {
                 items.push(Item::Schedule {
                     name: name.into(),
-                    schedule: Box::new(schedule.clone()),
+                    definition: schedule.json(),
                     position: position.clone(),
                 });
                 next = Some(Cursor::Schedules { after: Some(name.into()) });

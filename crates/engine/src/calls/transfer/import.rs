@@ -5,7 +5,7 @@ use doggedly_store::{Settings, WriteKind};
 use doggedly_wire::{Import, limits};
 use serde::{Deserialize, Serialize};
 
-use super::item::{Item, parse_hash, parse_id};
+use super::item::{Item, parse_hash, parse_id, parse_schedule};
 use crate::call::{Call, LocalQueue};
 use crate::error::{Error, Result};
 use crate::positions::Positions;
@@ -94,8 +94,8 @@ fn adopt(queue: &mut QueueState, item: Item, positions: &dyn Positions) -> Resul
                 state,
             });
         }
-        Item::Schedule { name, schedule, position } => {
-            queue.scheduler.adopt_schedule(&name, *schedule, position)?
+        Item::Schedule { name, definition, position } => {
+            queue.scheduler.adopt_schedule(&name, parse_schedule(&definition)?, position)?
         }
         Item::Message(item) => {
             let (message, past) = item.into_parts()?;

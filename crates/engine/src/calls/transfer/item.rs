@@ -19,8 +19,18 @@ pub(crate) enum Item {
     Settings(Settings),
     OutboxPosition(ExportedPosition),
     Message(Box<MessageItem>),
-    DedupKey { hash: Base64, id: String, state: State, ended_at: Time },
-    Schedule { name: String, schedule: Box<Schedule>, position: SchedulePosition },
+    DedupKey {
+        hash: Base64,
+        id: String,
+        state: State,
+        ended_at: Time,
+    },
+    /// The definition is JSON within a string, since its message's body may have line breaks.
+    Schedule {
+        name: String,
+        definition: String,
+        position: SchedulePosition,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +55,10 @@ pub(super) fn parse_id(text: &str) -> Result<Id> {
     text.parse().map_err(|()| Error::invalid("id: not a message's id"))
 }
 
+pub(super) fn parse_schedule(definition: &str) -> Result<Schedule> {
+    serde_json::from_str(definition).map_err(|error| Error::invalid(format!("definition: {error}")))
+}
+
 pub(super) fn parse_hash(hash: &Base64) -> Result<KeyHash> {
     let bytes = hash.0.as_slice().try_into().map_err(|_| Error::invalid("hash: not 16 bytes"))?;
     Ok(KeyHash::from_bytes(bytes))
@@ -56,7 +70,10 @@ impl Item {
             Self::Settings(_) => Ok(()),
             Self::OutboxPosition(position) => positions.check(position).map_err(Error::invalid),
             Self::DedupKey { hash, id, .. } => parse_hash(hash).and(parse_id(id)).map(drop),
-            Self::Schedule { name, .. } => check_schedule_name(name).map_err(Error::invalid),
+            Self::Schedule { name, definition, .. } => {
+                check_schedule_name(name).map_err(Error::invalid)?;
+                parse_schedule(definition).map(drop)
+            }
             Self::Message(message) if message.is_possible() => parse_id(&message.id).map(drop),
             Self::Message(_) => Err(Error::invalid("no server could have exported this message")),
         }

@@ -4,6 +4,7 @@
 //! and claims from each only its part. So it leases nothing that it doesn't return. Each queue's [`reports`] travel with
 //! that queue's part, and share its commit.
 
+mod cutoff;
 mod portions;
 mod reports;
 mod scout;
@@ -11,11 +12,12 @@ mod scout;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use doggedly_wire::limits::{REQUEST_BYTES, check_queue_name};
-use doggedly_wire::{Claim, ClaimAcross, Claimed, Delivery, Report, Span};
+use doggedly_wire::limits::{PATTERNS, REQUEST_BYTES, check_queue_name};
+use doggedly_wire::{Claim, ClaimAcross, Claimed, Code, Delivery, Report, Span};
 use futures_util::future::join_all;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
+use self::cutoff::{Cutoff, PATIENCE};
 use self::portions::{Part, Round};
 use self::reports::{Batch, Reports};
 use self::scout::{Scout, Sighting};
@@ -35,6 +37,7 @@ struct Claiming<'a> {
     max: usize,
     scout: Scout<'a>,
     reports: Reports,
+    cutoff: Cutoff,
     /// Why the last queue that refused its part did so.
     last_refusal: Option<Error>,
 }
@@ -74,6 +77,7 @@ impl Service {
             max: max as usize,
             scout: Scout::new(&self.0, survey),
             reports: Reports::new(reports.unwrap_or_default()),
+            cutoff: Cutoff::default(),
             last_refusal: None,
         };
         // Up to here nothing has had any effect.
@@ -86,6 +90,13 @@ impl Service {
 fn check_queues(queues: &[String]) -> Result<()> {
     if queues.is_empty() {
         return Err(Error::invalid("queues: name at least one, or give a pattern such as \"*\""));
+    }
+    let patterns = queues.iter().filter(|text| text.contains('*')).count();
+    if patterns > PATTERNS {
+        let cause = format!(
+            "queues: {patterns} patterns are more than the limit of {PATTERNS}; give a wider one"
+        );
+        return Err(Error::new(Code::TooLarge, cause));
     }
     for text in queues {
         if check_queue_name(&text.replace('*', "x")).is_err() {
@@ -154,7 +165,7 @@ impl Claiming<'_> {
         let mut round = Round::new(offers, self.max, REQUEST_BYTES);
         let mut by_queue = Vec::new();
         loop {
-            let parts = round.next_parts();
+            let parts = if self.cutoff.has_passed() { Vec::new() } else { round.next_parts() };
             let batches: Vec<Option<Batch>> =
                 parts.iter().map(|part| self.reports.take(&part.offer.queue)).collect();
             let others = self.reports.take_if(|_| true);
@@ -202,16 +213,17 @@ impl Claiming<'_> {
             has_turn: true,
         };
         // Only reports are worth waiting out a move for.
-        let claimed = if batch.is_some() {
-            queue.call(&mut call).await
-        } else {
-            queue.attempt(&mut call).await
+        let has_reports = batch.is_some();
+        let claiming = async {
+            if has_reports { queue.call(&mut call).await } else { queue.attempt(&mut call).await }
         };
+        let claimed = self.cutoff.limit(claiming).await;
         if matches!(claimed, Err(Error::Moving(_))) {
             self.service.0.placement.forget(&queue.name);
         }
         let (messages, results) = match claimed {
             Ok(Deliveries { messages, results, .. }) => {
+                self.cutoff.note_leases(&messages, self.service);
                 (Ok(labelled(messages, &queue.name)), Ok(results))
             }
             Err(error) => (Err(error.clone()), Err(error)),
@@ -220,7 +232,8 @@ impl Claiming<'_> {
     }
 
     async fn settle(&self, mut batch: Batch) -> Batch {
-        let results = self.queue(&batch.queue).settle(batch.take_reports()).await;
+        let queue = self.queue(&batch.queue);
+        let results = self.cutoff.limit(queue.settle(batch.take_reports())).await;
         batch.with_results(results)
     }
 
@@ -234,13 +247,25 @@ impl Claiming<'_> {
     /// treated as by a claim of its own.
     async fn ask_each(&self, names: Vec<String>) -> Result<Vec<Delivery>> {
         // They are looked for together, since in a cluster each search for a missing queue waits for the next query.
-        let found =
-            join_all(names.iter().map(|name| async { self.queue(name).describe().await })).await;
+        let could_hold_up_others = names.len() < self.scout.names_and_patterns();
+        let find = async |name: &String| {
+            let queue = self.queue(name);
+            if could_hold_up_others {
+                timeout(PATIENCE, queue.describe()).await.ok()
+            } else {
+                Some(queue.describe().await)
+            }
+        };
+        let found = join_all(names.iter().map(find)).await;
         for (name, found) in names.iter().zip(found) {
             match found {
-                Ok(_) => {}
-                Err(Error::NoSuchQueue(_)) if self.service.creates_queues() => continue,
-                Err(error) => return Err(error),
+                Some(Ok(_)) => {}
+                None => continue,
+                Some(Err(Error::NoSuchQueue(_))) if self.service.creates_queues() => continue,
+                Some(Err(error)) if could_hold_up_others && error.code() == Code::Unavailable => {
+                    continue;
+                }
+                Some(Err(error)) => return Err(error),
             }
             let claimed = self.queue(name).claim(self.template.clone(), None).await?;
             if !claimed.messages.is_empty() {

@@ -51,6 +51,11 @@ impl<'a> Scout<'a> {
         self.survey.names()
     }
 
+    /// How many names and patterns the claim has.
+    pub(super) fn names_and_patterns(&self) -> usize {
+        self.survey.queues.len()
+    }
+
     pub(super) fn forget_what_was_tried(&mut self) {
         self.seen.clear();
     }
