@@ -3,8 +3,8 @@
 use doggedly_engine::Error;
 use doggedly_wire::limits::{entries, some_entries};
 use doggedly_wire::{
-    Claim, ClaimAcross, Claimed, Confirm, Confirmed, Extend, Extended, Report, Results, Settled,
-    Span,
+    Claim, ClaimAcross, Claimed, Confirm, Confirmed, Extend, ExtendAcross, Extended, Report,
+    Results, Settled, Span,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use crate::access::{Caller, Working};
 use crate::payload::Payload;
 use crate::reply::{Json, Result};
-use crate::request::{Body, entry};
+use crate::request::{Body, Query, entry};
 use crate::tokens::Scope;
 
 /// A [`Claim`] or a [`ClaimAcross`], with its reports left unread so that each can be refused alone.
@@ -31,12 +31,38 @@ struct AnyClaim<'a> {
     settle: Option<Vec<&'a RawValue>>,
 }
 
+/// How a claim's reply gives bodies.
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Presentation {
+    /// Gives a JSON body as a string in `body_json`. A worker then has the body's exact bytes, and no body can keep it from reading the reply.
+    #[serde(default)]
+    json_as_text: bool,
+}
+
+impl Presentation {
+    fn of(self, mut claimed: Claimed) -> Json<Claimed> {
+        for delivery in claimed.messages.iter_mut().filter(|_| self.json_as_text) {
+            match delivery.body.take() {
+                Some(doggedly_wire::Body::Json(json)) => {
+                    delivery.body_json = Some(Box::<str>::from(json).into())
+                }
+                other => delivery.body = other,
+            }
+        }
+        Json(claimed)
+    }
+}
+
 /// Applies any reports, and leases the messages that go next.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/claim", security(("token" = ["work"])),
-    request_body = Claim, responses((status = OK, body = Claimed)),
+    params(Presentation), request_body = Claim, responses((status = OK, body = Claimed)),
 )]
-pub(crate) async fn claim(request: Working) -> Result<Json<Claimed>> {
+pub(crate) async fn claim(
+    Query(presentation): Query<Presentation>,
+    request: Working,
+) -> Result<Json<Claimed>> {
     let AnyClaim { max, wait, lease, worker, lanes, queues, settle } = request.body.json()?;
     if queues.is_some() {
         return Err(Error::invalid("queues: this route is for one queue; use /v1/claim").into());
@@ -44,15 +70,19 @@ pub(crate) async fn claim(request: Working) -> Result<Json<Claimed>> {
     let reports = settle.map(|reports| reports.into_iter().map(entry).collect());
     drop(request.body);
     let claim = Claim { max, wait, lease, worker, lanes, settle: None };
-    Ok(Json(request.queue.claim(claim, reports).await?))
+    Ok(presentation.of(request.queue.claim(claim, reports).await?))
 }
 
 /// Applies any reports, and leases the messages that go next in several queues.
 #[utoipa::path(
     post, path = "/v1/claim", security(("token" = ["work"])),
-    request_body = ClaimAcross, responses((status = OK, body = Claimed)),
+    params(Presentation), request_body = ClaimAcross, responses((status = OK, body = Claimed)),
 )]
-pub(crate) async fn claim_across(caller: Caller, body: axum::body::Body) -> Result<Json<Claimed>> {
+pub(crate) async fn claim_across(
+    caller: Caller,
+    Query(presentation): Query<Presentation>,
+    body: axum::body::Body,
+) -> Result<Json<Claimed>> {
     caller.require(Scope::Work)?;
     let payload = Payload::of_user(body, caller.service.memory()).await?;
     let body = Body(payload.bytes);
@@ -67,22 +97,26 @@ pub(crate) async fn claim_across(caller: Caller, body: axum::body::Body) -> Resu
     for name in queues.iter().filter(|text| !text.contains('*')) {
         caller.require_queue(name)?;
     }
-    let allowed_report = |json| {
+    let reports = settle.map(|reports| allowed_reports(&caller, reports));
+    drop(body);
+    let claim = ClaimAcross { queues, max, wait, lease, worker, settle: None };
+    let claimed = caller
+        .service
+        .claim_across(claim, reports, caller.grant.patterns(), payload.memory)
+        .await?;
+    Ok(presentation.of(claimed))
+}
+
+/// Reads each report, and refuses those for a queue that the caller may not use.
+fn allowed_reports(caller: &Caller, reports: Vec<&RawValue>) -> Vec<Result<Report, Error>> {
+    let allowed = |json| {
         let report: Report = entry(json)?;
         if let Some(name) = &report.queue {
             caller.require_queue(name)?;
         }
         Ok(report)
     };
-    let reports = settle.map(|reports| reports.into_iter().map(allowed_report).collect());
-    drop(body);
-    let claim = ClaimAcross { queues, max, wait, lease, worker, settle: None };
-    Ok(Json(
-        caller
-            .service
-            .claim_across(claim, reports, caller.grant.patterns(), payload.memory)
-            .await?,
-    ))
+    reports.into_iter().map(allowed).collect()
 }
 
 /// How deliveries ended.
@@ -103,6 +137,40 @@ pub(crate) async fn settle(request: Working) -> Result<Json<Results<Settled>>> {
     let reports = request.body.json::<Reports<'_>>()?.results.into_iter().map(entry).collect();
     drop(request.body);
     Ok(Json(Results { results: request.queue.settle(reports).await? }))
+}
+
+/// Reports how deliveries of several queues ended. Each report names its `queue`.
+#[utoipa::path(
+    post, path = "/v1/settle", security(("token" = ["work"])),
+    request_body = Reports, responses((status = OK, body = Results<Settled>)),
+)]
+pub(crate) async fn settle_across(
+    caller: Caller,
+    body: axum::body::Body,
+) -> Result<Json<Results<Settled>>> {
+    caller.require(Scope::Work)?;
+    let payload = Payload::of_user(body, caller.service.memory()).await?;
+    let reports = allowed_reports(&caller, Body(payload.bytes).json::<Reports<'_>>()?.results);
+    Ok(Json(Results { results: caller.service.settle_across(reports, payload.memory).await }))
+}
+
+/// Extends leases of several queues.
+#[utoipa::path(
+    post, path = "/v1/extend", security(("token" = ["work"])),
+    request_body = ExtendAcross, responses((status = OK, body = Results<Extended>)),
+)]
+pub(crate) async fn extend_across(
+    caller: Caller,
+    body: axum::body::Body,
+) -> Result<Json<Results<Extended>>> {
+    caller.require(Scope::Work)?;
+    let payload = Payload::of_user(body, caller.service.memory()).await?;
+    let ExtendAcross { leases, lease } = Body(payload.bytes).into_json()?;
+    let leases =
+        leases.into_iter().map(|held| caller.require_queue(&held.queue).map(|()| held)).collect();
+    Ok(Json(Results {
+        results: caller.service.extend_across(leases, lease, payload.memory).await?,
+    }))
 }
 
 /// Extends leases.

@@ -39,5 +39,6 @@ pub use units::{MaxFailures, Rate, Size, Span};
 pub use word::OtherWord;
 pub use words::{DeadReason, OnDuplicate, Outcome, State, WaitReason};
 pub use work::{
-    Claim, ClaimAcross, Claimed, Confirm, Confirmed, Extend, Extended, Report, Settled,
+    Claim, ClaimAcross, Claimed, Confirm, Confirmed, Extend, ExtendAcross, Extended, HeldLease,
+    Report, Settled,
 };

@@ -112,6 +112,8 @@ message_shape! {
         accepted_at: Timestamp,
         /// How far an earlier holder said that it had come.
         progress: RawJson,
+        /// A JSON body's text, in place of `body`, if the claim has asked for `json_as_text`.
+        body_json: String,
         /// Its queue, in the reply to a claim across queues.
         queue: String,
     }
@@ -230,12 +232,15 @@ shapes! {
         sender: String,
         /// The same for a repeat, and higher for the next request.
         number: u64,
+    } + optional {
+        /// On a repeat, how long ago the request was first made. A queue that may have forgotten the sender since refuses it.
+        age: Span,
     }
 }
 
 impl RequestNumber {
     /// The request of this sender with this number.
     pub fn new(sender: impl Into<String>, number: u64) -> Self {
-        Self { sender: sender.into(), number }
+        Self { sender: sender.into(), number, age: None }
     }
 }

@@ -71,7 +71,7 @@ shapes! {
         /// What came of the work, up to 64 KiB. The message's record shows it.
         #[serde(deserialize_with = "RawJson::present")]
         result: RawJson,
-        /// The message's queue, which a claim across queues needs to be told.
+        /// The message's queue, which a route for several queues needs to be told.
         queue: String,
     }
 
@@ -98,6 +98,30 @@ shapes! {
         /// For each receipt, how far its work has come, up to 4 KiB; or `null` for no news.
         #[serde(deserialize_with = "crate::limits::some_entries")]
         progress: Vec<Option<RawJson>>,
+    }
+
+    /// A request for more time, for leases of any queues.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields, expecting = "{\"leases\": [...]}")]
+    ExtendAcross {
+        /// The leases to extend.
+        #[serde(deserialize_with = "crate::limits::entries")]
+        leases: Vec<HeldLease>,
+    } + optional {
+        /// How long from now they end; by default each queue's `lease`.
+        lease: Span,
+    }
+
+    /// One lease that is to be extended.
+    #[serde(deny_unknown_fields, expecting = "a lease, with a queue and a receipt")]
+    HeldLease {
+        /// The message's queue.
+        queue: String,
+        /// The delivery's receipt.
+        receipt: String,
+    } + optional {
+        /// How far its work has come, up to 4 KiB.
+        progress: RawJson,
     }
 
     /// The result of extending one lease.
@@ -142,5 +166,12 @@ impl Report {
             result: None,
             queue: None,
         }
+    }
+}
+
+impl HeldLease {
+    /// A lease with no news of its progress.
+    pub fn new(queue: impl Into<String>, receipt: impl Into<String>) -> Self {
+        Self { queue: queue.into(), receipt: receipt.into(), progress: None }
     }
 }

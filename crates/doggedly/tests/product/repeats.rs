@@ -109,3 +109,22 @@ async fn no_sequence_number_is_given_out_twice_so_a_cursor_misses_nothing_after_
     let rest = server.get(&format!("q/messages?cursor={}", text(&cursor))).await;
     assert_eq!(column(&rest["messages"], "id"), json!(ids));
 }
+
+#[tokio::test]
+async fn a_repeat_whose_sender_may_have_been_forgotten_is_refused_and_not_doubled() {
+    let server = Server::with("").await;
+    let send =
+        |request: serde_json::Value| json!({ "request": request, "messages": [{ "body": "x" }] });
+    // Its first try has never arrived, which a queue that has forgotten nobody can tell.
+    let repeat = send(json!({ "sender": "early", "number": 1, "age": "5s" }));
+    server.post("q/messages", repeat.clone()).await;
+    for hundred in 0..10 {
+        let others = (0..100)
+            .map(|other| send(json!({ "sender": format!("{hundred}-{other}"), "number": 1 })));
+        futures_util::future::join_all(others.map(|other| server.post("q/messages", other))).await;
+    }
+    server
+        .refuses("POST", "q/messages", repeat, 409, "can't tell whether this request was applied")
+        .await;
+    server.has("q", 1001, "ready").await;
+}

@@ -17,6 +17,8 @@ const PREFIX: &str = "sender ";
 /// How long a sender is remembered after its last request, and how many are.
 const REMEMBERED_FOR: Span = Span::from_secs(24 * 3600);
 const MAX_SENDERS: usize = 1000;
+/// A repeat's `age` is as of when it was sent. It may have taken this long to get here.
+const LONGEST_TRIP: Span = Span::from_secs(60);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SendMessages {
@@ -109,7 +111,11 @@ fn send_once(
             return Err(Error::new(Code::Conflict, cause));
         }
         Some(_) => {}
-        None => make_room(queue),
+        None => {
+            let senders = senders_by_silence(queue);
+            refuse_if_forgotten(request, &senders, queue.now())?;
+            make_room(queue, senders);
+        }
     }
     let results = send_each(queue, messages);
     let last = Last { number: request.number, at: queue.now() };
@@ -117,12 +123,39 @@ fn send_once(
     Ok(results)
 }
 
-/// Forgets the senders that have been silent for long, and the longest silent one if there are too many.
-fn make_room(queue: &mut Queue) {
+/// The time of each sender's last request and the name of its mark, the longest silent first.
+fn senders_by_silence(queue: &Queue) -> Vec<(Time, String)> {
     let marks = queue.marks().filter(|(name, _)| name.starts_with(PREFIX));
     let mut senders: Vec<(Time, String)> =
         marks.filter_map(|(name, mark)| Some((read_mark(mark)?.0.at, name.to_string()))).collect();
     senders.sort();
+    senders
+}
+
+/// A repeat from an unknown sender is taken only if its first try can't have been applied and forgotten.
+fn refuse_if_forgotten(
+    request: &RequestNumber,
+    senders: &[(Time, String)],
+    now: Time,
+) -> Result<()> {
+    let Some(age) = request.age else { return Ok(()) };
+    // Whoever was forgotten had been silent for at least this long.
+    let least_silence = match senders.first() {
+        Some(&(oldest, _)) if senders.len() >= MAX_SENDERS => now.since(oldest).min(REMEMBERED_FOR),
+        _ => REMEMBERED_FOR,
+    };
+    if age.duration() + LONGEST_TRIP.duration() < least_silence.duration() {
+        return Ok(());
+    }
+    let cause = format!(
+        "request.age: the queue remembers its {MAX_SENDERS} latest senders for a day, and can't tell whether this request was applied; \
+         give messages a dedup_key"
+    );
+    Err(Error::new(Code::Conflict, cause))
+}
+
+/// Forgets the senders that have been silent for long, and the longest silent one if there are too many.
+fn make_room(queue: &mut Queue, senders: Vec<(Time, String)>) {
     let too_many = (senders.len() + 1).saturating_sub(MAX_SENDERS);
     for (place, (at, name)) in senders.into_iter().enumerate() {
         if place < too_many || at + REMEMBERED_FOR < queue.now() {

@@ -49,7 +49,7 @@ fn settle(queue: &mut QueueState, report: Result<Report>) -> Result<Settled> {
     }
     if let Some(other) = named.filter(|name| **name != *queue.name) {
         return Err(Error::invalid(format!(
-            "queue: this request is for {:?}, and not for {other:?}; use /v1/claim",
+            "queue: this request is for {:?}, and not for {other:?}; use /v1/settle",
             queue.name
         )));
     }

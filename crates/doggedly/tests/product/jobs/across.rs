@@ -193,3 +193,58 @@ async fn without_auto_create_a_missing_queue_is_named() {
         .refuses("POST", "/v1/claim", json!({ "queues": ["typo"], "wait": 60 }), 404, "typo")
         .await;
 }
+
+#[tokio::test]
+async fn one_request_extends_or_settles_leases_of_several_queues_and_a_bad_entry_harms_no_other() {
+    let config = "[[tokens]]\ntoken = 'a-token-of-the-worker'\nscopes = ['send', 'work', 'read']\nqueues = ['q-*']";
+    let mut server = Server::with(config).await;
+    server.token = Some("a-token-of-the-worker".into());
+    for queue in ["q-a", "q-b"] {
+        server.send_bodies(queue, ["x"]).await;
+    }
+    let held = claim(&server, json!({ "queues": ["q-*"], "max": 2 })).await;
+    let entries = |more: Value| -> Value {
+        let queues = ["q-b", "theirs", "q-missing", "q-/", "q-a"];
+        let entry = |queue: &str| {
+            let mut entry = more.clone();
+            entry["queue"] = queue.into();
+            entry["receipt"] = held[usize::from(queue == "q-b")]["receipt"].clone();
+            entry
+        };
+        queues.map(entry).into()
+    };
+    let codes = json!([null, "forbidden", "not_found", "invalid", null]);
+
+    let extended = server
+        .post("/v1/extend", json!({ "leases": entries(json!({ "progress": 7 })), "lease": "1h" }))
+        .await;
+    assert_eq!(column(&extended["results"], "error/code"), codes);
+    let record = server.record("q-b", text(&held[1]["id"])).await;
+    assert_eq!(
+        (&record["progress"], &record["lease_expires_at"]),
+        (&json!(7), &extended["results"][0]["lease_expires_at"])
+    );
+
+    let settled = server
+        .post("/v1/settle", json!({ "results": entries(json!({ "outcome": "done" })) }))
+        .await;
+    assert_eq!(column(&settled["results"], "error/code"), codes);
+    assert_eq!(column(&settled["results"], "state"), json!(["done", null, null, null, "done"]));
+}
+
+#[tokio::test]
+async fn a_claim_can_have_json_bodies_as_their_text() {
+    let server = Server::with("").await;
+    for (route, claim) in
+        [("q/claim", json!({ "max": 3 })), ("/v1/claim", json!({ "queues": ["q"], "max": 3 }))]
+    {
+        let messages = r#"{"messages": [{"body": {"n": 1.10}}, {"body": "text"}, {"body": null}]}"#;
+        server.raw("POST", "q/messages", messages).await;
+        let claimed = server.post(&format!("{route}?json_as_text=true"), claim).await;
+        assert_eq!(
+            column(&claimed["messages"], "body_json"),
+            json!([r#"{"n": 1.10}"#, null, "null"])
+        );
+        assert_eq!(column(&claimed["messages"], "body"), json!([null, "text", null]));
+    }
+}

@@ -5,6 +5,7 @@
 //! that queue's part, and share its commit.
 
 mod cutoff;
+mod holding;
 mod portions;
 mod reports;
 mod scout;
