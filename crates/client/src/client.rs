@@ -1,35 +1,58 @@
 //! The calls that are about a whole server.
 
-use doggedly_wire::{ClaimAcross, Node, Nodes, Page, QueuePage};
+use std::sync::Arc;
+use std::time::Duration;
+
+use doggedly_wire::{
+    ApiError, ClaimAcross, ExtendAcross, Extended, HeldLease, Node, Nodes, Page, QueuePage, Report,
+    Settled,
+};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 
 use crate::claim_reply::ClaimReply;
 use crate::error::Error;
-use crate::queue::Queue;
+use crate::queue::{Queue, SettleRequest};
+use crate::sender::Sender;
 use crate::transport::{REQUEST_TIMEOUT, Transport, query, with_json};
 
-/// A server. Clones share their connections.
+/// A server, or the nodes of a cluster. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Client {
     transport: Transport,
+    sender: Arc<Sender>,
 }
 
 impl Client {
     /// A client for the server at `url`, such as `http://127.0.0.1:7733`. It connects on first use.
+    ///
+    /// For a cluster, give several URLs with commas between. The client stays with one until that fails.
     pub fn new(url: &str) -> Result<Self, Error> {
-        Ok(Self { transport: Transport::new(url)? })
+        Ok(Self::over(Transport::new(url)?))
+    }
+
+    fn over(transport: Transport) -> Self {
+        Self { sender: Arc::new(Sender::new(transport.clone())), transport }
+    }
+
+    /// The client that a queue has come from.
+    pub(crate) fn of(queue: &Queue) -> Self {
+        Self { transport: queue.transport.clone(), sender: queue.sender.clone() }
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.transport
     }
 
     /// Has the client send this token with each request.
     pub fn with_token(mut self, token: &str) -> Result<Self, Error> {
         self.transport.set_token(token)?;
-        Ok(self)
+        Ok(Self::over(self.transport))
     }
 
     /// The queue of this name, whether or not it exists yet.
     pub fn queue(&self, name: &str) -> Queue {
-        Queue::new(self.transport.clone(), name)
+        Queue::new(self.transport.clone(), self.sender.clone(), name)
     }
 
     /// A page of queues, by name.
@@ -41,6 +64,29 @@ impl Client {
     pub async fn claim(&self, claim: &ClaimAcross) -> Result<ClaimReply, Error> {
         let request = with_json(self.transport.request(Method::POST, "/v1/claim"), claim);
         ClaimReply::to(&self.transport, request, claim.wait, claim.settle.as_deref()).await
+    }
+
+    /// Reports how deliveries of any queues ended. Each report names its `queue`. Repeating a call is harmless.
+    pub async fn settle(
+        &self,
+        results: &[Report],
+    ) -> Result<Vec<Result<Settled, ApiError>>, Error> {
+        let request = self.transport.request(Method::POST, "/v1/settle");
+        self.transport.batch(request, &SettleRequest { results }, results.len()).await
+    }
+
+    /// Makes leases of any queues end `lease` from now, or by default each queue's own `lease` from now.
+    pub async fn extend(
+        &self,
+        leases: &[HeldLease],
+        lease: Option<Duration>,
+    ) -> Result<Vec<Result<Extended, ApiError>>, Error> {
+        let mut extend = ExtendAcross::default();
+        extend.leases = leases.to_vec();
+        extend.lease = lease.map(Into::into);
+        self.transport
+            .batch(self.transport.request(Method::POST, "/v1/extend"), &extend, leases.len())
+            .await
     }
 
     /// The servers that share this server's store, and which queues each owns.

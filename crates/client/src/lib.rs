@@ -24,6 +24,7 @@ mod client;
 mod error;
 mod queue;
 mod schedules;
+mod sender;
 mod transport;
 mod verdict;
 mod worker;
@@ -32,10 +33,11 @@ pub use claim_reply::ClaimReply;
 pub use client::Client;
 pub use doggedly_wire::{
     ApiError, Attempt, Base64, Body, Claim, ClaimAcross, Code, Confirm, Confirmed, Counts,
-    DeadReason, Delivery, ExportPage, Extended, Import, LaneInfo, LanePage, MaxFailures, Message,
-    Missed, Node, OnDuplicate, OtherWord, Outcome, Overlap, Page, QueueInfo, QueuePage, RawJson,
-    Record, RecordPage, Report, RequestNumber, Schedule, ScheduleInfo, SchedulePage, Selection,
-    Sent, Settled, SinkHealth, Size, Span, State, Timestamp, WaitReason, Waiting, limits,
+    DeadReason, Delivery, ExportPage, Extended, HeldLease, Import, LaneInfo, LanePage, MaxFailures,
+    Message, Missed, Node, OnDuplicate, OtherWord, Outcome, Overlap, Page, QueueInfo, QueuePage,
+    RawJson, Record, RecordPage, Report, RequestNumber, Schedule, ScheduleInfo, SchedulePage,
+    Selection, Sent, Settled, SinkHealth, Size, Span, State, Timestamp, WaitReason, Waiting,
+    limits,
 };
 pub use error::Error;
 pub use queue::Queue;

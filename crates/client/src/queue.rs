@@ -1,12 +1,13 @@
 //! The calls that are about one queue.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use doggedly_wire::limits::{self, check_queue_name};
 use doggedly_wire::{
     Affected, ApiError, Claim, Code, Confirm, Confirmed, Delivery, ExportPage, Extend, Extended,
     Import, LanePage, Message, Page, QueueInfo, RawJson, Record, RecordPage, Report, RequestNumber,
-    Results, Selection, Sent, Settled, Span,
+    Selection, Sent, Settled, Span,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder};
@@ -16,12 +17,14 @@ use serde_json::Value;
 
 use crate::claim_reply::ClaimReply;
 use crate::error::Error;
+use crate::sender::Sender;
 use crate::transport::{REQUEST_TIMEOUT, Transport, query, with_json};
 
 /// One queue of a server. A call on a batch gives a result for each entry, in the entries' order.
 #[derive(Clone, Debug)]
 pub struct Queue {
-    transport: Transport,
+    pub(crate) transport: Transport,
+    pub(crate) sender: Arc<Sender>,
     name: String,
 }
 
@@ -33,13 +36,13 @@ struct SendRequest<'a> {
 }
 
 #[derive(Serialize)]
-struct SettleRequest<'a> {
-    results: &'a [Report],
+pub(crate) struct SettleRequest<'a> {
+    pub(crate) results: &'a [Report],
 }
 
 impl Queue {
-    pub(crate) fn new(transport: Transport, name: &str) -> Self {
-        Self { transport, name: name.into() }
+    pub(crate) fn new(transport: Transport, sender: Arc<Sender>, name: &str) -> Self {
+        Self { transport, sender, name: name.into() }
     }
 
     /// The queue's name.
@@ -98,9 +101,12 @@ impl Queue {
             .await
     }
 
-    /// Sends one message.
+    /// Sends one message. Sends that are made at the same time share a request, and each gets its own result.
+    ///
+    /// Once the client has reached a server, a send is repeated for up to 30 s through a restart or a failover, and is never doubled by that.
     pub async fn send_one(&self, message: Message) -> Result<Sent, Error> {
-        Ok(self.send(&[message]).await?.remove(0)?)
+        self.check_name()?;
+        self.sender.send(&self.name, &message).await
     }
 
     /// Leases messages. Each must be settled or extended before its lease ends.
@@ -221,8 +227,12 @@ impl Queue {
         Ok(reply.count)
     }
 
+    fn check_name(&self) -> Result<(), ApiError> {
+        check_queue_name(&self.name).map_err(|cause| ApiError::new(Code::Invalid, cause))
+    }
+
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Error> {
-        check_queue_name(&self.name).map_err(|cause| ApiError::new(Code::Invalid, cause))?;
+        self.check_name()?;
         Ok(self.transport.request(method, &format!("/v1/queues/{}{path}", self.name)))
     }
 
@@ -257,16 +267,13 @@ impl Queue {
         Ok(reply.count)
     }
 
-    /// Makes a request of so many entries, and checks that the reply has a result for each.
     async fn batch<T: DeserializeOwned>(
         &self,
         path: &str,
         body: &impl Serialize,
         entries: usize,
     ) -> Result<Vec<Result<T, ApiError>>, Error> {
-        let reply: Results<T> = self.call(Method::POST, path, body, Some(REQUEST_TIMEOUT)).await?;
-        self.transport.check_count(reply.results.len(), entries)?;
-        Ok(reply.results.into_iter().map(Into::into).collect())
+        self.transport.batch(self.request(Method::POST, path)?, body, entries).await
     }
 }
 

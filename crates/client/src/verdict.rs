@@ -1,8 +1,10 @@
 //! What a worker's handler returns.
 
+use std::any::Any;
 use std::time::Duration;
 
-use doggedly_wire::{Outcome, RawJson, Report};
+use doggedly_wire::limits::{ERROR_BYTES, RESULT_BYTES};
+use doggedly_wire::{Outcome, RawJson, Report, Size};
 
 /// How a handler says that a delivery ended.
 #[derive(Clone, Debug)]
@@ -55,7 +57,25 @@ impl Verdict {
         Self::new(Outcome::NotReady).retry_after(Duration::ZERO)
     }
 
-    pub(crate) fn into_report(mut self, receipt: String) -> Report {
+    pub(crate) fn of_panic(payload: &(dyn Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Self::failed(format!("the handler panicked: {text}"))
+    }
+
+    /// What is too long is dealt with here, since it could keep a whole request of reports from being taken.
+    pub(crate) fn into_report(mut self, queue: String, receipt: String) -> Report {
+        let result_bytes = self.report.result.as_ref().map_or(0, |result| result.as_str().len());
+        if result_bytes > RESULT_BYTES {
+            let limit = Size(RESULT_BYTES as u64);
+            self = Self::failed(format!(
+                "result: {result_bytes} bytes of JSON is more than the limit of {limit}; store it elsewhere, and give a reference"
+            ));
+        }
+        if let Some(error) = &mut self.report.error {
+            error.truncate(error.floor_char_boundary(ERROR_BYTES));
+        }
+        self.report.queue = Some(queue);
         self.report.receipt = receipt;
         self.report
     }

@@ -6,7 +6,7 @@ use doggedly_client::{Client, Error, Queue, Selection, Span, State, Timestamp};
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command that talks to a server")]
 pub(crate) struct Remote {
-    /// The server's URL
+    /// The server's URL, or those of a cluster's nodes with commas between
     #[arg(
         long,
         global = true,
@@ -25,8 +25,11 @@ pub(crate) struct Remote {
 
 impl Remote {
     pub(crate) fn client(&self) -> Result<Client, Error> {
-        let scheme = if self.server.contains("://") { "" } else { "http://" };
-        let client = Client::new(&format!("{scheme}{}", self.server))?;
+        let with_scheme = |url: &str| {
+            if url.contains("://") { url.into() } else { format!("http://{}", url.trim()) }
+        };
+        let urls: Vec<String> = self.server.split(',').map(with_scheme).collect();
+        let client = Client::new(&urls.join(","))?;
         match &self.token {
             Some(token) => client.with_token(token),
             None => Ok(client),

@@ -28,7 +28,6 @@ const LINGER: Duration = Duration::from_millis(200);
 const SIGNALS_APART: Duration = Duration::from_millis(500);
 
 pub(super) struct Runner<'a> {
-    pub(super) queue: &'a str,
     /// The program and its arguments.
     pub(super) command: &'a [OsString],
     pub(super) timeout: Span,
@@ -77,7 +76,7 @@ impl Runner<'_> {
         if self.result.is_some() {
             command.stdout(Stdio::piped());
         }
-        variables::set_all(&mut command, self.queue, delivery);
+        variables::set_all(&mut command, delivery);
         command.spawn()
     }
 

@@ -8,12 +8,12 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use doggedly_client::{Code, Delivery, Error, Outcome, Queue, Span, Worker};
+use doggedly_client::{Client, Code, Delivery, Error, Outcome, Queue, Span, Worker};
 use tokio_util::sync::CancellationToken;
 
 use super::child::{Runner, hand_back};
 use super::result::ResultForm;
-use crate::options::Remote;
+use crate::options::{Remote, label};
 use crate::output;
 use crate::signals::StopSignals;
 
@@ -23,8 +23,12 @@ use crate::signals::StopSignals;
     Its exit code is the outcome: 0 done, 75 not_ready, 65 rejected, any other failed."
 )]
 pub(crate) struct Work {
-    /// The queue
-    queue: String,
+    /// The queues, which take turns. One may be a pattern such as 'img-*'
+    #[arg(required = true, value_name = "QUEUE")]
+    queues: Vec<String>,
+    /// Run the command for messages of these types only, and leave the others for another worker
+    #[arg(long = "type", value_name = "TYPE", value_parser = label)]
+    types: Vec<String>,
     /// How many commands run at once
     #[arg(long, value_name = "N", default_value = "1")]
     concurrency: NonZeroUsize,
@@ -53,13 +57,14 @@ pub(crate) struct Work {
 
 impl Work {
     pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
-        let queue = remote.queue(&self.queue)?;
-        self.check_queue(&queue).await?;
-        let worker = self.worker(queue);
+        let client = remote.client()?;
+        for name in self.queues.iter().filter(|text| !text.contains('*')) {
+            self.check_queue(&client.queue(name)).await?;
+        }
+        let worker = self.worker(client);
 
         let stop = CancellationToken::new();
         let runner = Runner {
-            queue: &self.queue,
             command: &self.command,
             timeout: self.timeout.unwrap_or(Span::MAX),
             result: self.result,
@@ -93,7 +98,7 @@ impl Work {
         if let Some(error) = start_error.take() {
             bail!("{} can't be run: {error}", self.command[0].display());
         }
-        eprintln!("{}: {}", self.queue, summary(&tally.borrow()));
+        eprintln!("{}: {}", self.queues.join(" "), summary(&tally.borrow()));
         Ok(())
     }
 
@@ -101,7 +106,7 @@ impl Work {
     async fn check_queue(&self, queue: &Queue) -> Result<()> {
         match queue.info().await {
             Ok(info) if info.paused => {
-                eprintln!("doggedly: waiting, since {} is paused", self.queue)
+                eprintln!("doggedly: waiting, since {} is paused", queue.name())
             }
             Err(error) if self.drain && error.is(Code::Forbidden) => {
                 bail!("--drain must look at the queue: {error}")
@@ -111,15 +116,18 @@ impl Work {
         Ok(())
     }
 
-    fn worker(&self, queue: Queue) -> Worker {
+    fn worker(&self, client: Client) -> Worker {
         let last_error = Mutex::new(String::new());
-        let mut worker = Worker::new(queue)
+        let mut worker = Worker::on_queues(client, &self.queues)
             .concurrency(self.concurrency.get())
             .drain(self.drain)
             .grace(self.grace.duration())
             .on_trouble(move |error| print_unless_repeated(error, &last_error));
         if let Some(name) = &self.worker {
             worker = worker.name(name);
+        }
+        if !self.types.is_empty() {
+            worker = worker.types(&self.types);
         }
         if let Some(lanes) = &self.lanes {
             worker = worker.lanes(lanes.clone());

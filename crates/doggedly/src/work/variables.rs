@@ -3,9 +3,9 @@
 use doggedly_client::{Delivery, RawJson};
 use tokio::process::Command;
 
-pub(super) fn set_all(command: &mut Command, queue: &str, delivery: &Delivery) {
+pub(super) fn set_all(command: &mut Command, delivery: &Delivery) {
     let headers = delivery.headers.clone().unwrap_or_default();
-    set(command, "QUEUE", Some(queue));
+    set(command, "QUEUE", delivery.queue.as_ref());
     set(command, "ID", Some(&delivery.id));
     set(command, "RECEIPT", Some(&delivery.receipt));
     set(command, "TYPE", delivery.r#type.as_ref());

@@ -106,21 +106,20 @@ async fn later_server() -> Receiver {
 }
 
 /// A later server that hands out the messages `1` and `2`. It turns the claim between them away with an unknown code
-/// and `status`, and the first settle likewise.
+/// and `status`. That claim carries the first report.
 async fn later_server_that_refuses_with(status: u16) -> Receiver {
     let claims = Arc::new(AtomicUsize::new(0));
-    let settles = Arc::new(AtomicUsize::new(0));
     Receiver::start(move |request| {
+        let results = vec![json!({ "state": "parked" }); reported_receipts(&request).len()];
         let response = if request.path.ends_with("/claim") {
             match claims.fetch_add(1, Ordering::Relaxed) {
                 0 => later_reply(200, json!({ "messages": [delivery("1")] })),
                 1 => later_reply(status, refusal("throttled")),
-                2 => later_reply(200, json!({ "messages": [delivery("2")] })),
-                _ => later_reply(200, json!({ "messages": [] })),
+                2 => later_reply(200, json!({ "messages": [delivery("2")], "results": results })),
+                _ => later_reply(200, json!({ "messages": [], "results": results })),
             }
-        } else if request.path.ends_with("/settle") && settles.fetch_add(1, Ordering::Relaxed) == 0
-        {
-            later_reply(status, refusal("throttled"))
+        } else if request.path == "/v1/settle" {
+            later_reply(200, json!({ "results": results }))
         } else {
             answer(&request)
         };
@@ -129,16 +128,17 @@ async fn later_server_that_refuses_with(status: u16) -> Receiver {
     .await
 }
 
-/// The receipts of all settles, in their order.
+/// The receipts that a claim or a settle reports on.
+fn reported_receipts(request: &Seen) -> Vec<String> {
+    let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+    let reports =
+        [&body["settle"], &body["results"]].into_iter().filter_map(Value::as_array).flatten();
+    reports.map(|report| text(&report["receipt"]).to_string()).collect()
+}
+
+/// The receipts of all reports, in their order.
 fn settled_receipts(mock: &Receiver) -> Vec<String> {
-    let mut receipts = Vec::new();
-    for request in mock.seen() {
-        if request.path.ends_with("/settle") {
-            let body: Value = serde_json::from_slice(&request.body).unwrap();
-            receipts.push(text(&body["results"][0]["receipt"]).to_string());
-        }
-    }
-    receipts
+    mock.seen().iter().flat_map(reported_receipts).collect()
 }
 
 /// Runs a command against a mock. Its arguments are separated by spaces.
@@ -182,7 +182,7 @@ async fn a_worker_goes_on_after_an_unknown_code_whose_status_says_to_try_again()
             .on_trouble(move |error| noted.lock().unwrap().push(error.to_string()));
         worker.run(std::future::pending(), async |_| Verdict::done()).await.unwrap();
         assert_eq!(settled_receipts(&mock), ["1", "1", "2"]);
-        assert_eq!(*troubles.lock().unwrap(), ["not now (throttled)"; 2]);
+        assert_eq!(*troubles.lock().unwrap(), ["not now (throttled)"]);
     }
 }
 
@@ -195,7 +195,7 @@ async fn work_goes_on_after_such_a_code_and_ends_on_one_with_another_status() {
 
     let mock = later_server_that_refuses_with(403).await;
     cli(&mock, "work q --drain -- cat").await.fails(1, "not now (throttled)");
-    assert_eq!(settled_receipts(&mock), ["1"]);
+    assert_eq!(settled_receipts(&mock), ["1", "1"]);
 }
 
 #[tokio::test]
