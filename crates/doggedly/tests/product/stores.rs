@@ -46,6 +46,7 @@ impl Model {
             Change::Attach(seq, attachment) => {
                 let history = &mut self.messages.get_mut(&seq).unwrap().2;
                 match attachment {
+                    Attachment::Result(json) if json.is_empty() => history.result = None,
                     Attachment::Result(json) => history.result = Some(json),
                     Attachment::Checkpoint(json) => history.checkpoint = Some(json),
                     Attachment::FirstFailure(attempt) => history.first_failure = Some(attempt),

@@ -137,6 +137,7 @@ fn read_history(log: &Log, queue: QueueId, seq: Seq) -> Result<History, Error> {
             history.attach(attachment);
         }
     })?;
+    history.result.take_if(|json| json.is_empty()); // It was taken away.
     history.attempts.sort_by_key(|attempt| attempt.delivery);
     Ok(history)
 }
