@@ -39,29 +39,33 @@ pub(crate) async fn send(
 ) -> Result<Json<Results<Sent>>> {
     let Batch { messages, request: number } = request.body.json()?;
     request.queue.make_room_for(messages.len()).await?;
-    let messages = messages.into_iter().map(|json| Ok(traced(entry(json)?, &headers))).collect();
+    let mut messages: Vec<_> = messages.into_iter().map(entry).collect();
+    pass_trace_on(&headers, messages.iter_mut().flatten());
     drop(request.body);
     Ok(Json(Results { results: request.queue.send(messages, number).await? }))
 }
 
-/// Gives a message that has no trace of its own the one that its request belongs to.
-pub(crate) fn traced(mut message: Message, request: &http::HeaderMap) -> Message {
-    if request.contains_key(TRACE_HEADERS[0]) {
+/// Gives each message that has no trace of its own the one that its request belongs to.
+pub(crate) fn pass_trace_on<'a>(
+    request: &http::HeaderMap,
+    messages: impl IntoIterator<Item = &'a mut Message>,
+) {
+    if !request.contains_key(TRACE_HEADERS[0]) {
+        return;
+    }
+    for message in messages {
         let mut headers = message.headers.clone().unwrap_or_default();
         let has_own = headers.keys().any(|name| name.eq_ignore_ascii_case(TRACE_HEADERS[0]));
-        headers.extend(
-            TRACE_HEADERS
-                .iter()
-                .filter_map(|&name| Some((name.into(), request.get(name)?.to_str().ok()?.into()))),
-        );
-        if !has_own
-            && check_headers(headers.iter().map(|(name, value)| (name.as_str(), value.as_str())))
-                .is_ok()
-        {
+        for name in TRACE_HEADERS {
+            if let Some(value) = request.get(name).and_then(|value| value.to_str().ok()) {
+                headers.insert(name.into(), value.into());
+            }
+        }
+        let pairs = headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        if !has_own && check_headers(pairs).is_ok() {
             message.headers = Some(headers);
         }
     }
-    message
 }
 
 #[derive(Deserialize, utoipa::IntoParams)]

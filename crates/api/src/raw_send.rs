@@ -8,7 +8,7 @@ use http::HeaderMap;
 use serde::Deserialize;
 
 use crate::access::Sending;
-use crate::messages::traced;
+use crate::messages::pass_trace_on;
 use crate::reply::{Json, Result};
 use crate::request::Query;
 
@@ -50,7 +50,8 @@ pub(crate) async fn send(
     headers: HeaderMap,
     request: Sending,
 ) -> Result<Json<Sent>> {
-    let message = traced(message_of(fields, &headers, request.body.0)?, &headers);
+    let mut message = message_of(fields, &headers, request.body.0)?;
+    pass_trace_on(&headers, [&mut message]);
     let only_result = request.queue.send(vec![Ok(message)], None).await?.remove(0);
     Ok(Json(Result::from(only_result).map_err(Error::from)?))
 }

@@ -1,5 +1,6 @@
 //! Routes for workers.
 
+use axum::response::Response;
 use doggedly_engine::Error;
 use doggedly_wire::limits::{entries, some_entries};
 use doggedly_wire::{
@@ -11,9 +12,12 @@ use serde_json::value::RawValue;
 
 use crate::access::{Caller, Working};
 use crate::payload::Payload;
-use crate::reply::{Json, Result};
+use crate::reply::{Json, Result, json_with_room};
 use crate::request::{Body, Query, entry};
 use crate::tokens::Scope;
+
+/// About what a delivery with few fields takes in a reply, together with the result of one report.
+const BYTES_BESIDE_BODY: usize = 256;
 
 /// A [`Claim`] or a [`ClaimAcross`], with its reports left unread so that each can be refused alone.
 #[derive(Deserialize)]
@@ -41,7 +45,12 @@ pub(crate) struct Presentation {
 }
 
 impl Presentation {
-    fn of(self, mut claimed: Claimed) -> Json<Claimed> {
+    fn of(self, mut claimed: Claimed) -> Response {
+        let bytes = claimed
+            .messages
+            .iter()
+            .map(|delivery| delivery.bytes().len() + BYTES_BESIDE_BODY)
+            .sum();
         for delivery in claimed.messages.iter_mut().filter(|_| self.json_as_text) {
             match delivery.body.take() {
                 Some(doggedly_wire::Body::Json(json)) => {
@@ -50,7 +59,7 @@ impl Presentation {
                 other => delivery.body = other,
             }
         }
-        Json(claimed)
+        json_with_room(&claimed, bytes)
     }
 }
 
@@ -62,7 +71,7 @@ impl Presentation {
 pub(crate) async fn claim(
     Query(presentation): Query<Presentation>,
     request: Working,
-) -> Result<Json<Claimed>> {
+) -> Result<Response> {
     let AnyClaim { max, wait, lease, worker, lanes, queues, settle } = request.body.json()?;
     if queues.is_some() {
         return Err(Error::invalid("queues: this route is for one queue; use /v1/claim").into());
@@ -82,7 +91,7 @@ pub(crate) async fn claim_across(
     caller: Caller,
     Query(presentation): Query<Presentation>,
     body: axum::body::Body,
-) -> Result<Json<Claimed>> {
+) -> Result<Response> {
     caller.require(Scope::Work)?;
     let payload = Payload::of_user(body, caller.service.memory()).await?;
     let body = Body(payload.bytes);

@@ -131,6 +131,8 @@ pub(crate) struct Changes {
     pub(crate) list: Vec<Change>,
     /// About how much `list` has to write, counting only what can be large.
     pub(crate) bytes: usize,
+    /// How many were taken last. The next list begins with room for as many, since growing it copies each.
+    last_length: usize,
     pub(crate) next_note: u64,
     /// See [`Queue::take_lacking_order_key`](crate::Queue::take_lacking_order_key).
     pub(crate) lacking_order_key: BTreeSet<Seq>,
@@ -147,11 +149,15 @@ impl Changes {
             Change::Note(_, Note::Schedule { definition, .. }) => definition.len(),
             _ => 0,
         };
+        if self.list.is_empty() {
+            self.list.reserve(self.last_length);
+        }
         self.list.push(change);
     }
 
     pub(crate) fn take(&mut self) -> Vec<Change> {
         self.bytes = 0;
+        self.last_length = self.list.len().min(doggedly_wire::limits::ENTRIES);
         std::mem::take(&mut self.list)
     }
 

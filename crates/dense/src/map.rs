@@ -1,5 +1,5 @@
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 
 const PAGE_KEYS: u64 = u64::BITS as u64;
 
@@ -15,7 +15,8 @@ pub struct DenseMap<V> {
 struct Page<V> {
     /// A bit for each key that has a value.
     present: u64,
-    values: Vec<V>,
+    /// Most are taken out at the front.
+    values: VecDeque<V>,
 }
 
 impl<V> Page<V> {
@@ -58,8 +59,10 @@ impl<V> DenseMap<V> {
 
     /// Sets the value of `key`, and returns the one that it replaces.
     pub fn insert(&mut self, key: u64, value: V) -> Option<V> {
-        let page =
-            self.pages.entry(key / PAGE_KEYS).or_insert(Page { present: 0, values: Vec::new() });
+        let page = self
+            .pages
+            .entry(key / PAGE_KEYS)
+            .or_insert(Page { present: 0, values: VecDeque::new() });
         match page.position(key) {
             Ok(index) => Some(std::mem::replace(&mut page.values[index], value)),
             Err(index) => {
@@ -74,7 +77,7 @@ impl<V> DenseMap<V> {
     pub fn remove(&mut self, key: u64) -> Option<V> {
         let Entry::Occupied(mut entry) = self.pages.entry(key / PAGE_KEYS) else { return None };
         let page = entry.get_mut();
-        let value = page.values.remove(page.position(key).ok()?);
+        let value = page.values.remove(page.position(key).ok()?)?;
         page.present &= !bit(key);
         if page.values.is_empty() {
             entry.remove();
