@@ -7,6 +7,7 @@ mod access;
 mod bad_input;
 mod bounds;
 mod chaos;
+mod clients;
 mod clocks;
 mod cluster;
 mod commands;
