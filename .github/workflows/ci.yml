@@ -12,5 +12,8 @@ jobs:
       options: --init --privileged
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
       - run: rustup component add clippy rustfmt
       - run: .ci/run

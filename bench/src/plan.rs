@@ -60,6 +60,8 @@ pub(crate) enum Suite {
     Peers,
     /// Singles with the settle inside the claim, on one queue and across queues: their rate and their commits
     RoundTrips,
+    /// The Python and TypeScript packages beside Dramatiq and BullMQ, and their memory over a million jobs
+    Clients,
     /// A million waiting messages: the restart, and memory with and without keys
     Memory,
     /// The PostgreSQL store and the table beside an old snapshot

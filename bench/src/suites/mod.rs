@@ -1,5 +1,6 @@
 //! What can be measured. Each suite starts its own servers, and prints its own tables.
 
+mod clients;
 mod codecs;
 mod edges;
 mod kept_rows;
@@ -25,6 +26,7 @@ impl Suite {
         match self {
             Self::Peers => peers::run(plan).await,
             Self::RoundTrips => round_trips::run(plan).await,
+            Self::Clients => clients::run(plan).await,
             Self::Memory => memory::run(plan).await,
             Self::Snapshot => snapshot::run(plan).await,
             Self::Scale => scale::run(plan).await,

@@ -12,8 +12,17 @@ pub(crate) struct Redis {
 
 impl Redis {
     pub(crate) async fn start() -> Result<Self> {
-        let config = "bind 127.0.0.1\nport PORT\nappendonly yes\nappendfsync always\nsave \"\"";
-        let redis = Self { process: Process::start("redis-server", "./config", config)? };
+        Self::start_with("appendonly yes\nappendfsync always").await
+    }
+
+    /// One that writes nothing to disk.
+    pub(crate) async fn start_in_memory() -> Result<Self> {
+        Self::start_with("appendonly no").await
+    }
+
+    async fn start_with(storage: &str) -> Result<Self> {
+        let config = format!("bind 127.0.0.1\nport PORT\nsave \"\"\n{storage}");
+        let redis = Self { process: Process::start("redis-server", "./config", &config)? };
         let mut socket = redis.connect().await?.socket;
         write!(socket, "XGROUP CREATE q workers 0 MKSTREAM\r\n");
         socket.expect(1, "+OK").await?;

@@ -122,5 +122,8 @@ test("every option means what it does over HTTP", async (t) => {
   };
   assert.deepEqual(await only("swept"), await only("direct"));
   assert.equal((await only("delayed")).state, "scheduled");
-  await assert.rejects(outbox.send({} as { query: () => Promise<void> }, "q", 1), /no transaction of node-postgres, postgres.js or Prisma/);
+  await assert.rejects(
+    outbox.send({} as { query: () => Promise<void> }, "q", 1),
+    /no transaction of node-postgres, postgres.js or Prisma/,
+  );
 });

@@ -14,14 +14,6 @@ fn pages() -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
-fn samples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    page.split("```")
-        .skip(1)
-        .step_by(2)
-        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
-        .collect()
-}
-
 /// Runs a page's commands, but for those that build or start the server, which the test has done.
 async fn follow(page: &str) -> (String, Receiver) {
     let (server, receiver) = tokio::join!(Server::with(""), Receiver::accepting());

@@ -167,3 +167,12 @@ pub(crate) fn faketime_library() -> String {
         folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1")).find(|path| path.exists());
     library.expect("scripts/test installs faketime").display().to_string()
 }
+
+/// The blocks of code in one language on a page of Markdown.
+pub(crate) fn samples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
+}

@@ -1,0 +1,2 @@
+/** The path of the `doggedly` binary for this machine. */
+export const binary: string;
