@@ -55,6 +55,8 @@ impl QueueRef {
     ) -> Result<Vec<Delivery>> {
         let shared = self.shared();
         let Claiming { call, results } = claiming;
+        let shutdown = &shared.host.registry.setup.shutdown;
+        let mut has_waited = false;
         loop {
             call.claim.wait = Some(deadline.saturating_duration_since(Instant::now()).into());
             match self.call(call).await {
@@ -64,14 +66,17 @@ impl QueueRef {
                     if !deliveries.should_ask_again || self.is_closing() {
                         return Ok(deliveries.messages);
                     }
+                    has_waited = true;
                 }
+                // The last node has let go of the queue, and no other is there to take it.
+                Err(_) if has_waited && shutdown.has_begun() => return Ok(Vec::new()),
                 Err(missing @ Error::NoSuchQueue(_)) if shared.auto_create => {
                     results.extend(refuse_each(call.reports.drain(..), &missing));
                     if deadline <= Instant::now() {
                         return Ok(Vec::new());
                     }
-                    let stopping = &shared.host.registry.setup.shutdown.stopping;
-                    let created = stopping
+                    let created = shutdown
+                        .stopping
                         .run_until_cancelled(shared.placement.wait_for_creation(&self.name));
                     if !matches!(timeout_at(deadline, created).await, Ok(Some(()))) {
                         return Ok(Vec::new());
