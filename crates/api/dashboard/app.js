@@ -34,7 +34,7 @@ function askForToken() {
   });
   const hint = token()
     ? "That token is not valid."
-    : "Looking needs the scope “read”, and mending “admin”. It is kept in this tab alone.";
+    : "Looking needs the scope “read”, and mending “operate”. It is kept in this tab alone.";
   const form = element(
     "form",
     "card stack narrow",

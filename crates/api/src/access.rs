@@ -81,23 +81,7 @@ impl FromRequestParts<App> for Caller {
 
 impl Caller {
     pub(crate) fn require(&self, scope: Scope) -> Result<()> {
-        if !self.grant.has(scope) {
-            let scope = format!("{scope:?}").to_lowercase();
-            return Err(
-                Error::new(Code::Forbidden, format!("the token lacks the scope {scope}")).into()
-            );
-        }
-        Ok(())
-    }
-
-    pub(crate) fn require_queue(&self, name: &str) -> Result<(), Error> {
-        if !self.grant.covers(name) {
-            return Err(Error::new(
-                Code::Forbidden,
-                format!("the token is not for queue {name:?}"),
-            ));
-        }
-        Ok(())
+        Ok(self.grant.require(scope)?)
     }
 
     /// For routes that tell of all queues at once.
@@ -119,11 +103,14 @@ pub(crate) struct OnQueue<const SCOPE: u8> {
     pub(crate) queue: QueueRef,
     /// Drop it once it is parsed.
     pub(crate) body: Body,
+    /// For a request that names other queues too.
+    pub(crate) grant: Arc<Grant>,
 }
 
 pub(crate) type Sending = OnQueue<{ Scope::Send as u8 }>;
 pub(crate) type Working = OnQueue<{ Scope::Work as u8 }>;
 pub(crate) type Reading = OnQueue<{ Scope::Read as u8 }>;
+pub(crate) type Operating = OnQueue<{ Scope::Operate as u8 }>;
 pub(crate) type Administering = OnQueue<{ Scope::Admin as u8 }>;
 
 impl<const SCOPE: u8> FromRequest<App> for OnQueue<SCOPE> {
@@ -132,18 +119,19 @@ impl<const SCOPE: u8> FromRequest<App> for OnQueue<SCOPE> {
     async fn from_request(request: Request, app: &App) -> Result<Self> {
         let (mut parts, body) = request.into_parts();
         let caller = Caller::from_request_parts(&mut parts, app).await?;
-        caller
-            .require([Scope::Send, Scope::Work, Scope::Read, Scope::Admin][usize::from(SCOPE)])?;
+        let scopes = [Scope::Send, Scope::Work, Scope::Read, Scope::Operate, Scope::Admin];
+        caller.require(scopes[usize::from(SCOPE)])?;
         let parameters = RawPathParams::from_request_parts(&mut parts, app)
             .await
             .map_err(|error| Error::invalid(error.body_text()))?;
         let name = parameters.iter().next().map(|(_, name)| name).unwrap_or_default();
         check_queue_name(name).map_err(Error::invalid)?;
-        caller.require_queue(name)?;
+        caller.grant.require_queue(name)?;
         let payload = Payload::of_user(body, app.service.memory()).await?;
         Ok(Self {
             queue: app.service.queue(name).holding(payload.memory),
             body: Body(payload.bytes),
+            grant: caller.grant,
         })
     }
 }

@@ -2,18 +2,15 @@
 
 use axum::extract::Path;
 use doggedly_core::Action;
-use doggedly_engine::{Error, Filter};
+use doggedly_engine::{Filter, QueueRef};
 use doggedly_wire::limits::{check_headers, entries};
-use doggedly_wire::{
-    Affected, Message, Record, RecordPage, RequestNumber, Results, Selection, Sent, Span, State,
-    Timestamp,
-};
+use doggedly_wire::{Affected, Message, Record, RequestNumber, Results, Selection, Sent, Span};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::access::{Administering, Reading, Sending};
+use crate::access::{Administering, Operating, Reading, Sending};
 use crate::reply::{Json, Result};
-use crate::request::{Query, entry, page_length};
+use crate::request::{Body, Query, entry};
 
 const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
@@ -71,72 +68,12 @@ pub(crate) fn pass_trace_on<'a>(
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Listing {
-    state: Option<State>,
-    r#type: Option<String>,
-    lane: Option<String>,
-    tag: Option<String>,
-    order_key: Option<String>,
-    dedup_key: Option<String>,
-    before: Option<Timestamp>,
-    after: Option<Timestamp>,
-    cursor: Option<String>,
-    limit: Option<u32>,
-    /// Gives every body as `body_base64`, for readers whose JSON parser would change its digits.
-    #[serde(default)]
-    base64: bool,
-}
-
-#[derive(Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
 pub(crate) struct Showing {
     /// Replies once the message has ended, or else after this long: up to 60 s.
     wait: Option<Span>,
     /// Gives the body as `body_base64`, for readers whose JSON parser would change its digits.
     #[serde(default)]
     base64: bool,
-}
-
-/// Lists messages in the order sent; done and cancelled ones only if `state` asks.
-#[utoipa::path(
-    get, path = "/v1/queues/{queue}/messages", operation_id = "list_messages", security(("token" = ["read"])),
-    params(Listing), responses((status = OK, body = RecordPage)),
-)]
-pub(crate) async fn list(
-    Query(listing): Query<Listing>,
-    request: Reading,
-) -> Result<Json<RecordPage>> {
-    let Listing {
-        state,
-        r#type,
-        lane,
-        tag,
-        order_key,
-        dedup_key,
-        before,
-        after,
-        cursor,
-        limit,
-        base64,
-    } = listing;
-    let listing = doggedly_engine::Listing {
-        selection: Selection {
-            state,
-            r#type,
-            lane,
-            tag,
-            order_key,
-            dedup_key,
-            before,
-            after,
-            ..Selection::default()
-        },
-        start: cursor.map_or(Ok(0), |cursor| cursor.parse()).map_err(|_| Error::bad_cursor())?,
-        limit: page_length(limit)?,
-        as_base64: base64,
-    };
-    Ok(Json(request.queue.list(listing).await?))
 }
 
 /// Gives a message with its history and what it waits for.
@@ -154,41 +91,41 @@ pub(crate) async fn show(
 
 /// Ends messages, dead ones too.
 #[utoipa::path(
-    post, path = "/v1/queues/{queue}/cancel", security(("token" = ["admin"])),
+    post, path = "/v1/queues/{queue}/cancel", security(("token" = ["operate"]), ("token" = ["admin"])),
     request_body = Selection, responses((status = OK, body = Affected)),
 )]
-pub(crate) async fn cancel(request: Administering) -> Result<Json<Affected>> {
-    act(request, Action::Cancel).await
+pub(crate) async fn cancel(request: Operating) -> Result<Json<Affected>> {
+    act(request.queue, request.body, Action::Cancel).await
 }
 
 /// Makes scheduled, retrying and accepted messages due now.
 #[utoipa::path(
-    post, path = "/v1/queues/{queue}/retry", security(("token" = ["admin"])),
+    post, path = "/v1/queues/{queue}/retry", security(("token" = ["operate"]), ("token" = ["admin"])),
     request_body = Selection, responses((status = OK, body = Affected)),
 )]
-pub(crate) async fn retry(request: Administering) -> Result<Json<Affected>> {
-    act(request, Action::Retry).await
+pub(crate) async fn retry(request: Operating) -> Result<Json<Affected>> {
+    act(request.queue, request.body, Action::Retry).await
 }
 
-/// Makes dead messages, or done ones named by id, due again.
+/// Makes dead messages, or done ones named by id or by their state, due again.
 #[utoipa::path(
-    post, path = "/v1/queues/{queue}/replay", security(("token" = ["admin"])),
+    post, path = "/v1/queues/{queue}/replay", security(("token" = ["operate"]), ("token" = ["admin"])),
     request_body = Selection, responses((status = OK, body = Affected)),
 )]
-pub(crate) async fn replay(request: Administering) -> Result<Json<Affected>> {
-    act(request, Action::Replay).await
+pub(crate) async fn replay(request: Operating) -> Result<Json<Affected>> {
+    act(request.queue, request.body, Action::Replay).await
 }
 
-/// Deletes messages, and destroys what remains of them.
+/// Deletes messages with their copies, and destroys what remains of them.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/erase", security(("token" = ["admin"])),
     request_body = Selection, responses((status = OK, body = Affected)),
 )]
 pub(crate) async fn erase(request: Administering) -> Result<Json<Affected>> {
-    act(request, Action::Erase).await
+    act(request.queue, request.body, Action::Erase).await
 }
 
-async fn act(request: Administering, action: Action) -> Result<Json<Affected>> {
-    let filter = Filter::new(action, request.body.into_json()?);
-    Ok(Json(Affected { count: request.queue.act(filter).await? }))
+async fn act(queue: QueueRef, body: Body, action: Action) -> Result<Json<Affected>> {
+    let filter = Filter::new(action, body.into_json()?);
+    Ok(Json(Affected { count: queue.act(filter).await? }))
 }

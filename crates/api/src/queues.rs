@@ -3,17 +3,20 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use doggedly_engine::{Error, Object, PolicyChange};
-use doggedly_wire::{Causes, Code, LanePage, Page, QueueInfo, QueuePage};
+use doggedly_wire::{
+    Causes, Code, LanePage, NewSecret, Page, QueueInfo, QueuePage, Rotation, Span,
+};
 use serde::Deserialize;
 
-use crate::access::{Administering, Caller, Reading};
+use crate::access::{Administering, Caller, Operating, Reading};
 use crate::openapi::Policy;
 use crate::reply::{Empty, Json, Result};
 use crate::request::{Body, Query, page_length};
-use crate::tokens::Scope;
+use crate::tokens::{Grant, Scope};
 
 /// A policy is read into a tree of values, which takes many times its length.
 const POLICY_BYTES: usize = 1 << 20;
+const USUAL_OVERLAP: Span = Span::from_secs(24 * 3600);
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -55,7 +58,12 @@ pub(crate) async fn show(request: Reading) -> Result<Json<QueueInfo>> {
     request_body = Policy, responses((status = OK, body = QueueInfo)),
 )]
 pub(crate) async fn replace(request: Administering) -> Result<Json<QueueInfo>> {
-    Ok(Json(request.queue.set_policy(PolicyChange::Replace(policy_of(request.body)?)).await?))
+    Ok(Json(
+        request
+            .queue
+            .set_policy(PolicyChange::Replace(policy_of(request.body, &request.grant)?))
+            .await?,
+    ))
 }
 
 /// Applies a JSON merge patch to a queue's policy, creating the queue if need be.
@@ -64,16 +72,38 @@ pub(crate) async fn replace(request: Administering) -> Result<Json<QueueInfo>> {
     request_body = Policy, responses((status = OK, body = QueueInfo)),
 )]
 pub(crate) async fn patch(request: Administering) -> Result<Json<QueueInfo>> {
-    Ok(Json(request.queue.set_policy(PolicyChange::Patch(policy_of(request.body)?)).await?))
+    Ok(Json(
+        request
+            .queue
+            .set_policy(PolicyChange::Patch(policy_of(request.body, &request.grant)?))
+            .await?,
+    ))
 }
 
-fn policy_of(body: Body) -> Result<Object> {
+fn policy_of(body: Body, grant: &Grant) -> Result<Object> {
     if body.0.len() > POLICY_BYTES {
         return Err(
             Error::new(Code::TooLarge, "the policy is larger than the limit of 1MiB").into()
         );
     }
-    Ok(body.into_json()?)
+    let policy: Object = body.into_json()?;
+    if let Some(name) = policy.get("notify").and_then(|name| name.as_str()) {
+        let refused = |error: Error| Error::new(error.code(), format!("notify: {error}"));
+        grant.require_queue(name).map_err(refused)?;
+    }
+    Ok(policy)
+}
+
+/// Gives a queue's HTTP sink a new secret to sign with. The old ones go on signing for a time, and then stop.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/rotate-secret", security(("token" = ["admin"])),
+    request_body = Rotation, responses((status = OK, body = NewSecret)),
+)]
+pub(crate) async fn rotate_secret(request: Administering) -> Result<Json<NewSecret>> {
+    let Rotation { overlap } = request.body.into_json()?;
+    Ok(Json(NewSecret {
+        secret: request.queue.rotate_secret(overlap.unwrap_or(USUAL_OVERLAP)).await?,
+    }))
 }
 
 /// Deletes a queue with all that is in it.
@@ -88,10 +118,10 @@ pub(crate) async fn delete(request: Administering) -> Result<Json<Empty>> {
 
 /// Stops a queue from handing messages out.
 #[utoipa::path(
-    post, path = "/v1/queues/{queue}/pause", security(("token" = ["admin"])),
+    post, path = "/v1/queues/{queue}/pause", security(("token" = ["operate"]), ("token" = ["admin"])),
     responses((status = OK, body = Empty)),
 )]
-pub(crate) async fn pause(request: Administering) -> Result<Json<Empty>> {
+pub(crate) async fn pause(request: Operating) -> Result<Json<Empty>> {
     // Someone who names a lane here must not find the whole queue paused.
     let Empty {} = request.body.into_json()?;
     request.queue.set_paused(true).await?;
@@ -100,10 +130,10 @@ pub(crate) async fn pause(request: Administering) -> Result<Json<Empty>> {
 
 /// Ends a pause.
 #[utoipa::path(
-    post, path = "/v1/queues/{queue}/resume", security(("token" = ["admin"])),
+    post, path = "/v1/queues/{queue}/resume", security(("token" = ["operate"]), ("token" = ["admin"])),
     responses((status = OK, body = Empty)),
 )]
-pub(crate) async fn resume(request: Administering) -> Result<Json<Empty>> {
+pub(crate) async fn resume(request: Operating) -> Result<Json<Empty>> {
     let Empty {} = request.body.into_json()?;
     request.queue.set_paused(false).await?;
     Ok(Json(Empty {}))

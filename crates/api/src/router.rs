@@ -10,7 +10,8 @@ use utoipa_axum::routes;
 use crate::app::App;
 use crate::reply::Refused;
 use crate::{
-    dashboard, health, messages, nodes, openapi, peers, queues, raw_send, schedules, transfer, work,
+    dashboard, health, listing, messages, nodes, openapi, peers, queues, raw_send, schedules,
+    topics, transfer, work,
 };
 
 pub(crate) fn router(app: App) -> Router {
@@ -18,9 +19,11 @@ pub(crate) fn router(app: App) -> Router {
         .routes(routes!(queues::show, queues::replace, queues::patch, queues::delete))
         .routes(routes!(queues::lanes))
         .routes(routes!(queues::causes))
+        .routes(routes!(queues::rotate_secret))
         .routes(routes!(queues::pause))
         .routes(routes!(queues::resume))
-        .routes(routes!(messages::send, messages::list))
+        .routes(routes!(messages::send, listing::of_one))
+        .routes(routes!(listing::across))
         .routes(routes!(raw_send::send))
         .routes(routes!(messages::show))
         .routes(routes!(messages::cancel))
@@ -37,6 +40,10 @@ pub(crate) fn router(app: App) -> Router {
         .routes(routes!(schedules::list))
         .routes(routes!(schedules::show, schedules::set, schedules::delete))
         .routes(routes!(schedules::run))
+        .routes(routes!(topics::list))
+        .routes(routes!(topics::show, topics::set, topics::delete))
+        .routes(routes!(topics::transfers))
+        .routes(routes!(topics::hold))
         .routes(routes!(transfer::export))
         .routes(routes!(transfer::import))
         .routes(routes!(health::alive))

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{Digest, SHA256, digest};
+use doggedly_engine::Error;
+use doggedly_wire::Code;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -17,6 +19,8 @@ pub enum Scope {
     Work,
     /// Look.
     Read,
+    /// Cancel, retry, replay, pause and resume.
+    Operate,
     /// Everything.
     Admin,
 }
@@ -30,8 +34,22 @@ pub(crate) struct Grant {
 }
 
 impl Grant {
-    pub(crate) fn has(&self, scope: Scope) -> bool {
-        self.scopes.iter().any(|&held| held == scope || held == Scope::Admin)
+    pub(crate) fn require(&self, scope: Scope) -> Result<(), Error> {
+        if !self.scopes.iter().any(|&held| held == scope || held == Scope::Admin) {
+            let scope = format!("{scope:?}").to_lowercase();
+            return Err(Error::new(Code::Forbidden, format!("the token lacks the scope {scope}")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn require_queue(&self, name: &str) -> Result<(), Error> {
+        if !self.covers(name) {
+            return Err(Error::new(
+                Code::Forbidden,
+                format!("the token is not for queue {name:?}"),
+            ));
+        }
+        Ok(())
     }
 
     pub(crate) fn covers(&self, queue: &str) -> bool {

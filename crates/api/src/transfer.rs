@@ -24,5 +24,8 @@ pub(crate) async fn export(
     request_body = Import, responses((status = OK, body = Affected)),
 )]
 pub(crate) async fn import(request: Administering) -> Result<Json<Affected>> {
-    Ok(Json(Affected { count: request.queue.import(request.body.into_json()?).await? }))
+    let may_send_to = |name: &str| request.grant.require_queue(name);
+    Ok(Json(Affected {
+        count: request.queue.import(request.body.into_json()?, may_send_to).await?,
+    }))
 }

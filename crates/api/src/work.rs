@@ -13,7 +13,8 @@ use serde_json::value::RawValue;
 use crate::access::{Caller, Working};
 use crate::payload::Payload;
 use crate::reply::{Json, Result, json_with_room};
-use crate::request::{Body, Query, entry};
+use crate::reports::ReadReports;
+use crate::request::{Body, Query};
 use crate::tokens::Scope;
 
 /// About what a delivery with few fields takes in a reply, together with the result of one report.
@@ -70,14 +71,16 @@ impl Presentation {
 )]
 pub(crate) async fn claim(
     Query(presentation): Query<Presentation>,
-    request: Working,
+    mut request: Working,
 ) -> Result<Response> {
     let AnyClaim { max, wait, lease, worker, lanes, queues, settle } = request.body.json()?;
     if queues.is_some() {
         return Err(Error::invalid("queues: this route is for one queue; use /v1/claim").into());
     }
-    let reports = settle.map(|reports| reports.into_iter().map(entry).collect());
+    let read = settle.map(|entries| ReadReports::new(&request.grant, entries));
     drop(request.body);
+    request.queue.make_room_for(read.as_ref().map_or(0, |read| read.follow_ups)).await?;
+    let reports = read.map(|read| read.reports);
     let claim = Claim { max, wait, lease, worker, lanes, settle: None };
     Ok(presentation.of(request.queue.claim(claim, reports).await?))
 }
@@ -93,7 +96,7 @@ pub(crate) async fn claim_across(
     body: axum::body::Body,
 ) -> Result<Response> {
     caller.require(Scope::Work)?;
-    let payload = Payload::of_user(body, caller.service.memory()).await?;
+    let mut payload = Payload::of_user(body, caller.service.memory()).await?;
     let body = Body(payload.bytes);
     let AnyClaim { max, wait, lease, worker, lanes, queues, settle } = body.json()?;
     if lanes.is_some() {
@@ -104,28 +107,18 @@ pub(crate) async fn claim_across(
     }
     let queues = queues.unwrap_or_default();
     for name in queues.iter().filter(|text| !text.contains('*')) {
-        caller.require_queue(name)?;
+        caller.grant.require_queue(name)?;
     }
-    let reports = settle.map(|reports| allowed_reports(&caller, reports));
+    let read = settle.map(|entries| ReadReports::new(&caller.grant, entries));
     drop(body);
+    payload.memory.make_room_for(read.as_ref().map_or(0, |read| read.follow_ups)).await?;
+    let reports = read.map(|read| read.reports);
     let claim = ClaimAcross { queues, max, wait, lease, worker, settle: None };
     let claimed = caller
         .service
         .claim_across(claim, reports, caller.grant.patterns(), payload.memory)
         .await?;
     Ok(presentation.of(claimed))
-}
-
-/// Reads each report, and refuses those for a queue that the caller may not use.
-fn allowed_reports(caller: &Caller, reports: Vec<&RawValue>) -> Vec<Result<Report, Error>> {
-    let allowed = |json| {
-        let report: Report = entry(json)?;
-        if let Some(name) = &report.queue {
-            caller.require_queue(name)?;
-        }
-        Ok(report)
-    };
-    reports.into_iter().map(allowed).collect()
 }
 
 /// How deliveries ended.
@@ -142,10 +135,11 @@ struct Reports<'a> {
     post, path = "/v1/queues/{queue}/settle", security(("token" = ["work"])),
     request_body = Reports, responses((status = OK, body = Results<Settled>)),
 )]
-pub(crate) async fn settle(request: Working) -> Result<Json<Results<Settled>>> {
-    let reports = request.body.json::<Reports<'_>>()?.results.into_iter().map(entry).collect();
+pub(crate) async fn settle(mut request: Working) -> Result<Json<Results<Settled>>> {
+    let read = ReadReports::new(&request.grant, request.body.json::<Reports<'_>>()?.results);
     drop(request.body);
-    Ok(Json(Results { results: request.queue.settle(reports).await? }))
+    request.queue.make_room_for(read.follow_ups).await?;
+    Ok(Json(Results { results: request.queue.settle(read.reports).await? }))
 }
 
 /// Reports how deliveries of several queues ended. Each report names its `queue`.
@@ -158,9 +152,10 @@ pub(crate) async fn settle_across(
     body: axum::body::Body,
 ) -> Result<Json<Results<Settled>>> {
     caller.require(Scope::Work)?;
-    let payload = Payload::of_user(body, caller.service.memory()).await?;
-    let reports = allowed_reports(&caller, Body(payload.bytes).json::<Reports<'_>>()?.results);
-    Ok(Json(Results { results: caller.service.settle_across(reports, payload.memory).await }))
+    let mut payload = Payload::of_user(body, caller.service.memory()).await?;
+    let read = ReadReports::new(&caller.grant, Body(payload.bytes).json::<Reports<'_>>()?.results);
+    payload.memory.make_room_for(read.follow_ups).await?;
+    Ok(Json(Results { results: caller.service.settle_across(read.reports, payload.memory).await }))
 }
 
 /// Extends leases of several queues.
@@ -175,8 +170,10 @@ pub(crate) async fn extend_across(
     caller.require(Scope::Work)?;
     let payload = Payload::of_user(body, caller.service.memory()).await?;
     let ExtendAcross { leases, lease } = Body(payload.bytes).into_json()?;
-    let leases =
-        leases.into_iter().map(|held| caller.require_queue(&held.queue).map(|()| held)).collect();
+    let leases = leases
+        .into_iter()
+        .map(|held| caller.grant.require_queue(&held.queue).map(|()| held))
+        .collect();
     Ok(Json(Results {
         results: caller.service.extend_across(leases, lease, payload.memory).await?,
     }))

@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_wire::{
-    ApiError, ClaimAcross, ExtendAcross, Extended, HeldLease, Node, Nodes, Page, QueuePage, Report,
-    Settled,
+    ApiError, ClaimAcross, ExtendAcross, Extended, HeldLease, Node, Nodes, Page, QueuePage,
+    RecordPage, Report, Selection, Settled,
 };
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 
 use crate::claim_reply::ClaimReply;
 use crate::error::Error;
-use crate::queue::{Queue, SettleRequest};
+use crate::queue::{Queue, SettleRequest, check_listable};
+use crate::search::Search;
 use crate::sender::Sender;
 use crate::transport::{REQUEST_TIMEOUT, Transport, query, with_json};
 
@@ -58,6 +59,17 @@ impl Client {
     /// A page of queues, by name.
     pub async fn queues(&self, page: &Page) -> Result<QueuePage, Error> {
         self.get(&format!("/v1/queues?{}", query(page))).await
+    }
+
+    /// A page of the selected messages of several queues, by queue and then in the order sent. Each has its `queue`.
+    pub async fn list(
+        &self,
+        search: &Search,
+        selection: &Selection,
+        page: &Page,
+    ) -> Result<RecordPage, Error> {
+        check_listable(selection)?;
+        self.get(&format!("/v1/messages?{}&{}", search.query(selection), query(page))).await
     }
 
     /// Applies the claim's reports, and leases messages of several queues, which take turns. Each has its `queue`.

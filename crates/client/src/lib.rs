@@ -24,7 +24,9 @@ mod client;
 mod error;
 mod queue;
 mod schedules;
+mod search;
 mod sender;
+mod topics;
 mod transport;
 mod verdict;
 mod worker;
@@ -33,13 +35,15 @@ pub use claim_reply::ClaimReply;
 pub use client::Client;
 pub use doggedly_wire::{
     ApiError, Attempt, Base64, Body, Claim, ClaimAcross, Code, Confirm, Confirmed, Counts,
-    DeadReason, Delivery, ExportPage, Extended, HeldLease, Import, LaneInfo, LanePage, MaxFailures,
-    Message, Missed, Node, OnDuplicate, OtherWord, Outcome, Overlap, Page, QueueInfo, QueuePage,
-    RawJson, Record, RecordPage, Report, RequestNumber, Schedule, ScheduleInfo, SchedulePage,
-    Selection, Sent, Settled, SinkHealth, Size, Span, State, Timestamp, WaitReason, Waiting,
-    limits,
+    DeadReason, Delivery, ExportPage, Extended, Filter, FollowUp, HeldLease, Hold, HoldPurpose,
+    Import, LaneInfo, LanePage, Link, MaxFailures, Message, Missed, Node, OnDuplicate, OtherWord,
+    Outcome, Overlap, Page, QueueInfo, QueuePage, RawJson, Record, RecordPage, Report,
+    RequestNumber, Schedule, ScheduleInfo, SchedulePage, Seconds, Selection, Sent, Settled,
+    SinkHealth, Size, Source, Span, State, Subscription, SubscriptionPage, Timestamp, Transfers,
+    WaitReason, Waiting, limits,
 };
 pub use error::Error;
 pub use queue::Queue;
+pub use search::Search;
 pub use verdict::Verdict;
 pub use worker::Worker;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use doggedly_wire::limits::{self, check_queue_name};
 use doggedly_wire::{
     Affected, ApiError, Claim, Code, Confirm, Confirmed, Delivery, ExportPage, Extend, Extended,
-    Import, LanePage, Message, Page, QueueInfo, RawJson, Record, RecordPage, Report, RequestNumber,
-    Selection, Sent, Settled, Span,
+    Import, LanePage, Message, NewSecret, Page, QueueInfo, RawJson, Record, RecordPage, Report,
+    RequestNumber, Rotation, Selection, Sent, Settled, Span,
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder};
@@ -63,6 +63,15 @@ impl Queue {
     /// Changes the queue's policy by a JSON merge patch, and creates the queue if need be.
     pub async fn patch_policy(&self, patch: &Value) -> Result<QueueInfo, Error> {
         self.call(Method::PATCH, "", patch, Some(REQUEST_TIMEOUT)).await
+    }
+
+    /// Gives the queue's HTTP sink a new secret to sign with, and returns that. The old ones go on signing for `overlap`.
+    pub async fn rotate_secret(&self, overlap: Duration) -> Result<String, Error> {
+        let mut rotation = Rotation::default();
+        rotation.overlap = Some(overlap.into());
+        let reply: NewSecret =
+            self.call(Method::POST, "/rotate-secret", &rotation, Some(REQUEST_TIMEOUT)).await?;
+        Ok(reply.secret)
     }
 
     /// Deletes the queue with all of its messages.
@@ -165,10 +174,7 @@ impl Queue {
 
     /// A page of the selected messages, in the order sent.
     pub async fn list(&self, selection: &Selection, page: &Page) -> Result<RecordPage, Error> {
-        if selection.ids.is_some() {
-            let cause = "ids: a list takes none; get each message by its id";
-            return Err(ApiError::new(Code::Invalid, cause).into());
-        }
+        check_listable(selection)?;
         self.get(&format!("/messages?{}&{}", query(selection), query(page))).await
     }
 
@@ -203,12 +209,12 @@ impl Queue {
         self.act("/retry", selection).await
     }
 
-    /// Makes the selected dead messages, or done ones named by id, due again, and counts them.
+    /// Makes the selected dead messages, or done ones named by id or by their state, due again, and counts them.
     pub async fn replay(&self, selection: &Selection) -> Result<u64, Error> {
         self.act("/replay", selection).await
     }
 
-    /// Cancels and deletes the selected messages, has the store destroy their remains, and counts them.
+    /// Cancels and deletes the selected messages with their copies, has the store destroy their remains, and counts them.
     pub async fn erase(&self, selection: &Selection) -> Result<u64, Error> {
         self.act("/erase", selection).await
     }
@@ -275,6 +281,16 @@ impl Queue {
     ) -> Result<Vec<Result<T, ApiError>>, Error> {
         self.transport.batch(self.request(Method::POST, path)?, body, entries).await
     }
+}
+
+pub(crate) fn check_listable(selection: &Selection) -> Result<(), ApiError> {
+    if selection.ids.is_some() {
+        return Err(ApiError::new(
+            Code::Invalid,
+            "ids: a list takes none; get each message by its id",
+        ));
+    }
+    Ok(())
 }
 
 fn message_path(id: &str) -> Result<String, Error> {

@@ -3,8 +3,19 @@
 use std::any::Any;
 use std::time::Duration;
 
-use doggedly_wire::limits::{ERROR_BYTES, RESULT_BYTES};
-use doggedly_wire::{Outcome, RawJson, Report, Size};
+use doggedly_wire::limits::{ERROR_BYTES, REQUEST_BYTES, RESULT_BYTES};
+use doggedly_wire::{FollowUp, Message, Outcome, RawJson, Report, Size};
+
+/// The follow-ups of one request's reports may take so much. The rest of the request is for results and errors.
+pub(crate) const FOLLOW_UP_BYTES: usize = REQUEST_BYTES / 4;
+
+/// How long a report's follow-ups are as JSON.
+pub(crate) fn follow_up_bytes(report: &Report) -> usize {
+    report
+        .then
+        .as_ref()
+        .map_or(0, |then| serde_json::to_vec(then).expect("messages are JSON").len())
+}
 
 /// How a handler says that a delivery ended.
 #[derive(Clone, Debug)]
@@ -41,6 +52,12 @@ impl Verdict {
         self
     }
 
+    /// Adds a follow-up: a message that is sent if and only if this verdict ends the delivery's message as done.
+    pub fn then(mut self, queue: &str, message: Message) -> Self {
+        self.report.then.get_or_insert_default().push(FollowUp::new(queue, message));
+        self
+    }
+
     /// Sets a delay to use in place of the queue's.
     pub fn retry_after(mut self, delay: Duration) -> Self {
         self.report.retry_after = Some(delay.into());
@@ -70,6 +87,13 @@ impl Verdict {
             let limit = Size(RESULT_BYTES as u64);
             self = Self::failed(format!(
                 "result: {result_bytes} bytes of JSON is more than the limit of {limit}; store it elsewhere, and give a reference"
+            ));
+        }
+        let bytes = follow_up_bytes(&self.report);
+        if bytes > FOLLOW_UP_BYTES {
+            let limit = Size(FOLLOW_UP_BYTES as u64);
+            self = Self::failed(format!(
+                "then: {bytes} bytes of follow-ups is more than the limit of {limit}"
             ));
         }
         if let Some(error) = &mut self.report.error {

@@ -102,6 +102,8 @@ pub fn accept(
         priority: priority as i8,
         max_failures: message.max_failures.and_then(|max| NonZeroU32::new(max.0)),
         replaces_duplicate,
+        provenance: None,
+        destinations: None,
     };
     Ok(Message { metadata, content })
 }

@@ -1,8 +1,8 @@
 //! Tells a sink's outage from a few bad messages, and paces its probes.
 
-use crate::Time;
 use crate::clock_step::ClockStep;
 use crate::policy::Retry;
+use crate::{SinkHistory, Time};
 
 /// So many requests in a row that end `unavailable` stop the sink.
 const REQUESTS_TO_STOP: u32 = 5;
@@ -34,6 +34,14 @@ struct Outage {
 }
 
 impl Breaker {
+    /// A sink that was down before a load is down still, and probes at once.
+    pub(crate) fn restore(&mut self, history: &SinkHistory, now: Time) {
+        self.last_error = Some(history.cause.clone());
+        if history.is_down {
+            self.outage = Some(Outage { probes: 1, next_probe: now, probe_in_flight: false });
+        }
+    }
+
     /// When the next probe may go; `None` while the sink is up.
     pub(crate) fn next_probe(&self) -> Option<Time> {
         self.outage.as_ref().map(|outage| outage.next_probe)

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use doggedly_wire::{Attempt, State};
+use doggedly_wire::{Attempt, HoldPurpose, State};
 
-use crate::{Id, KeyHash, Message, Metadata, Progress, Seq, Time};
+use crate::{HighestNumber, Id, KeyHash, Message, Metadata, Progress, Seq, Time};
 
 /// One write. A store applies a queue's changes in order, and a commit's changes all or not at all.
 /// A commit with a message's `Attempt`, `Error` or `Attach` also has its `Progress` or its `Delete`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// Keep a new message.
+    /// Keep a new message, or a [transfer](Metadata::destinations).
     Insert(Seq, Message),
     /// Replace a message's progress.
     Progress(Seq, Progress),
@@ -89,6 +89,66 @@ pub enum Note {
         /// The position, as JSON.
         position: String,
     },
+    /// A queue subscribes to this one, or once did.
+    Subscription {
+        /// That queue.
+        subscriber: Arc<str>,
+        /// Its filter, as the API's JSON; or `None` once the subscription has ended.
+        filter: Option<String>,
+        /// Whether the config file sets it.
+        from_config: bool,
+    },
+    /// How far another queue's transfers have come, stored in the same commit as their messages.
+    Source {
+        /// That queue.
+        name: String,
+        /// One for each of its recent loads.
+        numbers: Vec<HighestNumber>,
+    },
+    /// One destination needs none of the transfers below a number, though others still do.
+    LinkPosition {
+        /// That queue.
+        destination: Arc<str>,
+        /// That number.
+        next: Seq,
+    },
+    /// One destination is not to get a transfer, though others still are.
+    Withdrawal {
+        /// That queue.
+        destination: Arc<str>,
+        /// The transfer.
+        seq: Seq,
+    },
+    /// An export or an import holds the queue's transfers.
+    Hold {
+        /// Which of the two.
+        purpose: HoldPurpose,
+        /// The export's name.
+        export: String,
+        /// When the hold ends, unless it is renewed.
+        until: Time,
+    },
+    /// Messages have died that no notice has told of yet.
+    UntoldDeaths {
+        /// How many.
+        count: u64,
+        /// When one notice tells of them all.
+        until: Time,
+    },
+    /// The queue's sink is not well.
+    Sink {
+        /// In which way.
+        history: SinkHistory,
+    },
+    /// A lane rests, since its receiver was busy.
+    Rest {
+        /// The lane.
+        lane: Arc<str>,
+        /// When the rest ends.
+        until: Time,
+        /// How often the lane has rested since its last success.
+        count: u32,
+    },
 }
 
 /// What a rate limits.
@@ -141,12 +201,17 @@ pub(crate) struct Changes {
 impl Changes {
     pub(crate) fn push(&mut self, change: Change) {
         self.bytes += match &change {
-            Change::Insert(_, message) => message.metadata.reply_bytes as usize,
+            Change::Insert(_, Message { metadata, .. }) => {
+                let destinations = metadata.destinations.iter().flat_map(|names| names.iter());
+                metadata.reply_bytes as usize + destinations.map(|name| name.len()).sum::<usize>()
+            }
+            Change::Attempt(_, attempt) => attempt.reply.as_ref().map_or(0, String::len),
             Change::Error(_, error) => 2 * error.len(), // Its attempt has it too.
             Change::Attach(_, Attachment::Result(json) | Attachment::Checkpoint(json)) => {
                 json.len()
             }
             Change::Note(_, Note::Schedule { definition, .. }) => definition.len(),
+            Change::Note(_, Note::Subscription { filter: Some(json), .. }) => json.len(),
             _ => 0,
         };
         if self.list.is_empty() {
@@ -168,4 +233,17 @@ impl Changes {
         self.push(Change::Note(number, note));
         number
     }
+}
+
+/// How a sink has fared.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SinkHistory {
+    /// Whether an outage has stopped it, and no request has been answered since.
+    pub is_down: bool,
+    /// When the first delivery went wrong that came after the last success.
+    pub failing_since: Option<Time>,
+    /// What went wrong when one of these last changed. It has nothing of a receiver's reply but its status.
+    pub cause: String,
+    /// Whether `disable_after` has paused the queue.
+    pub is_disabled: bool,
 }

@@ -51,6 +51,10 @@ macro_rules! with_message {
     }};
 }
 
+fn source_of(message: &Message) -> Option<wire::Source> {
+    message.metadata.provenance.as_ref()?.source()
+}
+
 /// A message as its sender could have sent it.
 pub fn as_sent(message: Message) -> wire::Message {
     use wire::Message as Sent;
@@ -60,6 +64,7 @@ pub fn as_sent(message: Message) -> wire::Message {
 
 /// A message as its holder gets it, but for its checkpoint.
 pub fn delivery(granted: &Granted, message: Message) -> Delivery {
+    let source = source_of(&message);
     with_message!(
         message,
         Delivery {
@@ -72,6 +77,7 @@ pub fn delivery(granted: &Granted, message: Message) -> Delivery {
             progress: None,
             body_json: None,
             queue: None,
+            source,
         }
     )
 }
@@ -85,6 +91,7 @@ pub fn record(
 ) -> Record {
     let progress = view.progress;
     let created_at = message.metadata.created_at;
+    let source = source_of(&message);
     let omitted = progress.ended_deliveries().saturating_sub(history.len() as u32);
     let dead_reason = match progress.end() {
         Some(End::Dead(reason)) => Some(reason),
@@ -111,6 +118,8 @@ pub fn record(
             ended_at: progress.ending.map(|ending| ending.at.timestamp()),
             lease_expires_at: progress.lease.as_ref().map(|lease| lease.expires_at.timestamp()),
             worker: progress.lease.and_then(|lease| lease.worker).map(|worker| worker.to_string()),
+            queue: None,
+            source,
         }
     )
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use doggedly_wire::{Counts, Span};
 
-use crate::Time;
+use crate::change::Changes;
 use crate::clock_step::ClockStep;
 use crate::id::LaneId;
 use crate::limits::Usage;
 use crate::policy::Retry;
 use crate::timeline::Timeline;
+use crate::{Change, Note, Time};
 
 #[derive(Debug, Default)]
 pub(crate) struct Lane {
@@ -21,6 +22,8 @@ pub(crate) struct Lane {
     pub(crate) resting_until: Option<Time>,
     /// How often the lane has rested since its last success.
     pub(crate) rests: u32,
+    /// The number of the note that has `resting_until`.
+    rest_note: Option<u64>,
     messages: u64,
 }
 
@@ -88,16 +91,16 @@ impl Lanes {
         }
     }
 
-    /// Rests a lane whose receiver is busy. The replies to requests that were already under way belong
-    /// to the same rest, so they lengthen the rest only if they ask for a `retry_after`.
-    pub(crate) fn rest(
+    /// Until when a lane whose receiver is busy is to rest, unless it rests that long already. The replies to requests
+    /// that were already under way belong to the same rest, so they lengthen it only if they ask for a `retry_after`.
+    pub(crate) fn next_rest(
         &mut self,
         id: LaneId,
         asked: Option<Span>,
         now: Time,
         retry: &Retry,
         random: &mut fastrand::Rng,
-    ) {
+    ) -> Option<Time> {
         let lane = &mut self[id];
         let resting = lane.resting_until.is_some();
         if !resting {
@@ -105,25 +108,34 @@ impl Lanes {
         }
         let length = match asked {
             Some(asked) => asked.min(retry.after_max),
-            None if resting => return,
+            None if resting => return None,
             None => retry.busy.delay(lane.rests, retry.jitter, random),
         };
-        let until = now + length;
-        if until > lane.resting_until.unwrap_or(now) {
-            if let Some(before) = lane.resting_until.replace(until) {
-                self.rests.set(before, id.into(), false);
-            }
-            self.rests.set(until, id.into(), true);
-        }
+        Some(now + length).filter(|&until| until > lane.resting_until.unwrap_or(now))
     }
 
-    /// Rests are not stored, so the old clock timed them all.
-    pub(crate) fn follow_clock(&mut self, step: ClockStep) {
-        self.rests = Timeline::default();
-        for (id, lane) in self.lanes.iter_mut().enumerate() {
-            if let Some(until) = &mut lane.resting_until {
-                *until = step.shift(*until);
-                self.rests.set(*until, id as u64, true);
+    pub(crate) fn rest_until(&mut self, id: LaneId, until: Time, changes: &mut Changes) {
+        let lane = &self[id];
+        if let Some(earlier) = lane.rest_note {
+            changes.push(Change::DropNote(earlier));
+        }
+        let note = changes.note(Note::Rest { lane: lane.name.clone(), until, count: lane.rests });
+        self.set_rest(id, until, note);
+    }
+
+    pub(crate) fn set_rest(&mut self, id: LaneId, until: Time, note: u64) {
+        self[id].rest_note = Some(note);
+        if let Some(before) = self[id].resting_until.replace(until) {
+            self.rests.set(before, id.into(), false);
+        }
+        self.rests.set(until, id.into(), true);
+    }
+
+    /// Each rest keeps the time that it had left.
+    pub(crate) fn follow_clock(&mut self, step: ClockStep, changes: &mut Changes) {
+        for id in 0..self.lanes.len() as LaneId {
+            if let Some(until) = self[id].resting_until {
+                self.rest_until(id, step.shift(until), changes);
             }
         }
     }
@@ -132,7 +144,10 @@ impl Lanes {
         self.rests.first().map(|(time, id)| (time, id as LaneId))
     }
 
-    pub(crate) fn end_rest(&mut self, id: LaneId) {
+    pub(crate) fn end_rest(&mut self, id: LaneId, changes: &mut Changes) {
+        if let Some(note) = self[id].rest_note.take() {
+            changes.push(Change::DropNote(note));
+        }
         if let Some(until) = self[id].resting_until.take() {
             self.rests.set(until, id.into(), false);
             self.vacate_if_unused(id);

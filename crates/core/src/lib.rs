@@ -14,38 +14,50 @@ mod change;
 mod clock_step;
 pub mod convert;
 mod dedup;
+mod highest_number;
 mod id;
+mod key_hash;
 mod labels;
 mod lanes;
 mod limits;
 mod mark;
 mod message;
+mod moves;
+mod notices;
 mod order;
 mod policy;
 mod pool;
 mod progress;
+mod provenance;
 mod queue;
 mod rates;
 mod ready;
 mod reservation;
 mod retry;
 mod schedule;
+mod sink_record;
 mod slot;
 mod time;
 mod timeline;
+mod topic;
 mod watches;
 
 pub use breaker::PushTicket;
-pub use change::{Attachment, Change, Meter, Note, Stored};
+pub use change::{Attachment, Change, Meter, Note, SinkHistory, Stored};
 pub use dedup::MAX_DEDUP_KEYS;
+pub use highest_number::HighestNumber;
 pub use id::{Id, Receipt, Seq};
-pub use message::{Content, Form, KeyHash, Keys, Message, Metadata};
+pub use key_hash::KeyHash;
+pub use message::{Content, Form, Keys, Message, Metadata};
+pub use moves::{Received, Shipment, Shipped};
 pub use policy::{DEFAULT_RESEND_INTERVAL, Policy, PolicyError};
 pub use progress::{End, Ending, Lease, Progress, Streak};
+pub use provenance::{Ancestor, Descent, Provenance};
 pub use queue::{
-    Action, Admitted, Claim, EndedKey, Event, Figures, Granted, Intake, Loader, Past, Queue,
-    Refused, Selected, Selector, Target, View,
+    Action, Admitted, Arriving, Claim, EndedKey, Event, Figures, FollowUp, Granted, Intake, Loader,
+    Past, Queue, Refused, Selected, Selector, Target, TransferView, View,
 };
-pub use retry::Verdict;
+pub use retry::{Exchange, Verdict};
 pub use schedule::{Schedule, SchedulePosition};
 pub use time::Time;
+pub use topic::Filter;

@@ -1,15 +1,16 @@
 //! The part of a message that only a replacing send changes.
 
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use doggedly_wire::Timestamp;
-use sha2::{Digest, Sha256};
 
-use crate::{Id, Time};
+use crate::{Descent, Id, KeyHash, Provenance, Time};
 
 /// No less than a delivery's field names, ids, numbers and times take in a reply.
 pub(crate) const FIXED_REPLY_BYTES: usize = 600;
+/// The same for its `source`, if it has one.
+const SOURCE_REPLY_BYTES: u32 = 200;
 
 /// A message as it was sent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +19,27 @@ pub struct Message {
     pub metadata: Metadata,
     /// What only its receiver needs.
     pub content: Content,
+}
+
+impl Message {
+    /// Makes this a copy with a life of its own, which is due at once. It has no dedup key, since its original has that.
+    pub(crate) fn clear_for_copy(&mut self, now: Time) {
+        let metadata = &mut self.metadata;
+        metadata.created_at = now.timestamp();
+        metadata.is_dated_by_source = false;
+        metadata.run_at = None;
+        metadata.is_delayed = false;
+        metadata.keys.dedup = None;
+        metadata.replaces_duplicate = false;
+        self.content.dedup_key = None;
+    }
+
+    /// Says where the message has come from, which a reply shows as its `source`.
+    pub fn set_provenance(&mut self, provenance: Arc<Provenance>) {
+        if self.metadata.provenance.replace(provenance).is_none() {
+            self.metadata.reply_bytes += SOURCE_REPLY_BYTES;
+        }
+    }
 }
 
 /// What the scheduler needs to know of a message.
@@ -53,12 +75,24 @@ pub struct Metadata {
     pub max_failures: Option<NonZeroU32>,
     /// Whether it was sent to take the place of the message that has its dedup key.
     pub replaces_duplicate: bool,
+    /// Where it has come from, unless a sender has sent it.
+    pub provenance: Option<Arc<Provenance>>,
+    /// Set if this is no message of its queue, but a transfer on its way to these queues.
+    pub destinations: Option<Arc<Vec<Arc<str>>>>,
 }
 
 impl Metadata {
     /// Whether this is all that is left of a message that was erased while it was leased.
     pub fn is_shell(&self) -> bool {
         self.reply_bytes == 0
+    }
+
+    /// Whether this is a notice that its queue has just made. Those are few and small, and a full disk takes them.
+    pub fn is_own_notice(&self) -> bool {
+        let is_new_notice = |provenance: &Arc<Provenance>| {
+            provenance.kind == Descent::Notice && provenance.ancestors.is_empty()
+        };
+        self.destinations.is_some() && self.provenance.as_ref().is_some_and(is_new_notice)
     }
 }
 
@@ -116,50 +150,5 @@ impl Keys {
     /// All three, in a fixed order.
     pub fn each(&self) -> [Option<KeyHash>; 3] {
         [self.order, self.dedup, self.tag]
-    }
-}
-
-/// The first 128 bits of a key's SHA-256, which stand for the key in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct KeyHash {
-    // Two halves need less alignment than a `u128`, and so less padding in every index.
-    high: u64,
-    // The one hash in 2^64 whose half is 0 gets a 1 there, so that an `Option` of a hash takes no more room.
-    low: NonZeroU64,
-}
-
-impl KeyHash {
-    /// The hash of `text`.
-    pub fn of(text: &str) -> Self {
-        Self::of_parts(&[text.as_bytes()])
-    }
-
-    /// The hash of these bytes, one after the other.
-    pub fn of_parts(parts: &[&[u8]]) -> Self {
-        let mut hasher = Sha256::new();
-        for part in parts {
-            hasher.update(part);
-        }
-        let digest: [u8; 32] = hasher.finalize().into();
-        Self::from_bytes(std::array::from_fn(|index| digest[index]))
-    }
-
-    /// The inverse of [`KeyHash::to_bytes`].
-    pub fn from_bytes(bytes: [u8; 16]) -> Self {
-        let number = u128::from_be_bytes(bytes);
-        Self {
-            high: (number >> 64) as u64,
-            low: NonZeroU64::new(number as u64).unwrap_or(NonZeroU64::MIN),
-        }
-    }
-
-    /// The digest's first 16 bytes.
-    pub fn to_bytes(self) -> [u8; 16] {
-        ((u128::from(self.high) << 64) | u128::from(self.low.get())).to_be_bytes()
-    }
-
-    /// The digest's first 8 bytes, big-endian.
-    pub fn prefix(self) -> u64 {
-        self.high
     }
 }

@@ -1,8 +1,9 @@
 //! What each outcome does to a message: when it is next due, or how it ends.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
-use doggedly_wire::{DeadReason, Outcome, Span};
+use doggedly_wire::{DeadReason, Outcome, Seconds, Span};
 
 use crate::{End, Policy, Progress, Streak, Time};
 
@@ -17,11 +18,37 @@ pub struct Verdict {
     pub retry_after: Option<Span>,
     /// What came of the work, as JSON.
     pub result: Option<String>,
+    /// The request by which an HTTP sink came to this verdict.
+    pub exchange: Option<Arc<Exchange>>,
+}
+
+/// What a message's history keeps of an HTTP request and its reply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exchange {
+    /// With masks for its secrets.
+    pub url: Arc<str>,
+    /// `None` if no reply came.
+    pub status: Option<u16>,
+    /// The start of the reply's body.
+    pub reply: Option<String>,
+    /// How long the request took.
+    pub duration: Seconds,
+}
+
+impl Verdict {
+    /// What went wrong, with nothing of a receiver's reply but its status. A reply may repeat what a message has.
+    pub(crate) fn cause(&self) -> String {
+        match (self.exchange.as_ref().and_then(|exchange| exchange.status), &self.error) {
+            (Some(status), _) => format!("HTTP {status}"),
+            (None, Some(error)) => error.clone(),
+            (None, None) => self.outcome.to_string(),
+        }
+    }
 }
 
 impl From<Outcome> for Verdict {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, error: None, retry_after: None, result: None }
+        Self { outcome, error: None, retry_after: None, result: None, exchange: None }
     }
 }
 

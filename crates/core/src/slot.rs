@@ -8,7 +8,7 @@ use doggedly_wire::{State, Timestamp};
 use crate::clock_step::ClockStep;
 use crate::id::LaneId;
 use crate::limits::Usage;
-use crate::{End, Keys, Lease, Metadata, Progress, Time};
+use crate::{Descent, End, Keys, Lease, Metadata, Progress, Provenance, Time};
 
 #[derive(Debug)]
 pub(crate) struct Slot {
@@ -55,6 +55,7 @@ struct OptionalMetadata {
     keys: Keys,
     message_type: Option<Arc<str>>,
     max_failures: Option<NonZeroU32>,
+    provenance: Option<Arc<Provenance>>,
 }
 
 static DEFAULT_METADATA: OptionalMetadata = OptionalMetadata {
@@ -64,6 +65,7 @@ static DEFAULT_METADATA: OptionalMetadata = OptionalMetadata {
     keys: Keys { order: None, dedup: None, tag: None },
     message_type: None,
     max_failures: None,
+    provenance: None,
 };
 
 /// A progress, and when its two waits were set. A step of the clock goes by those times to tell which clock
@@ -116,6 +118,7 @@ impl Slot {
             keys: metadata.keys,
             message_type: metadata.message_type.clone(),
             max_failures: metadata.max_failures,
+            provenance: metadata.provenance.clone(),
         });
         slot
     }
@@ -147,7 +150,7 @@ impl Slot {
         }
     }
 
-    fn created_at(&self) -> Timestamp {
+    pub(crate) fn created_at(&self) -> Timestamp {
         Timestamp::from_microsecond(self.created_micros).unwrap_or_default()
     }
 
@@ -165,6 +168,14 @@ impl Slot {
 
     pub(crate) fn max_failures(&self) -> Option<NonZeroU32> {
         self.optional().max_failures
+    }
+
+    pub(crate) fn provenance(&self) -> Option<&Provenance> {
+        self.optional().provenance.as_deref()
+    }
+
+    pub(crate) fn is_notice(&self) -> bool {
+        self.provenance().is_some_and(|provenance| provenance.kind == Descent::Notice)
     }
 
     /// An upper bound on the message's length in a claim's reply.
@@ -324,6 +335,7 @@ impl Slot {
             message_type: self.optional().message_type.clone(),
             priority: self.priority,
             max_failures: self.max_failures(),
+            provenance: self.optional().provenance.clone(),
             ..Metadata::default()
         }
     }

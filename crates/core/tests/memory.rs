@@ -47,13 +47,13 @@ fn work_through(queue: &mut Queue, messages: usize) {
 }
 
 #[test]
-fn a_new_queue_takes_under_3_kb() {
-    assert!(bytes_after(|_| {}) < 3000);
+fn a_new_queue_takes_under_3500_bytes() {
+    assert!(bytes_after(|_| {}) < 3500);
 }
 
 #[test]
-fn a_queue_with_one_message_takes_under_5_kb() {
-    assert!(bytes_after(|queue| send(queue, Metadata::default())) < 5000);
+fn a_queue_with_one_message_takes_under_5500_bytes() {
+    assert!(bytes_after(|queue| send(queue, Metadata::default())) < 5500);
 }
 
 #[test]

@@ -1,18 +1,19 @@
 //! `cancel`, `retry`, `replay`, `erase` and `confirm`.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use doggedly_client::{ApiError, Confirmed, Outcome, Selection, State};
+use doggedly_client::{ApiError, Code, Confirmed, Error, Outcome, Queue, Selection, State};
 use doggedly_wire::{Affected, Results};
 
 use crate::options::{Remote, Selector};
 use crate::output::{self, Fields, plural};
+use crate::queues;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
     Cancel,
     Retry,
-    Replay,
+    Replay { new_ids: bool },
     Erase,
 }
 
@@ -21,7 +22,7 @@ impl Action {
         match self {
             Self::Cancel => "cancel",
             Self::Retry => "retry",
-            Self::Replay => "replay",
+            Self::Replay { .. } => "replay",
             Self::Erase => "erase",
         }
     }
@@ -31,15 +32,28 @@ impl Action {
         match self {
             Self::Cancel => "cancelled",
             Self::Retry => "retrying",
-            Self::Replay => "replayed",
+            Self::Replay { .. } => "replayed",
             Self::Erase => "erased",
+        }
+    }
+
+    async fn apply(self, queue: &Queue, selection: &Selection) -> Result<u64, Error> {
+        match self {
+            Self::Cancel => queue.cancel(selection).await,
+            Self::Retry => queue.retry(selection).await,
+            Self::Replay { new_ids } => {
+                queue
+                    .replay(&Selection { new_ids: new_ids.then_some(true), ..selection.clone() })
+                    .await
+            }
+            Self::Erase => queue.erase(selection).await,
         }
     }
 }
 
 #[derive(Args)]
 pub(crate) struct Act {
-    /// The queue
+    /// The queue, or a pattern such as 'hook-*'
     queue: String,
     /// Those with these ids
     #[arg(value_name = "ID")]
@@ -56,6 +70,10 @@ pub(crate) struct Act {
 
 impl Act {
     pub(crate) async fn run(self, remote: &Remote, action: Action) -> Result<()> {
+        ensure!(
+            !self.selector.is_of_any_state(),
+            "--state any is for lists; leave it out, or give --all"
+        );
         let ids = unless_empty(self.ids);
         let mut selection = Selection { ids, dry_run: Some(self.dry_run), ..self.selector.into() };
         if !selection.narrows() && !self.all {
@@ -64,14 +82,21 @@ impl Act {
             );
         }
         selection.all = Some(!selection.narrows());
-        let queue = remote.queue(&self.queue)?;
+        let client = remote.client()?;
         let spinner = output::progress(None, "working");
-        let count = match action {
-            Action::Cancel => queue.cancel(&selection).await?,
-            Action::Retry => queue.retry(&selection).await?,
-            Action::Replay => queue.replay(&selection).await?,
-            Action::Erase => queue.erase(&selection).await?,
-        };
+        let mut count = 0;
+        if queues::is_pattern(&self.queue) {
+            for name in queues::at_least_one(&client, &self.queue).await? {
+                count += match action.apply(&client.queue(&name), &selection).await {
+                    Err(error) if error.is(Code::NotFound) => 0, // It was deleted meanwhile.
+                    result => result.with_context(|| {
+                        format!("queue {name}, after {count} in those before it")
+                    })?,
+                };
+            }
+        } else {
+            count = action.apply(&client.queue(&self.queue), &selection).await?;
+        }
         drop(spinner);
         let said = if self.dry_run {
             format!("would {}", action.verb())
@@ -81,6 +106,21 @@ impl Act {
         output::either(remote.json, &Affected { count }, |_| {
             output::say(format!("{said} {}", plural(count, "message")))
         })
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Replay {
+    #[command(flatten)]
+    act: Act,
+    /// Send copies with new ids, for receivers that drop an id that they have seen
+    #[arg(long)]
+    new_ids: bool,
+}
+
+impl Replay {
+    pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
+        self.act.run(remote, Action::Replay { new_ids: self.new_ids }).await
     }
 }
 

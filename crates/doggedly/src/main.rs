@@ -14,6 +14,7 @@ mod send;
 mod serve;
 mod signals;
 mod storage;
+mod subscriptions;
 mod transfer;
 mod why;
 mod work;
@@ -51,13 +52,19 @@ enum Command {
     Work(work::Work),
     /// List all queues with their backlogs
     Queues,
-    /// Show, set, pause, resume or delete one queue
+    /// Show, set, pause, resume or delete a queue, or rotate its secret
     #[command(subcommand)]
     Queue(queues::QueueCommand),
     /// Set, show, list, run, pause, resume or delete a queue's schedules
     #[command(subcommand)]
     Schedule(schedules::ScheduleCommand),
-    /// List a queue's messages
+    /// Have a queue get copies of a topic's messages
+    Subscribe(subscriptions::Subscribe),
+    /// End a queue's subscription to a topic
+    Unsubscribe(subscriptions::Unsubscribe),
+    /// List the queues that subscribe to a topic
+    Subscriptions(subscriptions::Subscriptions),
+    /// List the messages of a queue, or of all that match a pattern
     List(messages::List),
     /// Show one message with its history
     Show(messages::Show),
@@ -73,9 +80,9 @@ enum Command {
     Cancel(act::Act),
     /// Make scheduled, retrying and accepted messages due now
     Retry(act::Act),
-    /// Make dead messages, or done ones named by id, due again
-    Replay(act::Act),
-    /// Delete messages, and destroy what remains of them on disk
+    /// Make dead messages, or done ones named by id or by --state done, due again
+    Replay(act::Replay),
+    /// Delete messages with their copies, and destroy what remains of them on disk
     Erase(act::Act),
     /// Show which node owns which queues
     Nodes,
@@ -107,6 +114,9 @@ impl Command {
             Self::Queues => queues::list(remote).await,
             Self::Queue(command) => command.run(remote).await,
             Self::Schedule(command) => command.run(remote).await,
+            Self::Subscribe(subscribe) => subscribe.run(remote).await,
+            Self::Unsubscribe(unsubscribe) => unsubscribe.run(remote).await,
+            Self::Subscriptions(subscriptions) => subscriptions.run(remote).await,
             Self::List(list) => list.run(remote).await,
             Self::Show(show) => show.run(remote).await,
             Self::Result(result) => result.run(remote).await,
@@ -115,7 +125,7 @@ impl Command {
             Self::Confirm(confirm) => confirm.run(remote).await,
             Self::Cancel(act) => act.run(remote, Action::Cancel).await,
             Self::Retry(act) => act.run(remote, Action::Retry).await,
-            Self::Replay(act) => act.run(remote, Action::Replay).await,
+            Self::Replay(replay) => replay.run(remote).await,
             Self::Erase(act) => act.run(remote, Action::Erase).await,
             Self::Nodes => queues::nodes(remote).await,
             Self::Export => transfer::export(remote).await,

@@ -2,18 +2,23 @@
 
 use anyhow::Result;
 use clap::Args;
-use doggedly_client::{Attempt, Page, RawJson, Record, Selection, State, Timestamp, limits};
+use doggedly_client::{
+    Attempt, Page, RawJson, Record, Search, Selection, State, Timestamp, limits,
+};
 
 use crate::options::{Remote, Selector};
 use crate::output::{self, Fields, excerpt, time};
-use crate::why;
+use crate::{queues, why};
 
 #[derive(Args)]
 pub(crate) struct List {
-    /// The queue
+    /// The queue; or a pattern such as 'hook-*', or several with commas between
     queue: String,
     #[command(flatten)]
     selector: Selector,
+    /// Only the message with this id
+    #[arg(long, value_parser = crate::options::label)]
+    id: Option<String>,
     /// How many to list at most
     #[arg(long, value_name = "N", default_value_t = 100, conflicts_with = "all", value_parser = clap::value_parser!(u64).range(1..))]
     limit: u64,
@@ -25,7 +30,15 @@ pub(crate) struct List {
 impl List {
     /// Prints each page as it comes, so that memory doesn't grow with the backlog.
     pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
-        let queue = remote.queue(&self.queue)?;
+        let client = remote.client()?;
+        let is_across = queues::is_pattern(&self.queue) || self.queue.contains(',');
+        let mut search = Search::default();
+        search.queues = vec![self.queue.clone()];
+        search.any_state = self.selector.is_of_any_state() || self.id.is_some();
+        search.id = self.id;
+        if search.any_state && !is_across {
+            client.queue(&self.queue).info().await?; // A search passes over a queue that doesn't exist.
+        }
         let selection = Selection::from(self.selector);
         let wanted = if self.all { u64::MAX } else { self.limit };
         let mut listed = 0;
@@ -33,17 +46,19 @@ impl List {
         loop {
             let is_first_page = cursor.is_none();
             let limit = (wanted - listed).min(limits::ENTRIES as u64) as u32;
-            let page = queue.list(&selection, &Page { cursor, limit: Some(limit) }).await?;
+            let page = Page { cursor, limit: Some(limit) };
+            let page = if is_across || search.any_state {
+                client.list(&search, &selection, &page).await?
+            } else {
+                client.queue(&self.queue).list(&selection, &page).await?
+            };
             if remote.json {
                 if is_first_page {
                     output::bytes(b"{\"messages\":[")?;
                 }
                 print_json_records(&page.messages, listed)?;
             } else if !page.messages.is_empty() {
-                output::headed(
-                    "ID STATE AGE DELIVERIES LANE BODY LAST_ERROR",
-                    page.messages.iter().map(list_row),
-                )?;
+                print_table(&page.messages, is_across)?;
             }
             listed += page.messages.len() as u64;
             cursor = page.cursor;
@@ -63,7 +78,7 @@ impl List {
         if cursor.is_some() {
             output::say(format!("these are the first {listed}; --all lists the rest"))?;
         } else if listed == 0 {
-            output::say(no_match(&selection))?;
+            output::say(no_match(&selection, search.any_state))?;
         }
         Ok(())
     }
@@ -81,14 +96,26 @@ fn print_json_records(records: &[Record], printed: u64) -> Result<()> {
     output::bytes(&text)
 }
 
-fn no_match(selection: &Selection) -> &'static str {
+fn no_match(selection: &Selection, any_state: bool) -> &'static str {
     match selection.state {
+        None if any_state => {
+            "no messages match; done ones are kept only as keep_done and keep_done_count say"
+        }
         None => "no messages match; done and cancelled ones are listed only with --state",
         Some(State::Done | State::Cancelled) => {
             "no messages match; the queue keeps those only as its keep_done and keep_done_count say"
         }
         Some(_) => "no messages match",
     }
+}
+
+fn print_table(records: &[Record], with_queues: bool) -> Result<()> {
+    const HEADINGS: &str = "ID STATE AGE DELIVERIES LANE BODY LAST_ERROR";
+    if !with_queues {
+        return output::headed(HEADINGS, records.iter().map(list_row));
+    }
+    let row = |record: &Record| [Vec::from_iter(record.queue.clone()), list_row(record)].concat();
+    output::headed(&format!("QUEUE {HEADINGS}"), records.iter().map(row))
 }
 
 fn list_row(record: &Record) -> Vec<String> {
@@ -134,6 +161,11 @@ fn show(record: &Record) -> Result<()> {
             record.history.iter().map(history_row),
         )?;
     }
+    let posts: Vec<_> = record.history.iter().filter(|attempt| attempt.url.is_some()).collect();
+    if !posts.is_empty() {
+        output::say("")?;
+        output::headed("DELIVERY URL STATUS REPLY", posts.into_iter().map(reply_row))?;
+    }
     if let Some(omitted) = record.history_omitted {
         output::say(format!("and {omitted} more, which are no longer kept"))?;
     }
@@ -152,6 +184,8 @@ fn fields(record: &Record) -> Fields {
         None => fields.add("state", record.state),
     }
     fields.add_if_some("waits for", record.waiting.as_ref().map(why::awaited));
+    let source = record.source.as_ref().map(|source| format!("{} of {}", source.id, source.queue));
+    fields.add_if_some("comes from", source);
     fields.add_if_some("worker", record.worker.as_ref());
     fields.add_if_some("type", record.r#type.as_ref());
     fields.add_if_some("priority", record.priority);
@@ -191,5 +225,14 @@ fn history_row(attempt: &Attempt) -> Vec<String> {
         attempt.worker.as_deref().unwrap_or("-").into(),
         attempt.outcome.to_string(),
         excerpt(attempt.error.as_deref().unwrap_or("-"), 80),
+    ]
+}
+
+fn reply_row(attempt: &Attempt) -> Vec<String> {
+    vec![
+        attempt.delivery.to_string(),
+        attempt.url.clone().unwrap_or_default(),
+        attempt.status.map_or("-".into(), |status| status.to_string()),
+        excerpt(attempt.reply.as_deref().filter(|reply| !reply.is_empty()).unwrap_or("-"), 200),
     ]
 }

@@ -43,9 +43,9 @@ impl Remote {
 
 #[derive(Args)]
 pub(crate) struct Selector {
-    /// Those in this state: scheduled, blocked, ready, leased, retrying, accepted, done, cancelled or dead
-    #[arg(long)]
-    state: Option<State>,
+    /// Those in this state: scheduled, blocked, ready, leased, retrying, accepted, done, cancelled or dead; for a list also any
+    #[arg(long, value_parser = state)]
+    state: Option<WantedState>,
     /// Those of this type
     #[arg(long = "type", value_name = "TYPE", value_parser = label)]
     r#type: Option<String>,
@@ -72,10 +72,30 @@ pub(crate) struct Selector {
     after: Option<Timestamp>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WantedState {
+    Any,
+    Only(State),
+}
+
+fn state(text: &str) -> Result<WantedState, String> {
+    if text.eq_ignore_ascii_case("any") {
+        return Ok(WantedState::Any);
+    }
+    text.parse().map(WantedState::Only).map_err(|cause| format!("{cause}, any"))
+}
+
+impl Selector {
+    pub(crate) fn is_of_any_state(&self) -> bool {
+        self.state == Some(WantedState::Any)
+    }
+}
+
 impl From<Selector> for Selection {
     fn from(selector: Selector) -> Self {
         let Selector { state, r#type, lane, no_lane, tag, order_key, dedup_key, before, after } =
             selector;
+        let state = if let Some(WantedState::Only(state)) = state { Some(state) } else { None };
         // To the server, "no lane" is the lane whose name is empty.
         let lane = if no_lane { Some(String::new()) } else { lane };
         Self { state, r#type, lane, tag, order_key, dedup_key, before, after, ..Self::default() }

@@ -73,6 +73,7 @@ impl Settings {
             max_body: self.max_body,
             auto_create: self.auto_create,
             no_auth: self.no_auth,
+            start_paused: false,
             data_must_be_mounted: self.data_must_be_mounted,
         })
     }
@@ -82,6 +83,9 @@ impl Settings {
 pub(crate) struct Serve {
     #[command(flatten)]
     settings: Settings,
+    /// Pause every queue, so that a restored copy delivers nothing. Each stays paused until it is resumed
+    #[arg(long, env = "DOGGEDLY_PAUSED", value_parser = BoolishValueParser::new())]
+    paused: bool,
     /// How logs are written to standard error
     #[arg(
         long,
@@ -108,7 +112,10 @@ enum LogFormat {
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         self.start_logging();
-        let overrides = self.settings.overrides()?;
+        let overrides = Overrides { start_paused: self.paused, ..self.settings.overrides()? };
+        if self.paused {
+            tracing::warn!("every queue is paused; `doggedly queue resume '*'` has them deliver");
+        }
         // Each connection takes a file, and the usual soft limit is 1,024.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });

@@ -1,6 +1,6 @@
 //! Starts the engine's parts in order, and stops them in order.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use doggedly_net::Guard;
 use doggedly_sinks::{Budget, Dialers};
@@ -38,6 +38,8 @@ pub struct Options {
     pub policies: Arc<Policies>,
     /// Whether a send creates its queue.
     pub auto_create: bool,
+    /// Whether each queue is paused when this server first loads it.
+    pub start_paused: bool,
     /// The largest body of a message.
     pub max_body: usize,
     /// What a sink that was aimed over the API may reach.
@@ -115,6 +117,8 @@ impl Engine {
             auto_create: options.auto_create,
             max_body: options.max_body,
         }));
+        let carrier = Arc::downgrade(&service.0);
+        registry.setup.carrier.set(carrier).expect("an engine starts once");
         let background = spawn_vital(keep_up(placement.clone(), registry.setup.clone()));
         let engine =
             Self { service, registry, placement, _background: AbortOnDropHandle::new(background) };
@@ -207,6 +211,8 @@ fn new_registry(store: Arc<dyn Store>, now: Timestamp, options: &Options) -> Arc
         sink_budget: Arc::new(Budget::new(options.max_sink_connections)),
         meters: Meters::new(options.queue_labels),
         shutdown: Arc::default(),
+        carrier: OnceLock::new(),
+        paused_at_start: options.start_paused.then(Default::default),
     })))
 }
 

@@ -143,8 +143,11 @@ impl From<Refused> for Error {
             Refused::Cancelled => Code::Cancelled,
             Refused::NotAccepted => Code::NotAccepted,
             Refused::NotAMember(_) => Code::Invalid,
-            Refused::NoSuchSchedule(_) => Code::NotFound,
-            Refused::ScheduleIsFromConfig(_) | Refused::TooManySchedules(_) => Code::Conflict,
+            Refused::NoSuchSchedule(_) | Refused::NoSuchSubscription(_) => Code::NotFound,
+            Refused::ScheduleIsFromConfig(_)
+            | Refused::TooManySchedules(_)
+            | Refused::SubscriptionIsFromConfig(_)
+            | Refused::TooManySubscriptions(_) => Code::Conflict,
         };
         Self::new(code, refused.to_string())
     }

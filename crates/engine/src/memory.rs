@@ -16,6 +16,8 @@ use crate::error::{Error, Result};
 const BUDGET_BYTES: usize = 512 << 20;
 /// What any request counts as, for its call and its reply.
 const LEAST_BYTES: usize = 2 << 10;
+/// A message is held as it was parsed, as a change, in the scheduler, and as its result.
+const BYTES_BESIDE_BODY: usize = 1 << 10;
 /// A request of up to this size is small.
 const SMALL_BYTES: usize = 16 << 10;
 /// How long a request waits for room before it is refused.
@@ -117,9 +119,12 @@ impl Reservation {
         Ok(())
     }
 
-    /// Adds room for what the request's body grows to when it is parsed, and waits for that.
-    pub(crate) async fn grow(&mut self, bytes: usize) -> Result<()> {
-        self.absorb(self.memory.reserve(bytes, Purpose::Parsing).await?);
+    /// Adds what so many messages take beside their bodies, which for small ones is many times their length. It waits for room.
+    pub async fn make_room_for(&mut self, messages: usize) -> Result<()> {
+        // What every request counts as covers one.
+        if messages > 1 {
+            self.absorb(self.memory.reserve(messages * BYTES_BESIDE_BODY, Purpose::Parsing).await?);
+        }
         Ok(())
     }
 
@@ -153,8 +158,8 @@ mod tests {
         let all = memory.reserve(BUDGET_BYTES, Purpose::Body).await.unwrap();
         assert_eq!(memory.reserve(1 << 20, Purpose::Body).await.unwrap_err(), no_room());
         let mut batch = memory.reserve(100, Purpose::Body).await.unwrap();
-        assert_eq!(batch.grow(17 << 20).await, Err(no_room()));
-        batch.grow(1 << 20).await.unwrap();
+        assert_eq!(batch.make_room_for(17_000).await, Err(no_room()));
+        batch.make_room_for(1000).await.unwrap();
         drop(batch);
         let _of_peer = memory.reserve(32 << 20, Purpose::PeerCall).await.unwrap();
         let mut small = memory.reserve(100, Purpose::Body).await.unwrap();

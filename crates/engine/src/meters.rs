@@ -27,6 +27,7 @@ pub(crate) struct Counters {
     pub(crate) ticks: AtomicU64,
     pub(crate) ticks_overlapped: AtomicU64,
     pub(crate) merged: AtomicU64,
+    pub(crate) unrouted: AtomicU64,
     pub(crate) outcomes: [AtomicU64; Outcome::ALL.len()],
     pub(crate) dead: [AtomicU64; DeadReason::ALL.len()],
 }
@@ -84,6 +85,7 @@ impl Meters {
                 Event::Tick => &counters.ticks,
                 Event::TickOverlapped => &counters.ticks_overlapped,
                 Event::Merged => &counters.merged,
+                Event::Unrouted => &counters.unrouted,
                 Event::Outcome(outcome) => &counters.outcomes[outcome.index()],
                 Event::Died(reason) => &counters.dead[reason.index()],
                 Event::Done(after) => {

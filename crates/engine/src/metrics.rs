@@ -39,6 +39,7 @@ pub(crate) struct ServerFigures {
 struct Gauges {
     counts: Counts,
     in_flight: u64,
+    transfers_waiting: u64,
     oldest_age_seconds: f64,
     oldest_accepted_seconds: f64,
     resend_lag_seconds: f64,
@@ -53,6 +54,7 @@ impl Gauges {
             }
         }
         self.in_flight += queue.in_flight;
+        self.transfers_waiting += queue.transfers_waiting.unwrap_or(0);
         self.oldest_age_seconds = self.oldest_age_seconds.max(queue.oldest_age_seconds);
         self.oldest_accepted_seconds =
             self.oldest_accepted_seconds.max(queue.oldest_accepted_seconds);
@@ -139,6 +141,8 @@ fn register_counters(registry: &mut Registry, queues: &[(Labels, &Counters)]) {
         "merged",
         "Messages whose body a zadd sink found in its set already",
     );
+    let unrouted =
+        family::<Counter>(registry, "unrouted", "Messages of a topic that matched no subscription");
     let outcomes = family::<Counter>(registry, "outcomes", "Deliveries that ended");
     let dead = family::<Counter>(registry, "dead", "Messages that died");
     for (labels, counters) in queues {
@@ -147,6 +151,7 @@ fn register_counters(registry: &mut Registry, queues: &[(Labels, &Counters)]) {
         ticks.get_or_create(labels).inc_by(counters.ticks.load(Relaxed));
         ticks_overlapped.get_or_create(labels).inc_by(counters.ticks_overlapped.load(Relaxed));
         merged.get_or_create(labels).inc_by(counters.merged.load(Relaxed));
+        unrouted.get_or_create(labels).inc_by(counters.unrouted.load(Relaxed));
         for (outcome, count) in Outcome::ALL.iter().zip(&counters.outcomes) {
             outcomes
                 .get_or_create(&with(labels, "outcome", outcome.as_str()))
@@ -208,6 +213,10 @@ fn register_gauges(registry: &mut Registry, queues: &BTreeMap<Labels, Gauges>) {
         "Longest wait of a live message since it was first accepted",
     );
     let lag = gauges("resend_lag_seconds", "How far the most overdue re-send is behind its time");
+    let transfers = gauges(
+        "transfers_waiting",
+        "Copies, follow-ups and notices that have yet to reach other queues",
+    );
     let sink_up = gauges("sink_up", "0 while an outage has stopped the sink");
 
     for (labels, queue) in queues {
@@ -218,6 +227,7 @@ fn register_gauges(registry: &mut Registry, queues: &BTreeMap<Labels, Gauges>) {
         age.get_or_create(labels).set(queue.oldest_age_seconds);
         accepted.get_or_create(labels).set(queue.oldest_accepted_seconds);
         lag.get_or_create(labels).set(queue.resend_lag_seconds);
+        transfers.get_or_create(labels).set(queue.transfers_waiting as f64);
         if let Some(is_up) = queue.is_sink_up {
             sink_up.get_or_create(labels).set(is_up.into());
         }

@@ -1,6 +1,8 @@
 //! A message on its way to another server: in an export, or in a call to its queue's owner.
 
-use doggedly_core::{Form, Message, convert};
+use std::sync::Arc;
+
+use doggedly_core::{Form, Message, Provenance, convert};
 use doggedly_wire::{self as wire, Body, Timestamp, limits};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -24,6 +26,8 @@ struct Written {
     is_dated_by_source: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_delayed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provenance: Option<Arc<Provenance>>,
     /// How the body was sent, whichever way it is written here.
     form: Form,
     sent: wire::Message,
@@ -38,6 +42,7 @@ impl From<Portable> for Written {
             created_at: message.metadata.created_at,
             is_dated_by_source: message.metadata.is_dated_by_source,
             is_delayed: message.metadata.is_delayed,
+            provenance: message.metadata.provenance.clone(),
             form,
             sent: convert::as_sent(message),
         }
@@ -63,6 +68,9 @@ impl TryFrom<Written> for Portable {
         let mut message = convert::accept(sent, written.created_at, limits::BODY_BYTES)?;
         message.metadata.is_dated_by_source = written.is_dated_by_source;
         message.metadata.is_delayed = written.is_delayed;
+        if let Some(provenance) = written.provenance {
+            message.set_provenance(provenance);
+        }
         Ok(Self(message))
     }
 }

@@ -37,6 +37,7 @@ async fn start() -> Engine {
     let options = Options {
         policies: Arc::new(Policies::new(BTreeMap::new(), BTreeMap::new()).unwrap()),
         auto_create: true,
+        start_paused: false,
         max_body: 100,
         guard: Arc::new(Guard::new(([127, 0, 0, 1], 0).into())),
         max_sink_connections: 1,

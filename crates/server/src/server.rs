@@ -169,6 +169,7 @@ fn engine_options(
     Options {
         policies: config.policies.clone(),
         auto_create: config.auto_create,
+        start_paused: config.start_paused,
         max_body: config.max_body,
         guard,
         max_sink_connections: descriptors.sink_connections,

@@ -22,6 +22,7 @@ pub use self::budget::{Budget, Permit, Share};
 pub use self::dialer::{Dialer, Dialers};
 pub use self::ineffective::Ineffective;
 pub use self::kind::OpenSink;
+pub use self::kinds::{Rotated, rotate_secret};
 pub use self::settings::SinkSettings;
 pub use self::sink::{Outgoing, Setup, Sink};
 pub use self::values::{Endpoint, FilePath, Secret};

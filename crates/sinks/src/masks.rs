@@ -43,7 +43,7 @@ fn masked_parameter(parameter: &str) -> String {
 }
 
 /// A user with no password is an API key.
-fn masked_url(url: &Url) -> Url {
+pub(crate) fn masked_url(url: &Url) -> Url {
     let mut masked = url.clone();
     if url.password().is_some() {
         let _ = masked.set_password(Some(MASK));

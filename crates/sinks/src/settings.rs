@@ -17,11 +17,11 @@ use crate::kind::{Kind, OpenSink, read};
 use crate::kinds::KINDS;
 use crate::masks::url_of;
 use crate::sink::Setup;
-use crate::table::kind_of;
+use crate::table::{TOPIC, kind_of};
 use crate::values::Secret;
 
 /// The settings that sinks of every kind have.
-const SHARED_KEYS: [&str; 4] = ["type", "concurrency", "timeout", "batch"];
+const SHARED_KEYS: [&str; 5] = ["type", "concurrency", "timeout", "batch", "disable_after"];
 const MAX_CONCURRENCY: usize = 10_000;
 const MAX_TIMEOUT: Span = Span::from_secs(3600);
 /// What a lease has beyond its requests' timeouts, for the commits before and after them.
@@ -34,6 +34,8 @@ pub struct SinkSettings {
     pub concurrency: usize,
     /// How many messages one push has at most.
     pub batch: usize,
+    /// How long every delivery may go wrong before the queue pauses itself.
+    pub disable_after: Option<Span>,
     timeout: Span,
     kind: &'static Kind,
     /// The kind's own settings, as JSON text. That takes a tenth of the memory of a tree of values.
@@ -62,13 +64,20 @@ impl SinkSettings {
             && !kind.name.eq_ignore_ascii_case(&name)
         {
             let names: Vec<_> = KINDS.iter().map(|kind| kind.name).collect();
-            return Err(format!(".type: {name:?} is not one of: {}", names.join(", ")));
+            return Err(format!(".type: {name:?} is not one of: {}, {TOPIC}", names.join(", ")));
         }
         let concurrency = take_count(&mut table, "concurrency", MAX_CONCURRENCY)?.unwrap_or(32);
         let batch = take_count(&mut table, "batch", limits::ENTRIES)?.unwrap_or(kind.batch);
         let timeout = take(&mut table, "timeout")?.unwrap_or(Span::from_secs(15));
         if timeout.is_zero() || timeout > MAX_TIMEOUT {
             return Err(format!(".timeout: {timeout} is not between 1ms and {MAX_TIMEOUT}"));
+        }
+        let disable_after: Option<Span> = take(&mut table, "disable_after")?;
+        if disable_after.is_some_and(Span::is_zero) {
+            return Err(
+                ".disable_after: must be longer than 0s; to never disable the sink, leave it out"
+                    .into(),
+            );
         }
         if let Some(key) = table.keys().find(|key| !kind.has_key(key)) {
             let known: Vec<&str> =
@@ -92,6 +101,7 @@ impl SinkSettings {
         Ok(Self {
             concurrency,
             batch,
+            disable_after,
             timeout,
             kind,
             own: Secret(parsed.complete.to_string()),
@@ -111,7 +121,15 @@ impl SinkSettings {
         table["concurrency"] = self.concurrency.into();
         table["timeout"] = json!(self.timeout);
         table["batch"] = self.batch.into();
+        if let Some(after) = self.disable_after {
+            table["disable_after"] = json!(after);
+        }
         table
+    }
+
+    /// Whether it signs its requests with `secrets`.
+    pub fn can_sign(&self) -> bool {
+        self.kind.has_key("secrets")
     }
 
     /// The longest that a push takes.

@@ -20,6 +20,14 @@ static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
     all
 });
 
+/// The `type` of a sink that copies messages to other queues. The engine does that itself, so it is no [`Kind`].
+pub const TOPIC: &str = "topic";
+
+/// Whether a table makes its queue a topic.
+pub fn is_topic(table: &Value) -> bool {
+    table["type"].as_str().is_some_and(|name| name.eq_ignore_ascii_case(TOPIC))
+}
+
 /// The kind that a table is of: by its `type`, or else by its endpoint's scheme, or else by its keys.
 pub(crate) fn kind_of(table: &Value) -> &'static Kind {
     let by_type = || {

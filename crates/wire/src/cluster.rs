@@ -46,5 +46,8 @@ shapes! {
         #[cfg_attr(feature = "internal", schema(value_type = Vec<Object>))]
         #[serde(deserialize_with = "crate::limits::entries")]
         items: Vec<Box<RawValue>>,
+    } + optional {
+        /// Pauses the queue before it gets them.
+        paused: bool,
     }
 }

@@ -17,8 +17,10 @@ mod queues;
 mod schedules;
 #[cfg(feature = "internal")]
 mod schemas;
+mod seconds;
 mod selection;
 pub mod times;
+mod topics;
 mod units;
 mod word;
 mod words;
@@ -29,12 +31,19 @@ pub use cluster::{ExportPage, Import, Node, Nodes};
 pub use error::{ApiError, Code, Entry, Refusal, Results};
 pub use jiff::Timestamp;
 pub use json::RawJson;
-pub use messages::{Attempt, Delivery, Message, Record, RecordPage, RequestNumber, Sent, Waiting};
+pub use messages::{
+    Attempt, Delivery, FollowUp, Message, Record, RecordPage, RequestNumber, Sent, Waiting,
+};
 pub use queues::{
     Cause, Causes, Counts, LaneInfo, LanePage, Page, QueueInfo, QueuePage, SinkHealth,
 };
 pub use schedules::{Missed, Overlap, Schedule, ScheduleInfo, SchedulePage, ScheduleRun};
+pub use seconds::Seconds;
 pub use selection::{Affected, Selection};
+pub use topics::{
+    Filter, Hold, HoldPurpose, Link, NewSecret, Rotation, Source, Subscription, SubscriptionPage,
+    Transfers,
+};
 pub use units::{MaxFailures, Rate, Size, Span};
 pub use word::OtherWord;
 pub use words::{DeadReason, OnDuplicate, Outcome, State, WaitReason};

@@ -29,12 +29,24 @@ pub const PROGRESS_BYTES: usize = 4 << 10;
 pub const SCHEDULE_MESSAGE_BYTES: usize = 64 << 10;
 /// Schedules of one queue.
 pub const SCHEDULES: usize = 100_000;
+/// Subscriptions to one topic.
+pub const SUBSCRIPTIONS: usize = 100_000;
+/// Bytes of JSON in a subscription's filter.
+pub const FILTER_BYTES: usize = 64 << 10;
+/// How often in a row topics move a message. The next topic makes it dead.
+pub const TOPIC_MOVES: usize = 16;
+/// The follow-ups of all reports of one request.
+pub const FOLLOW_UPS: usize = 100_000;
+/// Bytes of a receiver's reply that a history keeps.
+pub const REPLY_BYTES: usize = 2 << 10;
 /// The priorities that a message may have.
 pub const PRIORITIES: RangeInclusive<i32> = -10..=10;
 /// The latest deliveries of which a message keeps the history, beside its first failure.
 pub const HISTORY: usize = 10;
 /// How long a claim may wait, or a request for a message's end.
 pub const WAIT: Duration = Duration::from_secs(60);
+/// How long a hold on transfers may last before it is renewed.
+pub const HOLD: Duration = Duration::from_secs(3600);
 /// How long a lease may be.
 pub const LEASE: Duration = Duration::from_secs(12 * 3600);
 

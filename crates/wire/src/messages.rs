@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::word::Word;
 use crate::{
-    Base64, Body, DeadReason, MaxFailures, OnDuplicate, Outcome, RawJson, Size, Span, State,
-    Timestamp, WaitReason,
+    Base64, Body, DeadReason, MaxFailures, OnDuplicate, Outcome, RawJson, Seconds, Size, Source,
+    Span, State, Timestamp, WaitReason,
 };
 
 /// Declares a shape that has a message's fields beside its own. `#[serde(flatten)]` can't do this,
@@ -94,6 +94,58 @@ impl Message {
 }
 
 message_shape! {
+    /// A message that is sent if and only if its report ends another as done.
+    #[derive(Default)]
+    #[serde(deny_unknown_fields, expecting = "a message, such as {\"queue\": \"mail\", \"body\": \"hello\"}")]
+    FollowUp {} + optional {
+        /// The queue that is to get it; by default that of the message which it follows.
+        queue: String,
+        /// It is not delivered before this much time has passed. Give this or `run_at`.
+        delay: Span,
+        /// What to do if `dedup_key` is taken; by default `keep`.
+        on_duplicate: OnDuplicate,
+    }
+}
+
+/// Makes one shape of the fields that a [`Message`] and a [`FollowUp`] share, and of its own.
+macro_rules! with_fields_of {
+    ($from:ident, $shape:ident { $($own:tt)* }) => {
+        $shape {
+            body: $from.body,
+            body_base64: $from.body_base64,
+            headers: $from.headers,
+            r#type: $from.r#type,
+            priority: $from.priority,
+            max_failures: $from.max_failures,
+            lane: $from.lane,
+            order_key: $from.order_key,
+            dedup_key: $from.dedup_key,
+            tag: $from.tag,
+            run_at: $from.run_at,
+            expires_at: $from.expires_at,
+            weight: $from.weight,
+            size: $from.size,
+            delay: $from.delay,
+            on_duplicate: $from.on_duplicate,
+            $($own)*
+        }
+    };
+}
+
+impl FollowUp {
+    /// A message for the queue of this name.
+    pub fn new(queue: impl Into<String>, message: Message) -> Self {
+        with_fields_of!(message, Self { queue: Some(queue.into()) })
+    }
+}
+
+impl From<FollowUp> for Message {
+    fn from(follow_up: FollowUp) -> Self {
+        with_fields_of!(follow_up, Self {})
+    }
+}
+
+message_shape! {
     /// A message in the hands of its holder.
     Delivery {
         /// The message's id, the same in every delivery.
@@ -116,6 +168,8 @@ message_shape! {
         body_json: String,
         /// Its queue, in the reply to a claim across queues.
         queue: String,
+        /// The message of which it is a copy or a follow-up.
+        source: Source,
     }
 }
 
@@ -160,6 +214,10 @@ message_shape! {
         worker: String,
         /// When it ended.
         ended_at: Timestamp,
+        /// Its queue, in a list across queues.
+        queue: String,
+        /// The message of which it is a copy or a follow-up.
+        source: Source,
     }
 }
 
@@ -181,6 +239,14 @@ shapes! {
         worker: String,
         /// What its holder said went wrong.
         error: String,
+        /// Where an HTTP sink posted it, with masks for the URL's secrets.
+        url: String,
+        /// The status of the receiver's reply.
+        status: u16,
+        /// The start of that reply's body, up to 2 KiB. It is text from outside.
+        reply: String,
+        /// How long the request took.
+        duration_seconds: Seconds,
     }
 
     /// What a message waits for.

@@ -66,6 +66,12 @@ shapes! {
         sink: SinkHealth,
         /// How many schedules it has, if any.
         schedules: u64,
+        /// How many queues subscribe to it, if any do.
+        subscriptions: u64,
+        /// How many copies, follow-ups and notices have yet to reach other queues from it, if any have.
+        transfers_waiting: u64,
+        /// Why it is paused, if it has paused itself.
+        paused_reason: String,
         /// In a list of queues, true for one that is being loaded. Its figures are zero until then.
         loading: bool,
     }
@@ -79,6 +85,8 @@ shapes! {
     } + optional {
         /// While it is stopped, when it next probes.
         next_probe_at: Timestamp,
+        /// Since when every delivery has gone wrong, if the last one has.
+        failing_since: Timestamp,
     }
 
     /// A page of queues, by name.

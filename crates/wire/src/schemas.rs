@@ -3,7 +3,7 @@
 use serde_json::json;
 use utoipa::openapi::{RefOr, Schema};
 
-use crate::{Base64, Body, MaxFailures, RawJson, Size, Span};
+use crate::{Base64, Body, MaxFailures, RawJson, Seconds, Size, Span};
 
 macro_rules! schemas {
     ($($type:ty: $schema:tt,)*) => {$(
@@ -28,6 +28,7 @@ schemas! {
         "type": ["string", "object", "array", "number", "boolean", "null"],
         "description": "Any JSON, kept as typed.",
     },
+    Seconds: { "type": "number", "minimum": 0 },
     Size: { "type": ["integer", "string"], "minimum": 0, "description": "Bytes.", "examples": [4096, "8MiB"] },
     Span: { "type": ["string", "number"], "minimum": 0, "description": "A duration, or seconds.", "examples": ["250ms", "7d", 30] },
 }

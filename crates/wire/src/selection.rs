@@ -32,6 +32,8 @@ shapes! {
         all: bool,
         /// Count them, and change nothing. Not for listing.
         dry_run: bool,
+        /// For a replay: send copies with new ids, for receivers that drop an id that they have seen.
+        new_ids: bool,
     }
 
     /// The reply to a cancel, retry, replay or erase.

@@ -90,6 +90,10 @@ words! {
         Salvaged = "salvaged",
         /// What was stored of it can't be read.
         Damaged = "damaged",
+        /// Topics have moved it 16 times in a row.
+        Loop = "loop",
+        /// It came from another queue, and waited for that one's `max_age` while this one was full.
+        QueueFull = "queue_full",
     }
 }
 

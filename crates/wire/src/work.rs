@@ -1,7 +1,7 @@
 //! What workers ask and are told.
 
 use crate::word::Word;
-use crate::{Delivery, Entry, Outcome, RawJson, Span, State, Timestamp};
+use crate::{Delivery, Entry, FollowUp, Outcome, RawJson, Span, State, Timestamp};
 
 shapes! {
     /// A request for messages.
@@ -73,6 +73,9 @@ shapes! {
         result: RawJson,
         /// The message's queue, which a route for several queues needs to be told.
         queue: String,
+        /// With the outcome `done`: messages that are sent if and only if this report ends the message.
+        #[serde(deserialize_with = "crate::limits::some_entries")]
+        then: Vec<FollowUp>,
     }
 
     /// The result of one report.
@@ -165,6 +168,7 @@ impl Report {
             retry_after: None,
             result: None,
             queue: None,
+            then: None,
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::error::Error;
-use crate::verdict::Verdict;
+use crate::verdict::{FOLLOW_UP_BYTES, Verdict, follow_up_bytes};
 
 /// A lease is extended after a third of its time, but no sooner than this.
 const MIN_EXTEND_AFTER: Duration = Duration::from_millis(50);
@@ -98,7 +98,15 @@ impl Holdings {
     }
 
     pub(super) fn take_reports(&mut self) -> Vec<Report> {
-        self.reports.drain(..self.reports.len().min(REPORTS_PER_REQUEST)).collect()
+        let mut bytes = 0;
+        let mut follow_ups = 0;
+        let fitting = self.reports.iter().take(REPORTS_PER_REQUEST).take_while(|report| {
+            bytes += follow_up_bytes(report);
+            follow_ups += report.then.as_ref().map_or(0, Vec::len);
+            bytes <= FOLLOW_UP_BYTES && follow_ups <= limits::FOLLOW_UPS
+        });
+        let count = fitting.count().max(1).min(self.reports.len());
+        self.reports.drain(..count).collect()
     }
 
     /// Has reports whose request got no answer sent again.
@@ -124,7 +132,9 @@ impl Holdings {
                 self.leases.remove(&report.receipt);
                 continue;
             };
-            let is_malformed = refusal.is(Code::Invalid) || refusal.is(Code::TooLarge);
+            // The last two are for the queue of a follow-up.
+            let codes = [Code::Invalid, Code::TooLarge, Code::Forbidden, Code::NotFound];
+            let is_malformed = codes.into_iter().any(|code| refusal.is(code));
             if refusal.is_passing() {
                 self.reports.push_back(report);
             } else if is_malformed && !is_plain_failure(&report) {
@@ -142,9 +152,13 @@ impl Holdings {
 }
 
 fn is_plain_failure(report: &Report) -> bool {
-    report.outcome == Outcome::Failed && report.result.is_none() && report.retry_after.is_none()
+    report.outcome == Outcome::Failed
+        && report.result.is_none()
+        && report.retry_after.is_none()
+        && report.then.is_none()
 }
 
 const _: () = assert!(
-    REPORTS_PER_REQUEST * (limits::RESULT_BYTES + 8 * limits::ERROR_BYTES) < limits::REQUEST_BYTES
+    REPORTS_PER_REQUEST * (limits::RESULT_BYTES + 8 * limits::ERROR_BYTES) + FOLLOW_UP_BYTES
+        < limits::REQUEST_BYTES
 );

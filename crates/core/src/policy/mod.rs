@@ -6,10 +6,10 @@ mod count;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use doggedly_wire::lenient::{any_case, in_plain_words};
-use doggedly_wire::limits::{check_label, check_lease};
+use doggedly_wire::limits::{check_label, check_lease, check_queue_name};
 use doggedly_wire::{Rate, Size, Span};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -36,7 +36,8 @@ pub struct Policy {
     pub(crate) priority_spare: u16,
     pub(crate) keep_result: Span,
     pub(crate) keep_done: Span,
-    pub(crate) keep_done_count: usize,
+    #[serde(with = "bound::unlimited")]
+    pub(crate) keep_done_count: Option<usize>,
     #[serde(with = "bound::forever")]
     pub(crate) keep_dead: Option<Span>,
     #[serde(deserialize_with = "any_case")]
@@ -48,6 +49,8 @@ pub struct Policy {
     pub(crate) lanes: BTreeMap<String, Limits>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pool: Option<Pool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) notify: Option<Arc<str>>,
 }
 
 /// `resend.interval`, where no policy gives one.
@@ -164,7 +167,7 @@ impl Policy {
                 .into_iter()
                 .flat_map(|table| table.keys().cloned())
                 .collect();
-            [with_defaults, vec!["pool".into()]].concat()
+            [with_defaults, vec!["pool".into(), "notify".into()]].concat()
         });
         &KEYS
     }
@@ -172,6 +175,10 @@ impl Policy {
     /// The defaults, with `settings` in their place key by key.
     pub fn new(settings: &Value) -> Result<Self, PolicyError> {
         let mut merged = defaults();
+        // Whoever asks for done messages to be kept for a month doesn't mean only the last thousand.
+        if !settings["keep_done"].is_null() {
+            merged["keep_done_count"] = "unlimited".into();
+        }
         Self::overlay(&mut merged, settings);
         let mut policy: Self = serde_path_to_error::deserialize(merged)?;
         if let Some(pool) = &mut policy.pool {
@@ -220,6 +227,9 @@ impl Policy {
         self.lane_limits.check_for_lane("lane_limits")?;
         for (name, limits) in &self.lanes {
             limits.check_for_lane(&format!("lanes.{name}"))?;
+        }
+        if let Some(queue) = &self.notify {
+            check_queue_name(queue).map_err(|cause| format!("notify: {cause}"))?;
         }
         if let Some(pool) = &self.pool {
             pool.check()?;

@@ -12,7 +12,7 @@ pub enum Action {
     Cancel,
     /// Makes messages that wait for a time due now.
     Retry,
-    /// Makes dead messages, and done messages that are named by id, due again.
+    /// Makes dead messages, and done messages that are named by id or by their state, due again.
     Replay,
     /// Cancels and deletes messages.
     Erase,
@@ -21,11 +21,11 @@ pub enum Action {
 impl Action {
     /// Narrows a selector to the messages that this action applies to.
     pub fn narrow(self, selector: Selector) -> Selector {
-        let by_id = selector.names_ids();
+        let is_explicit = selector.is_explicit();
         selector.only(|state| match self {
             Self::Cancel => state.is_live() || state == State::Dead,
             Self::Retry => matches!(state, State::Scheduled | State::Retrying | State::Accepted),
-            Self::Replay => state == State::Dead || (by_id && state == State::Done),
+            Self::Replay => state == State::Dead || (is_explicit && state == State::Done),
             Self::Erase => true,
         })
     }
@@ -50,6 +50,22 @@ impl Queue {
             }
         }
         count
+    }
+
+    /// Replays a message as a copy with a new id, if it still matches the selector. `message` is what the store has of
+    /// it. An original that is dead is cancelled, or it would hold its order key against its copy.
+    pub fn replay_as_copy(&mut self, selector: &Selector, mut message: Message) -> bool {
+        let found = self.find(message.metadata.id);
+        let Some(seq) = found.filter(|&seq| self.matches(selector, self.slot(seq))) else {
+            return false;
+        };
+        if self.slot(seq).state == State::Dead {
+            self.finish(seq, End::Cancelled);
+        }
+        message.clear_for_copy(self.now);
+        message.metadata.expires_at.take_if(|expires_at| *expires_at <= self.now);
+        self.add(message);
+        true
     }
 
     /// The part of a retry that needs no message: has a stopped sink probe, and ends the rest of one

@@ -22,7 +22,12 @@ impl Queue {
         self.absence.follow_clock(step);
         self.breaker.follow_clock(step);
         self.dedup.follow_clock(step);
-        self.lanes.follow_clock(step);
+        self.holds.move_ends(|until| step.shift(until));
+        self.lanes.follow_clock(step, &mut self.changes);
+        self.notices.follow_clock(step);
+        self.outgoing.follow_clock(step);
+        let history = &mut self.sink.history;
+        history.failing_since = history.failing_since.map(|since| step.moment(since));
         self.rates.follow_clock(step, &self.policy, &mut self.changes);
         self.reservation.follow_clock(step);
         self.schedules.set_clock_to(to);

@@ -1,9 +1,11 @@
 //! The one way in which messages enter, change in and leave the indexes.
 
+use std::sync::Arc;
+
 use doggedly_wire::{DeadReason, State};
 
 use super::{Event, Queue};
-use crate::id::Ids;
+use crate::id::{Ids, LaneId};
 use crate::lanes::Lanes;
 use crate::order::KeyPriority;
 use crate::policy::OnDead;
@@ -27,15 +29,20 @@ pub(super) struct KeyHolder {
 impl Queue {
     /// Adds a message to the table and to no index. Calls come in ascending order of `seq`.
     pub(super) fn admit(&mut self, seq: Seq, metadata: &Metadata, progress: Option<Progress>) {
-        let (lane, is_new) = self.lanes.join(&metadata.lane);
-        if is_new {
-            self.ready.add_lane(lane, self.policy.share_of(&metadata.lane));
-        }
+        let lane = self.join_lane(&metadata.lane);
         self.largest_reply_bytes = self.largest_reply_bytes.max(metadata.reply_bytes);
         self.table.insert(seq, Slot::new(metadata, lane, progress, self.now));
         self.ids.add(seq, metadata.id);
         self.labels.insert(&metadata.keys, seq);
         self.next_seq = seq + 1;
+    }
+
+    pub(super) fn join_lane(&mut self, name: &Arc<str>) -> LaneId {
+        let (lane, is_new) = self.lanes.join(name);
+        if is_new {
+            self.ready.add_lane(lane, self.policy.share_of(name));
+        }
+        lane
     }
 
     /// Changes a message's progress, with all that follows from that, and returns its new state.
@@ -74,7 +81,7 @@ impl Queue {
             }
         };
         self.pass_key_on(holder, seq);
-        if self.finished.len() > self.policy.keep_done_count
+        if self.keeps_too_many_done()
             && let Some((_, oldest)) = self.finished.first()
         {
             self.delete(oldest);
@@ -86,7 +93,12 @@ impl Queue {
     fn record_end(&mut self, seq: Seq, end: End) {
         match end {
             End::Done => self.events.push(Event::Done(self.now.since(self.slot(seq).first_due()))),
-            End::Dead(reason) => self.events.push(Event::Died(reason)),
+            End::Dead(reason) => {
+                self.events.push(Event::Died(reason));
+                if self.policy.notify.is_some() && !self.slot(seq).is_notice() {
+                    self.notices.add_death(self.ids.id(seq), reason, self.now);
+                }
+            }
             End::Cancelled | End::Erased => {}
         }
         if self.watches.has(seq) {

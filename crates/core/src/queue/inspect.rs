@@ -29,6 +29,12 @@ pub struct Figures {
     pub remembered_keys: u64,
     /// How many schedules the queue has.
     pub schedules: u64,
+    /// How many queues subscribe to this one.
+    pub subscriptions: u64,
+    /// How many transfers wait, summed over their links.
+    pub transfers_waiting: u64,
+    /// What went wrong last, if `disable_after` has paused the queue.
+    pub disabled_by: Option<String>,
     /// How the queue's sink is doing, if there is a sink.
     pub sink: SinkHealth,
 }
@@ -56,6 +62,7 @@ impl Queue {
     /// The queue's figures.
     pub fn figures(&self) -> Figures {
         let next_probe = self.breaker.next_probe();
+        let history = &self.sink.history;
         Figures {
             counts: self.counts,
             in_flight: self.usage.weight,
@@ -65,7 +72,11 @@ impl Queue {
             oldest_resend_at: self.overdue.earliest(),
             remembered_keys: self.dedup.remembered() as u64,
             schedules: self.schedules.len() as u64,
+            subscriptions: self.subscriptions.in_force() as u64,
+            transfers_waiting: self.outgoing.waiting(),
+            disabled_by: history.is_disabled.then(|| history.cause.clone()),
             sink: SinkHealth {
+                failing_since: history.failing_since.map(Time::timestamp),
                 up: next_probe.is_none(),
                 last_error: self.breaker.last_error.clone(),
                 next_probe_at: next_probe.map(Time::timestamp),

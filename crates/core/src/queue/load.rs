@@ -1,5 +1,9 @@
 //! Rebuilds a queue from what its store kept.
 
+use std::sync::Arc;
+
+use doggedly_wire::limits;
+
 use super::Queue;
 use crate::dedup::RememberedKey;
 use crate::mark::Mark;
@@ -28,6 +32,14 @@ impl Loader {
     /// Takes in one stored thing.
     pub fn add(&mut self, stored: Stored) {
         match stored {
+            // A transfer has no progress, unless a salvage has given it one.
+            Stored::Message(seq, metadata, _)
+            | Stored::Damaged { seq, metadata: Some(metadata), .. }
+                if metadata.destinations.is_some() =>
+            {
+                self.queue.outgoing.add(seq, metadata, self.queue.now);
+                self.queue.next_seq = seq + 1;
+            }
             Stored::Message(seq, metadata, progress) => self.queue.admit(seq, &metadata, progress),
             Stored::Damaged { seq, metadata, cause } => {
                 let metadata = metadata.unwrap_or_else(|| self.queue.placeholder_metadata(seq));
@@ -47,6 +59,7 @@ impl Loader {
     /// The queue as it was. Call [`Queue::advance`] next.
     pub fn finish(mut self) -> Queue {
         self.queue.place_all();
+        self.queue.outgoing.drop_needless_positions(&mut self.queue.changes);
         self.queue.schedules.set_clock_to(self.queue.now);
         for DamagedMessage { id, cause } in self.damaged {
             self.queue.end_as_damaged(id, &cause);
@@ -85,6 +98,43 @@ impl Queue {
             Note::Spent { meter, at, count } => {
                 self.rates.add(meter, at.min(self.now), count, number, &self.policy)
             }
+            Note::Subscription { subscriber, filter, from_config } => {
+                let filter = filter.and_then(|json| serde_json::from_str(&json).ok());
+                self.subscriptions.restore(subscriber, filter, from_config, number);
+            }
+            Note::Source { name, numbers } => self.sources.restore(name, numbers, number),
+            Note::LinkPosition { destination, next } => {
+                self.outgoing.restore_position(&destination, next, number, &mut self.changes);
+            }
+            Note::Withdrawal { destination, seq } => {
+                self.outgoing.restore_withdrawal(&destination, seq, number, &mut self.changes);
+            }
+            Note::Hold { purpose, export, until } => {
+                self.holds.restore(
+                    purpose,
+                    export,
+                    until.min(self.now + limits::HOLD.into()),
+                    number,
+                );
+            }
+            Note::UntoldDeaths { count, until } => {
+                self.notices.restore(count, until, number, self.now);
+            }
+            Note::Sink { history } => {
+                self.breaker.restore(&history, self.now);
+                self.sink.restore(history, number);
+            }
+            Note::Rest { lane, until, count } => self.restore_rest(&lane, until, count, number),
         }
+    }
+
+    fn restore_rest(&mut self, name: &Arc<str>, until: Time, count: u32, note: u64) {
+        // A lane may rest though it has no messages, so it is joined only for the moment.
+        let lane = self.join_lane(name);
+        self.lanes[lane].rests = count;
+        // No rest is longer than this, unless a clock that was ahead has timed it.
+        let longest = self.policy.retry.after_max.max(self.policy.retry.busy.max);
+        self.lanes.set_rest(lane, until.min(self.now + longest), note);
+        self.lanes.leave(lane);
     }
 }

@@ -12,6 +12,8 @@ mod index;
 mod inspect;
 mod intake;
 mod load;
+mod moves;
+mod notify;
 mod polls;
 mod push;
 mod replace;
@@ -21,9 +23,11 @@ mod select;
 mod send;
 mod settle;
 mod timers;
+mod topic;
 mod transfer;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use doggedly_dense::DenseMap;
 use doggedly_wire::{Counts, DeadReason, Outcome, Span};
@@ -33,6 +37,7 @@ pub use self::claim::{Claim, Granted};
 pub use self::inspect::{Figures, View};
 pub use self::intake::Intake;
 pub use self::load::Loader;
+pub use self::moves::{Arriving, FollowUp, TransferView};
 pub use self::select::{Selected, Selector};
 pub use self::send::Admitted;
 pub use self::settle::Target;
@@ -47,20 +52,26 @@ use crate::labels::Labels;
 use crate::lanes::Lanes;
 use crate::limits::Usage;
 use crate::mark::Mark;
+use crate::moves::{Holds, Outgoing, Sources};
+use crate::notices::Notices;
 use crate::order::Order;
 use crate::policy::OnDead;
 use crate::rates::Rates;
 use crate::ready::Ready;
 use crate::reservation::Reservation;
 use crate::schedule::Schedules;
+use crate::sink_record::SinkRecord;
 use crate::slot::Slot;
 use crate::timeline::Timeline;
+use crate::topic::Subscriptions;
 use crate::watches::Watches;
 use crate::{Change, Id, Policy, Seq, Time};
 
 /// A queue as a state machine. Commands take effect at the time of the last [`Queue::advance`].
 #[derive(Debug)]
 pub struct Queue {
+    /// What its copies, follow-ups and notices say that they are from.
+    name: Arc<str>,
     policy: Policy,
     paused: bool,
     now: Time,
@@ -87,12 +98,21 @@ pub struct Queue {
     rates: Rates,
     reservation: Reservation,
     breaker: Breaker,
+    sink: SinkRecord,
+    /// How long every delivery of the sink may go wrong before the queue pauses itself.
+    disable_after: Option<Span>,
     absence: Absence,
     /// Each source's mark.
     marks: BTreeMap<String, Mark>,
     stamp: u64,
     schedules: Schedules,
     watches: Watches,
+
+    subscriptions: Subscriptions,
+    outgoing: Outgoing,
+    sources: Sources,
+    holds: Holds,
+    notices: Notices,
 
     /// Each message that time alone will change, at the time of its next change.
     timers: Timeline,
@@ -124,6 +144,8 @@ pub enum Event {
     Outcome(Outcome),
     /// A sink found a message's body at its receiver already.
     Merged,
+    /// A topic's message matched no subscription.
+    Unrouted,
     /// A message was done, so long after it was first due.
     Done(Span),
     /// A message died.
@@ -164,6 +186,17 @@ pub enum Refused {
         "the queue has its limit of {0} schedules; delete some, or spread them over more queues"
     )]
     TooManySchedules(usize),
+    /// The queue of this name doesn't subscribe.
+    #[error("queue {0:?} has no subscription to this topic")]
+    NoSuchSubscription(String),
+    /// The config file sets the subscription of this queue.
+    #[error(
+        "the subscription of {0:?} is set in the config file; change it there, and send SIGHUP"
+    )]
+    SubscriptionIsFromConfig(String),
+    /// The topic has as many subscriptions as it can have.
+    #[error("the topic has its limit of {0} subscriptions; delete some, or use more topics")]
+    TooManySubscriptions(usize),
 }
 
 impl Queue {
@@ -171,6 +204,7 @@ impl Queue {
     pub fn new(policy: Policy, now: Time, seed: u64) -> Self {
         Self {
             ready: Ready::new(policy.members()),
+            name: Arc::default(),
             policy,
             paused: false,
             now,
@@ -192,11 +226,18 @@ impl Queue {
             rates: Rates::default(),
             reservation: Reservation::default(),
             breaker: Breaker::default(),
+            sink: SinkRecord::default(),
+            disable_after: None,
             absence: Absence::default(),
             marks: BTreeMap::new(),
             stamp: seed,
             schedules: Schedules::default(),
             watches: Watches::default(),
+            subscriptions: Subscriptions::default(),
+            outgoing: Outgoing::default(),
+            sources: Sources::default(),
+            holds: Holds::default(),
+            notices: Notices::default(),
             timers: Timeline::default(),
             ages: Ages::default(),
             accepted: Timeline::default(),
@@ -212,9 +253,25 @@ impl Queue {
         self.now
     }
 
-    /// Stops or resumes handing messages out. Their clocks run on.
+    /// Tells the queue its name.
+    pub fn set_name(&mut self, name: Arc<str>) {
+        self.name = name;
+    }
+
+    /// Stops or resumes handing messages out. Their clocks run on. A resumed sink has all of `disable_after` again.
     pub fn set_paused(&mut self, paused: bool) {
+        if self.paused && !paused {
+            if std::mem::take(&mut self.sink.history.is_disabled) {
+                self.breaker.probe_at_once(self.now);
+            }
+            self.sink.history.failing_since = None;
+        }
         self.paused = paused;
+    }
+
+    /// Whether the queue hands nothing out. It pauses itself when it disables its sink.
+    pub fn is_paused(&self) -> bool {
+        self.paused
     }
 
     /// Applies new settings to all messages. Delays that are running keep their length. Call
@@ -248,7 +305,7 @@ impl Queue {
 
     /// How many changes there are to take.
     pub fn pending_changes(&self) -> usize {
-        self.changes.list.len()
+        self.changes.list.len() + usize::from(self.notices.has_pending())
     }
 
     /// About how many bytes those changes take to store.
@@ -258,6 +315,8 @@ impl Queue {
 
     /// The changes since the last call. No result since then may be passed on until they are stored.
     pub fn take_changes(&mut self) -> Vec<Change> {
+        self.sink.store(&mut self.changes);
+        self.send_notices();
         self.changes.take()
     }
 

@@ -1,9 +1,10 @@
 //! Claims and reports by the queue's own sink, which an outage can stop.
 
-use doggedly_wire::Outcome;
+use doggedly_wire::{Outcome, Span};
 
 use super::claim::Pick;
 use super::{Claim, Event, Granted, Queue};
+use crate::notices::Notice;
 use crate::retry::Blame;
 use crate::{PushTicket, Receipt, Verdict};
 
@@ -50,10 +51,56 @@ impl Queue {
                 (_, None) => {}
             }
         }
+        self.follow_sink(verdicts, has_success);
         for (receipt, verdict) in verdicts {
             // A lease that ended meanwhile has had its own outcome.
             drop(self.settle_as(*receipt, verdict, blame));
         }
+    }
+
+    /// Notes how the sink has fared with one request, tells of a change, and disables a sink that fails for too long.
+    fn follow_sink(&mut self, verdicts: &[(Receipt, Verdict)], has_success: bool) {
+        let Some((_, first)) = verdicts.first() else { return };
+        let is_down = !self.sink_is_up();
+        let history = &mut self.sink.history;
+        let mut notices = Vec::new();
+        // A sink that was given other settings is not known to be up until it has had an answer.
+        if history.is_down && first.outcome != Outcome::Unavailable && !is_down {
+            history.is_down = false;
+            notices.push(Notice::SinkUp { cause: history.cause.clone() });
+        } else if is_down && !history.is_down {
+            history.is_down = true;
+            history.cause = first.cause();
+            notices.push(Notice::SinkDown { cause: first.cause() });
+        }
+
+        if has_success {
+            history.failing_since = None;
+        } else if let Some(since) = history.failing_since {
+            if !self.paused && self.disable_after.is_some_and(|after| since + after <= self.now) {
+                self.paused = true;
+                history.is_disabled = true;
+                history.cause = first.cause();
+                notices.push(Notice::SinkDisabled { cause: first.cause() });
+            }
+        } else {
+            history.failing_since = Some(self.now);
+            history.cause = first.cause();
+        }
+
+        let is_notice = |(receipt, _): &(Receipt, Verdict)| {
+            self.find(receipt.id).is_some_and(|seq| self.slot(seq).is_notice())
+        };
+        if !notices.is_empty() && self.policy.notify.is_some() && !verdicts.iter().all(is_notice) {
+            for notice in notices {
+                self.notices.add(notice, self.now);
+            }
+        }
+    }
+
+    /// Has the queue pause itself once every delivery of its sink has gone wrong for so long.
+    pub fn set_disable_after(&mut self, after: Option<Span>) {
+        self.disable_after = after;
     }
 
     /// False while an outage has stopped the sink.
@@ -64,5 +111,6 @@ impl Queue {
     /// Forgets what is known of the sink's health, because the queue has another sink now.
     pub fn reset_sink(&mut self) {
         self.breaker = Default::default();
+        self.sink.history.failing_since = None;
     }
 }

@@ -44,11 +44,15 @@ impl Queue {
         }
     }
 
+    pub(super) fn keeps_too_many_done(&self) -> bool {
+        self.policy.keep_done_count.is_some_and(|most| self.finished.len() > most)
+    }
+
     /// Whether a message that has just ended so is kept for any time at all.
     pub(super) fn keeps(&self, seq: Seq, end: End) -> bool {
         let keeps_as_usual = match end {
             End::Done | End::Cancelled => {
-                self.policy.keep_done_count > 0 && !self.policy.keep_done.is_zero()
+                self.policy.keep_done_count != Some(0) && !self.policy.keep_done.is_zero()
             }
             End::Dead(_) => self.policy.keep_dead.is_none_or(|keep| !keep.is_zero()),
             End::Erased => return false,

@@ -4,7 +4,7 @@ use doggedly_wire::{Selection, State, Timestamp};
 
 use super::Queue;
 use crate::slot::Slot;
-use crate::{Id, KeyHash, Keys, Seq};
+use crate::{Ancestor, Id, KeyHash, Keys, Metadata, Provenance, Seq};
 
 /// How many messages one call of [`Queue::select`] looks at.
 const MESSAGES_PER_STEP: usize = 20_000;
@@ -22,6 +22,30 @@ pub struct Selector {
     before_at_source: Option<Timestamp>,
     after: Option<Timestamp>,
     ids: Option<Vec<Id>>,
+    /// Whether the selection has named a state, which a transfer doesn't have.
+    names_state: bool,
+    ancestor: Option<Box<AncestorSelector>>,
+}
+
+/// What a copy doesn't share with its original, and so must be asked of its [`Ancestor`].
+#[derive(Clone, Debug)]
+struct AncestorSelector {
+    queue: String,
+    /// In ascending order.
+    ids: Option<Vec<Id>>,
+    dedup: Option<KeyHash>,
+    before: Option<Timestamp>,
+    after: Option<Timestamp>,
+}
+
+impl AncestorSelector {
+    fn matches(&self, ancestor: &Ancestor) -> bool {
+        *ancestor.queue == *self.queue
+            && self.ids.as_ref().is_none_or(|ids| ids.binary_search(&ancestor.id).is_ok())
+            && (self.dedup.is_none() || self.dedup == ancestor.dedup)
+            && self.before.is_none_or(|before| ancestor.created_at < before)
+            && self.after.is_none_or(|after| ancestor.created_at > after)
+    }
 }
 
 /// One step of a search.
@@ -52,10 +76,34 @@ impl Selector {
                 .ids
                 .as_ref()
                 .map(|ids| ids.iter().filter_map(|id| id.parse().ok()).collect()),
+            names_state: selection.state.is_some() || selection.cause.is_some(),
+            ancestor: None,
         };
         selector.only(|state| {
             state != State::Gone && selection.state.is_none_or(|wanted| wanted == state)
         })
+    }
+
+    /// The copies of those messages of `topic` that `selection` names, through however many topics they have come.
+    /// Among transfers, their follow-ups too. Only a message that is done has either.
+    pub fn descendants(topic: &str, selection: &Selection) -> Self {
+        let mut selector = Self::new(&Selection { state: None, ..selection.clone() });
+        let mut ids = selector.ids.take();
+        if selection.state.is_some_and(|state| state != State::Done) || selection.cause.is_some() {
+            ids = Some(Vec::new());
+        }
+        if let Some(ids) = &mut ids {
+            ids.sort_unstable();
+        }
+        selector.before_at_source = None;
+        selector.ancestor = Some(Box::new(AncestorSelector {
+            queue: topic.into(),
+            ids,
+            dedup: selector.keys.dedup.take(),
+            before: selector.before.take(),
+            after: selector.after.take(),
+        }));
+        selector
     }
 
     /// Narrows the selector to the states for which `wanted` holds.
@@ -73,8 +121,33 @@ impl Selector {
         Self { before_at_source: Some(before), ..self }
     }
 
-    pub(super) fn names_ids(&self) -> bool {
-        self.ids.is_some()
+    /// Whether it says which messages or which state it means, as a replay of done messages needs.
+    pub(super) fn is_explicit(&self) -> bool {
+        self.ids.is_some() || self.names_state
+    }
+
+    /// A transfer has no state, and no id that anyone knows.
+    pub(super) fn matches_transfer(&self, transfer: &Metadata) -> bool {
+        let ancestors = transfer.provenance.as_ref().map_or(&[][..], |from| &from.ancestors);
+        !self.is_explicit()
+            && self.matches_labels(transfer.message_type.as_deref(), &transfer.lane, &transfer.keys)
+            && self.before.is_none_or(|before| transfer.created_at < before)
+            && self.after.is_none_or(|after| transfer.created_at > after)
+            && self.matches_any_of(ancestors)
+    }
+
+    fn matches_labels(&self, message_type: Option<&str>, lane: &str, keys: &Keys) -> bool {
+        let key_matches = |wanted: Option<KeyHash>, key| wanted.is_none() || wanted == key;
+        self.message_type.as_deref().is_none_or(|wanted| wanted == message_type.unwrap_or_default())
+            && self.lane.as_deref().is_none_or(|wanted| wanted == lane)
+            && key_matches(self.keys.order, keys.order)
+            && key_matches(self.keys.dedup, keys.dedup)
+            && key_matches(self.keys.tag, keys.tag)
+    }
+
+    fn matches_any_of(&self, ancestors: &[Ancestor]) -> bool {
+        let Some(wanted) = &self.ancestor else { return true };
+        ancestors.iter().any(|ancestor| wanted.matches(ancestor))
     }
 
     fn takes(&self, state: State) -> bool {
@@ -136,15 +209,14 @@ impl Queue {
         let created = i128::from(slot.created_micros) * 1000;
         let before =
             if slot.is_dated_by_source { selector.before_at_source } else { selector.before };
-        let key_matches = |wanted: Option<KeyHash>, key| wanted.is_none() || wanted == key;
-        let message_type = slot.message_type().unwrap_or_default();
         selector.takes(slot.state)
-            && selector.message_type.as_deref().is_none_or(|wanted| wanted == message_type)
-            && selector.lane.as_deref().is_none_or(|lane| *lane == *self.lanes[slot.lane].name)
+            && selector.matches_labels(
+                slot.message_type(),
+                &self.lanes[slot.lane].name,
+                slot.keys(),
+            )
             && before.is_none_or(|before| created < before.as_nanosecond())
             && selector.after.is_none_or(|after| created > after.as_nanosecond())
-            && key_matches(selector.keys.order, slot.keys().order)
-            && key_matches(selector.keys.dedup, slot.keys().dedup)
-            && key_matches(selector.keys.tag, slot.keys().tag)
+            && selector.matches_any_of(slot.provenance().map_or(&[], Provenance::originals))
     }
 }

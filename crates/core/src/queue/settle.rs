@@ -1,6 +1,6 @@
 //! The end of a delivery: by its holder's report, by the end of its lease, or by a confirmation.
 
-use doggedly_wire::limits::ERROR_BYTES;
+use doggedly_wire::limits::{ERROR_BYTES, REPLY_BYTES};
 use doggedly_wire::{Attempt, DeadReason, Outcome, Settled, Span, State};
 
 use super::{Event, Queue, Refused};
@@ -162,7 +162,12 @@ impl Queue {
         match verdict.outcome {
             Outcome::Done | Outcome::Accepted => self.lanes[lane].rests = 0,
             Outcome::Busy => {
-                self.lanes.rest(lane, verdict.retry_after, at, &self.policy.retry, &mut self.random)
+                let retry = &self.policy.retry;
+                if let Some(until) =
+                    self.lanes.next_rest(lane, verdict.retry_after, at, retry, &mut self.random)
+                {
+                    self.lanes.rest_until(lane, until, &mut self.changes);
+                }
             }
             _ => {}
         }
@@ -212,7 +217,7 @@ impl Queue {
         let Some(progress) = self.slot(seq).progress() else { return };
         let Some(lease) = &progress.lease else { return };
         // Don't write what the same commit would delete.
-        let goes_when_done = self.policy.keep_done_count == 0
+        let goes_when_done = self.policy.keep_done_count == Some(0)
             && verdict.result.is_none()
             && progress.result_bytes == 0
             && !self.watches.has(seq);
@@ -232,6 +237,7 @@ impl Queue {
             Outcome::LeaseExpired => Some("the lease ended with no word from its holder".into()),
             _ => kept_error(verdict),
         };
+        let exchange = verdict.exchange.as_deref();
         let attempt = Attempt {
             delivery: progress.deliveries,
             at: lease.granted_at.timestamp(),
@@ -239,6 +245,11 @@ impl Queue {
             outcome: verdict.outcome,
             worker: lease.worker.as_deref().map(String::from),
             error: error.clone(),
+            url: exchange.map(|exchange| exchange.url.to_string()),
+            status: exchange.and_then(|exchange| exchange.status),
+            reply: exchange
+                .and_then(|exchange| Some(fit_to_keep(exchange.reply.as_ref()?, REPLY_BYTES))),
+            duration_seconds: exchange.map(|exchange| exchange.duration),
         };
         // An earlier delivery's error must not pass for that of a later failure.
         let went_wrong =
@@ -259,11 +270,14 @@ impl Queue {
     }
 }
 
-/// The error as every store can keep it: of bounded length, and without NUL.
 fn kept_error(verdict: &Verdict) -> Option<String> {
-    let error = verdict.error.as_deref()?;
-    let mut error = error[..error.floor_char_boundary(ERROR_BYTES)].replace('\0', "\u{fffd}");
+    Some(fit_to_keep(verdict.error.as_deref()?, ERROR_BYTES))
+}
+
+/// A text as every store can keep it: of bounded length, and without NUL.
+fn fit_to_keep(text: &str, most_bytes: usize) -> String {
+    let mut text = text[..text.floor_char_boundary(most_bytes)].replace('\0', "\u{fffd}");
     // The replacement character is longer than NUL.
-    error.truncate(error.floor_char_boundary(ERROR_BYTES));
-    Some(error)
+    text.truncate(text.floor_char_boundary(most_bytes));
+    text
 }

@@ -1,6 +1,6 @@
 //! What the passing of time does to a queue.
 
-use doggedly_wire::Outcome;
+use doggedly_wire::{HoldPurpose, Outcome, limits};
 
 use super::Queue;
 use super::index::expiry;
@@ -25,6 +25,21 @@ enum Timer {
     Rate,
     DedupKey(KeyHash),
     DedupNotes,
+    LinkRest,
+    Hold,
+    KeptTransfers,
+    GatheredDeaths,
+}
+
+impl Timer {
+    /// How many of [`TIMERS_PER_STEP`] it counts as.
+    fn cost(self) -> usize {
+        match self {
+            Self::Schedule => COST_OF_SCHEDULE,
+            Self::KeptTransfers => limits::ENTRIES,
+            _ => 1,
+        }
+    }
 }
 
 impl Queue {
@@ -38,7 +53,7 @@ impl Queue {
         while cost < TIMERS_PER_STEP {
             match self.next_timer() {
                 Some((at, timer)) if at <= self.now => {
-                    cost += if matches!(timer, Timer::Schedule) { COST_OF_SCHEDULE } else { 1 };
+                    cost += timer.cost();
                     self.fire(timer);
                 }
                 _ => return true,
@@ -83,8 +98,8 @@ impl Queue {
             offer(first_due + max_age, Timer::Message(seq));
         }
         if let Some((ended_at, seq)) = self.finished.first() {
-            let are_too_many = self.finished.len() > policy.keep_done_count;
-            let at = if are_too_many { ended_at } else { ended_at + policy.keep_done };
+            let at =
+                if self.keeps_too_many_done() { ended_at } else { ended_at + policy.keep_done };
             offer(at, Timer::Retention(seq));
         }
         if let Some(keep_dead) = policy.keep_dead
@@ -110,6 +125,18 @@ impl Queue {
         if let Some(at) = self.schedules.next_wake() {
             offer(at, Timer::Schedule);
         }
+        if let Some(at) = self.outgoing.next_rest_end() {
+            offer(at, Timer::LinkRest);
+        }
+        if let Some(at) = self.holds.next_end() {
+            offer(at, Timer::Hold);
+        }
+        if self.outgoing.keeps_any() && !self.holds.has(HoldPurpose::Export) {
+            offer(self.now, Timer::KeptTransfers);
+        }
+        if let Some(at) = self.notices.period_end() {
+            offer(at, Timer::GatheredDeaths);
+        }
         next
     }
 
@@ -122,6 +149,12 @@ impl Queue {
             Timer::Rest(lane) => self.end_rest(lane),
             Timer::DedupKey(key) => self.dedup.forget(key, &mut self.changes),
             Timer::DedupNotes => self.dedup.rewrite_notes(self.now, &mut self.changes),
+            Timer::LinkRest => self.outgoing.end_next_rest(),
+            Timer::Hold => self.holds.end_until(self.now, &mut self.changes),
+            Timer::KeptTransfers => {
+                self.outgoing.release_some_kept(limits::ENTRIES, &mut self.changes)
+            }
+            Timer::GatheredDeaths => self.notices.end_period(self.now, &mut self.changes),
             Timer::Rate => {
                 if let Some(Meter::Lane(name)) =
                     self.rates.expire_next(&self.policy, &mut self.changes)
@@ -161,7 +194,7 @@ impl Queue {
 
     pub(super) fn end_rest(&mut self, lane: LaneId) {
         self.ready.wake(lane);
-        self.lanes.end_rest(lane);
+        self.lanes.end_rest(lane, &mut self.changes);
         self.free_memory_if_empty();
     }
 }

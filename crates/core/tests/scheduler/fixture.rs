@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use doggedly_core::*;
 use doggedly_wire::{Outcome, Selection, Span, State, WaitReason};
@@ -13,8 +14,9 @@ pub(crate) struct Fixture {
     messages: BTreeMap<Seq, (Metadata, Option<Progress>)>,
     /// The stored body of each message.
     pub(crate) bodies: BTreeMap<Seq, Vec<u8>>,
-    notes: BTreeMap<u64, Note>,
+    pub(crate) notes: BTreeMap<u64, Note>,
     epoch: u64,
+    name: Arc<str>,
 }
 
 pub(crate) fn span(text: &str) -> Span {
@@ -72,7 +74,13 @@ impl Fixture {
             bodies: BTreeMap::new(),
             notes: BTreeMap::new(),
             epoch,
+            name: Arc::default(),
         }
+    }
+
+    pub(crate) fn set_name(&mut self, name: &str) {
+        self.name = name.into();
+        self.queue.set_name(self.name.clone());
     }
 
     pub(crate) fn set_policy(&mut self, policy: &Value) {
@@ -120,10 +128,28 @@ impl Fixture {
         }
     }
 
+    /// A message or a transfer, with no content but its body.
+    pub(crate) fn stored_message(&self, seq: Seq) -> Message {
+        let content = Content { body: self.bodies[&seq].clone(), ..Content::default() };
+        Message { metadata: self.messages[&seq].0.clone(), content }
+    }
+
+    pub(crate) fn cargo_of(&self, shipment: &Shipment) -> Vec<Arriving> {
+        let arriving = |shipped: &Shipped| Arriving {
+            message: self.stored_message(shipped.seq),
+            is_overdue: shipped.is_overdue,
+        };
+        shipment.transfers.iter().map(arriving).collect()
+    }
+
     /// How many messages and notes the store has.
     pub(crate) fn stored(&mut self) -> usize {
         self.commit();
-        self.messages.len() + self.notes.len()
+        // A sink that has failed last is remembered until it succeeds, in one note.
+        let is_of_the_sink = |note: &&Note| matches!(note, Note::Sink { .. });
+        let of_the_sink = self.notes.values().filter(is_of_the_sink).count();
+        assert!(of_the_sink <= 1);
+        self.messages.len() + self.notes.len() - of_the_sink
     }
 
     /// The `run_at` of each stored message, in the order sent.
@@ -159,6 +185,7 @@ impl Fixture {
         }
         loader.continue_at(self.queue.horizon());
         self.queue = loader.finish();
+        self.queue.set_name(self.name.clone());
         self.pass_to(now);
     }
 

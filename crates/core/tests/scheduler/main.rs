@@ -11,6 +11,7 @@ mod fixture;
 mod intake;
 mod leases;
 mod limits;
+mod moves;
 mod order;
 mod outage;
 mod polls;

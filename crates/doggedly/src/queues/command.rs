@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use doggedly_client::Span;
 use serde_json::json;
 
+use super::patterns::{at_least_one, is_pattern};
 use super::set::Set;
 use super::show::show;
 use crate::options::Remote;
@@ -18,9 +20,26 @@ pub(crate) enum QueueCommand {
     /// Delete it with all of its messages
     Delete(Named),
     /// Stop handing its messages out
-    Pause(Named),
+    Pause(Matching),
     /// Hand its messages out again
-    Resume(Named),
+    Resume(Matching),
+    /// Give its HTTP sink a new secret to sign with, and print that once
+    RotateSecret(Rotate),
+}
+
+#[derive(Args)]
+pub(crate) struct Matching {
+    /// The queue, or a pattern such as 'hook-*'
+    queue: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Rotate {
+    /// The queue
+    queue: String,
+    /// How long its old secrets go on signing too
+    #[arg(long, value_name = "DURATION", default_value = "24h")]
+    overlap: Span,
 }
 
 #[derive(Args)]
@@ -41,16 +60,29 @@ impl QueueCommand {
                 remote.queue(&queue)?.delete().await?;
                 report(remote, "deleted", &queue)
             }
-            Self::Pause(Named { queue }) => {
-                remote.queue(&queue)?.pause().await?;
-                report(remote, "paused", &queue)
-            }
-            Self::Resume(Named { queue }) => {
-                remote.queue(&queue)?.resume().await?;
-                report(remote, "resumed", &queue)
+            Self::Pause(Matching { queue }) => set_paused(remote, queue, true).await,
+            Self::Resume(Matching { queue }) => set_paused(remote, queue, false).await,
+            Self::RotateSecret(Rotate { queue, overlap }) => {
+                let secret = remote.queue(&queue)?.rotate_secret(overlap.duration()).await?;
+                output::either(remote.json, &json!({ "secret": secret }), |_| output::say(&secret))
             }
         }
     }
+}
+
+async fn set_paused(remote: &Remote, wanted: String, paused: bool) -> Result<()> {
+    let client = remote.client()?;
+    let names =
+        if is_pattern(&wanted) { at_least_one(&client, &wanted).await? } else { vec![wanted] };
+    for name in &names {
+        let queue = client.queue(name);
+        if paused { queue.pause().await? } else { queue.resume().await? }
+    }
+    let which = match &names[..] {
+        [only] => only.clone(),
+        _ => output::plural(names.len() as u64, "queue"),
+    };
+    report(remote, if paused { "paused" } else { "resumed" }, &which)
 }
 
 fn report(remote: &Remote, done: &str, queue: &str) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::options::Remote;
 use crate::output;
 
 /// All queues of a server, from as many pages as that takes.
-pub(crate) async fn all(client: &Client) -> Result<Vec<QueueInfo>> {
+pub(super) async fn all(client: &Client) -> Result<Vec<QueueInfo>> {
     let mut queues = Vec::new();
     let mut page = Page { cursor: None, limit: Some(limits::ENTRIES as u32) };
     loop {

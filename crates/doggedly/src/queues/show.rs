@@ -19,7 +19,9 @@ pub(super) fn show(queue: &QueueInfo, policy: &Value) -> Result<()> {
 
 pub(super) fn status(queue: &QueueInfo) -> &'static str {
     match &queue.sink {
+        _ if queue.paused_reason.is_some() => "disabled",
         _ if queue.paused => "paused",
+        _ if queue.effective_policy["sink"]["type"] == "topic" => "topic",
         Some(sink) if !sink.up => "sink down",
         Some(_) => "pushing",
         None => "for workers",
@@ -31,8 +33,11 @@ fn figures(queue: &QueueInfo) -> Fields {
     let origin = if queue.from_config { " (set in the config file)" } else { "" };
     fields.add("queue", format!("{}{origin}", queue.name));
     fields.add("status", status(queue));
+    fields.add_if_some("why paused", queue.paused_reason.as_ref());
     fields.add("messages", describe_counts(queue.counts));
     fields.add_if_some("schedules", queue.schedules);
+    fields.add_if_some("subscriptions", queue.subscriptions);
+    fields.add_if_some("waiting to move", queue.transfers_waiting);
     if queue.in_flight > 0 {
         let bytes = bytesize::ByteSize(queue.in_flight_bytes);
         fields.add("in flight", format!("weight {}, {bytes}", queue.in_flight));
@@ -41,6 +46,7 @@ fn figures(queue: &QueueInfo) -> Fields {
     fields.add_if_some("oldest accepted", duration_unless_zero(queue.oldest_accepted_seconds));
     fields.add_if_some("re-send lag", duration_unless_zero(queue.resend_lag_seconds));
     if let Some(sink) = &queue.sink {
+        fields.add_if_some("failing since", sink.failing_since.map(output::time));
         fields.add_if_some("sink's last error", sink.last_error.as_ref());
     }
     match queue.retry_span_seconds {

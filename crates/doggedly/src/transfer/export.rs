@@ -1,23 +1,32 @@
 //! `export`.
 
 use anyhow::Result;
-use doggedly_client::{Code, Timestamp};
+use doggedly_client::{Client, Code, HoldPurpose, Timestamp};
 
 use super::format::{Header, Line, VERSION};
+use super::holds::Holds;
 use crate::options::Remote;
 use crate::{output, queues};
 
 pub(crate) async fn export(remote: &Remote) -> Result<()> {
     output::keep_private()?;
     let client = remote.client()?;
-    let queues = queues::all(&client).await?;
-    let bar = output::progress(None, "exporting");
+    let names = queues::matching(&client, "*").await?;
     let id = format!("{}-{}", Timestamp::now(), std::process::id());
+    let mut holds = Holds::new(client.clone(), HoldPurpose::Export, id.clone());
+    let written = write(&client, names, id, &mut holds).await;
+    written.and(holds.end_all().await)
+}
+
+async fn write(client: &Client, names: Vec<String>, id: String, holds: &mut Holds) -> Result<()> {
+    let bar = output::progress(None, "exporting");
+    // All are held before any is read, so that no message can move from a queue that is read late to one read early.
+    holds.add(names.clone()).await?;
     output::json(&Header { doggedly_export: VERSION, id })?;
 
     let mut number = 0;
-    for info in &queues {
-        let queue = client.queue(&info.name);
+    for name in &names {
+        let queue = client.queue(name);
         let mut cursor = None;
         loop {
             let page = match queue.export(cursor).await {
@@ -25,10 +34,11 @@ pub(crate) async fn export(remote: &Remote) -> Result<()> {
                 Err(error) if error.is(Code::NotFound) => break,
                 page => page?,
             };
+            holds.renew_if_due().await?;
             let mut text = Vec::new();
             for item in &page.items {
                 number += 1;
-                serde_json::to_writer(&mut text, &Line::new(number, Some(&info.name), Some(item)))?;
+                serde_json::to_writer(&mut text, &Line::new(number, Some(name), Some(item)))?;
                 text.push(b'\n');
             }
             output::bytes(&text)?;
@@ -38,6 +48,7 @@ pub(crate) async fn export(remote: &Remote) -> Result<()> {
                 break;
             }
         }
+        holds.end(name).await?;
     }
     output::json(&Line::new(number + 1, None, None))
 }

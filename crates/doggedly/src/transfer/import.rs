@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use doggedly_client::{Client, Import, limits};
+use doggedly_client::{Client, HoldPurpose, Import, limits};
 use serde_json::value::RawValue;
 
 use super::format::{Header, Line, VERSION};
+use super::holds::Holds;
 use crate::lines;
 use crate::options::Remote;
 use crate::output::{self, plural};
@@ -19,6 +20,9 @@ const REQUEST_BYTES: usize = 4 << 20;
 pub(crate) struct ImportFile {
     /// What `doggedly export` printed, or - for standard input
     file: PathBuf,
+    /// Pause every queue of the export, so that a restored copy delivers nothing
+    #[arg(long)]
+    paused: bool,
 }
 
 /// What the next line of the file must be.
@@ -36,6 +40,8 @@ struct Importer {
     client: Client,
     queue: String,
     request: Import,
+    /// Set once the header has named the export.
+    holds: Option<Holds>,
     bytes: usize,
     added: u64,
 }
@@ -57,6 +63,11 @@ impl Importer {
 
     async fn flush(&mut self) -> Result<()> {
         if !self.request.items.is_empty() {
+            if let Some(holds) = &mut self.holds {
+                let held = holds.add(vec![self.queue.clone()]).await;
+                held.with_context(|| format!("queue {}", self.queue))?;
+                holds.renew_if_due().await?;
+            }
             let added = self.client.queue(&self.queue).import(&self.request).await;
             self.added += added.with_context(|| format!("queue {}", self.queue))?;
         }
@@ -71,13 +82,17 @@ impl ImportFile {
         let mut importer = Importer {
             client: remote.client()?,
             queue: String::new(),
-            request: Import::default(),
+            request: Import { paused: self.paused.then_some(true), ..Import::default() },
+            holds: None,
             bytes: 0,
             added: 0,
         };
         let read = self.read(&mut importer).await;
         // All that is before a bad line goes in, so that a damaged backup gives what it can.
-        let result = importer.flush().await.and(read);
+        let mut result = importer.flush().await.and(read);
+        if let Some(holds) = importer.holds {
+            result = result.and(holds.end_all().await);
+        }
         let added = plural(importer.added, "message");
         result.with_context(|| match importer.added {
             0 => "nothing was added".into(),
@@ -98,7 +113,10 @@ impl ImportFile {
                 let bytes = line.bytes.as_deref().unwrap_or_default();
                 expected = match expected {
                     Expected::Header => {
-                        importer.request.export = read_header(bytes, line.number)?.id;
+                        let Header { id, .. } = read_header(bytes, line.number)?;
+                        let client = importer.client.clone();
+                        importer.holds = Some(Holds::new(client, HoldPurpose::Import, id.clone()));
+                        importer.request.export = id;
                         Expected::Item(1)
                     }
                     Expected::Item(number) => match read_item(bytes, line.number, number)? {

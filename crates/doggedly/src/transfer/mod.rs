@@ -2,6 +2,7 @@
 
 mod export;
 mod format;
+mod holds;
 mod import;
 
 pub(crate) use self::export::export;

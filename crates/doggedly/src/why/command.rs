@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use doggedly_client::{Page, Queue, QueueInfo, Selection, State};
+use doggedly_client::{Link, Page, Queue, QueueInfo, Selection, State};
 
 use super::finding::Finding;
 use crate::options::Remote;
@@ -40,10 +40,18 @@ impl Why {
         }
 
         let findings = explain_backlog(&queue, &info).await?;
+        let transfers = queue.transfers().await?;
+        let mut links = transfers.outgoing;
+        links.extend(transfers.incoming.into_iter().filter(|link| link.from != link.to));
         if remote.json {
-            return output::json(&serde_json::json!({ "queue": info.name, "findings": findings }));
+            let all =
+                serde_json::json!({ "queue": info.name, "findings": findings, "transfers": links });
+            return output::json(&all);
         }
         output::say(headline(&info))?;
+        for link in &links {
+            output::say(explain_link(link))?;
+        }
         for finding in &findings {
             let Finding { count, state, id, .. } = finding;
             let lane = match &finding.lane {
@@ -61,6 +69,9 @@ impl Why {
 
 fn headline(queue: &QueueInfo) -> String {
     let mut text = match queue.counts.live() {
+        0 if queue.transfers_waiting.is_some() => {
+            format!("{} has no backlog of its own.", queue.name)
+        }
         0 => format!("Nothing waits in {}.", queue.name),
         live => format!("{} has a backlog of {}.", queue.name, plural(live, "message")),
     };
@@ -70,10 +81,28 @@ fn headline(queue: &QueueInfo) -> String {
     if queue.resend_lag_seconds >= 1.0 {
         text += &format!(" Re-sends are {} behind.", duration(queue.resend_lag_seconds));
     }
-    if queue.paused {
+    if let Some(reason) = &queue.paused_reason {
+        text += &format!(" The queue is paused: {reason}.");
+    } else if queue.paused {
         text += " The queue is paused.";
     }
     text
+}
+
+fn explain_link(link: &Link) -> String {
+    let Link { from, to, waiting, oldest_age_seconds, cause } = link;
+    let age = duration(*oldest_age_seconds);
+    let explanation = match cause {
+        Some(cause) => format!(
+            "They can't go on: {}. They are kept, and move in order once they can.",
+            output::line(cause)
+        ),
+        None => "They are on their way.".into(),
+    };
+    format!(
+        "\n{} to move from {from} to {to}; the first has waited for {age}.\n  {explanation}",
+        plural(*waiting, "message")
+    )
 }
 
 /// Explains each group of the backlog by its first message.

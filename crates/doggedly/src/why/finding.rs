@@ -113,6 +113,18 @@ fn diagnose_dead(info: &QueueInfo, record: &Record, commands: &Commands<'_>) -> 
             explanation: "What was stored of it can't be read, so it can't be delivered.".into(),
             advice: Some(format!("Send it again from its source, and run {erase}.")),
         },
+        Some(DeadReason::Loop) => Diagnosis {
+            explanation: "It has gone from topic to topic, as in a circle of subscriptions.".into(),
+            advice: Some(format!(
+                "Break the circle with `doggedly unsubscribe`, and run {replay} or {cancel}."
+            )),
+        },
+        Some(DeadReason::QueueFull) => Diagnosis {
+            explanation:
+                "It came from another queue, and this one was full for all of that one's max_age."
+                    .into(),
+            advice: Some(format!("To deliver it after all: {replay}. To give up: {cancel}.")),
+        },
         reason => {
             let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
             let failures = plural(record.failures.into(), "failure");

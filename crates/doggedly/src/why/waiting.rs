@@ -132,6 +132,9 @@ pub(super) async fn advice(
             )
         }
         WaitReason::Paused => format!("To go on: `doggedly queue resume {name}`."),
+        WaitReason::Worker if policy["sink"]["type"] == "topic" => {
+            "The topic copies it to its subscribers next, unless its disk is full or an import has not ended.".into()
+        }
         WaitReason::Worker if waiting.higher_priority.is_some() && info.counts.leased > 0 => {
             format!(
                 "One turn in {} goes to the longest waiting, whatever its priority. For more, lower priority_spare.",

@@ -38,7 +38,7 @@ async fn a_newcomer_with_a_token_is_shown_how_to_send_and_then_the_queue_on_any_
     browser.press("a-long-random-word\n").await;
     browser.shows("Waits for nothing but a free worker").await;
     browser.click("//button[.='Pause']").await;
-    browser.shows("Not done: the token lacks the scope admin").await;
+    browser.shows("Not done: the token lacks the scope operate").await;
 }
 
 #[tokio::test]

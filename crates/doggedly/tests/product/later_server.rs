@@ -87,6 +87,7 @@ fn answer(request: &Seen) -> Response {
             json!({ "results": [{ "id": "1", "state": "parked", "duplicate": true }] })
         }
         ["queues", "q", "messages", id] => record(id),
+        ["queues", "q", "transfers"] => json!({ "outgoing": [], "incoming": [] }),
         ["queues", "q", "lanes"] => json!({ "lanes": [{
             "lane": "", "counts": counts(), "in_flight": 0, "in_flight_bytes": 0, "oldest_age_seconds": 0,
             "resting_until": null,
@@ -94,7 +95,7 @@ fn answer(request: &Seen) -> Response {
         ["queues", "q", "settle" | "confirm"] => json!({ "results": [{ "state": "parked" }] }),
         ["queues", "q", "extend"] => json!({ "results": [{ "lease_expires_at": TIME }] }),
         ["queues", "q", "cancel"] => json!({ "count": 1 }),
-        ["queues", "q", "pause"] => json!({}),
+        ["queues", "q", "pause" | "hold"] => json!({}),
         ["queues", "q", "export"] => json!({ "items": [{ "message": record("1") }] }),
         _ => panic!("the mock has no route {}", request.path),
     };

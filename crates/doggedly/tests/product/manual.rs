@@ -1,8 +1,7 @@
 //! The README and the manual do what they say.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use crate::harness::*;
 
@@ -24,14 +23,7 @@ async fn follow(page: &str) -> (String, Receiver) {
         .concat()
         .replace("http://127.0.0.1:8080", &receiver.url)
         .replace("127.0.0.1:7733", server.url.trim_start_matches("http://"));
-    let binaries = Path::new(env!("CARGO_BIN_EXE_doggedly")).parent().unwrap().display();
-    let mut shell = Command::new("bash");
-    shell
-        .args(["-euc", &format!("PATH='{binaries}':$PATH\n{script}")])
-        .current_dir(server.path(""))
-        .env("DOGGEDLY_SERVER", &server.url)
-        .env("no_proxy", "*");
-    let output = run(shell).await.ok();
+    let output = run(server.shell(&script)).await.ok();
     if script.contains(&receiver.url) {
         receiver.gets(1).await;
     }
@@ -69,6 +61,13 @@ async fn the_page_on_schedules_sets_one_and_runs_it() {
         output.contains("30 2 * * * in Europe/Berlin") && output.contains("got nightly"),
         "{output}"
     );
+}
+
+#[tokio::test]
+async fn the_page_on_topics_subscribes_two_queues() {
+    let (output, _) = follow("docs/topics.md").await;
+    assert!(output.contains("type order.paid or refund.*"), "{output}");
+    assert!(output.contains("search gets from orders: everything"), "{output}");
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use crate::harness::*;
 
 /// Each setting of a policy with a value that is not its default, and where it is taken: on a queue for
 /// `w`orkers, or one with an `h`ttp sink, an http sink with `b`atches, or a `r`edis sink.
-const POLICY: [(&str, &str, &str); 51] = [
+const POLICY: [(&str, &str, &str); 56] = [
     ("lease", "'7s'", "w"),
     ("max_failures", "7", "whbr"),
     ("max_age", "'7h'", "whbr"),
@@ -25,6 +25,8 @@ const POLICY: [(&str, &str, &str); 51] = [
     ("lanes.a.share", "1001", ""),
     ("keep_done", "'7s'", "whbr"),
     ("keep_done_count", "7", "whbr"),
+    ("keep_done_count", "'unlimited'", "whbr"),
+    ("notify", "'seven'", "whbr"),
     ("keep_dead", "'7s'", "whbr"),
     ("on_dead", "'continue'", "whbr"),
     ("retry.failed.base", "'7h'", "whbr"),
@@ -52,6 +54,9 @@ const POLICY: [(&str, &str, &str); 51] = [
     ("sink.concurrency", "7", "hbr"),
     ("sink.timeout", "'7s'", "hbr"),
     ("sink.batch", "7", "hbr"),
+    ("sink.disable_after", "'7h'", "hbr"),
+    ("sink.disable_after", "'0s'", ""),
+    ("sink.old_secrets", "['whsec_eA==']", ""),
     ("sink.preflight_url", "'http://127.0.0.1:7/'", "hb"),
     ("sink.headers.Host", "'a'", ""),
     ("sink.secrets", "[]", "hb"),

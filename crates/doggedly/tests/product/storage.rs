@@ -206,7 +206,7 @@ async fn forgetting_the_config_file_decrypts_nothing() {
 
 #[tokio::test]
 async fn what_may_have_ended_in_a_lost_block_comes_back_dead() {
-    // Smaller blocks would be mostly padding, and compaction could remove the finished message first.
+    // Compaction must not remove the finished message first. So blocks are not mostly padding, and its own has a live one.
     let mut server =
         Server::with("[queues.q]\nkeep_done_count = 0\n[storage]\nblock_size = '64KiB'").await;
     let fill_a_block =
@@ -219,6 +219,7 @@ async fn what_may_have_ended_in_a_lost_block_comes_back_dead() {
         files
     };
     server.send_bodies("q", ["finished"]).await;
+    server.send_bodies("filler", ["live"]).await;
     fill_a_block(&server).await;
     fill_a_block(&server).await;
     let first_lost = blocks(&server).len() - 1;
@@ -233,7 +234,7 @@ async fn what_may_have_ended_in_a_lost_block_comes_back_dead() {
         .for_each(|block| fs::remove_file(block).unwrap());
 
     let said = server.cli(&["storage", "salvage", "--data", "data"]).await.ok();
-    assert!(said.contains("1 of them may have been done"), "{said}");
+    assert!(said.contains("of q\n  1 of them may have been done"), "{said}");
     server.variables.push(("DOGGEDLY_DATA".into(), "data.salvaged".into()));
     server.start().await;
     assert_eq!(server.drain("q").await, ["sent after the loss"]);

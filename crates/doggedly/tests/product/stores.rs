@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use doggedly_client::Outcome;
 use doggedly_core::{
-    Attachment, Change, Claim, Content, Form, Keys, Loader, Message, Metadata, Note, Policy,
-    Progress, Queue, Seq, Stored, Time, Verdict,
+    Attachment, Change, Claim, Content, Exchange, FollowUp, Form, Keys, Loader, Message, Metadata,
+    Note, Policy, Progress, Queue, Received, Seq, Stored, Time, Verdict,
 };
 use doggedly_log::{Folder, Options};
 use doggedly_store::database::Database;
@@ -122,13 +122,27 @@ fn act(queue: &mut Queue, rng: &mut Rng) {
             error: rng.bool().then(|| "a\0\"b".into()),
             retry_after: None,
             result: (rng.u8(..4) == 0).then(|| format!("[{}]", rng.u64(..))),
+            exchange: rng.bool().then(|| {
+                Arc::new(Exchange {
+                    url: "http://127.0.0.1/'é".into(),
+                    status: rng.bool().then(|| rng.u16(100..600)),
+                    reply: rng.bool().then(|| "<a\0\"b>".into()),
+                    duration: Duration::from_micros(rng.u64(..4_000_000_000)).into(),
+                })
+            }),
         };
         if rng.bool() {
             queue.extend(granted.receipt, None, Some(rng.u64(..).to_string())).unwrap();
         }
         if rng.u8(..10) > 0 {
-            queue.settle(granted.receipt, &verdict).unwrap();
+            let follow_up =
+                FollowUp { destination: "next".into(), message: message(rng, queue.now()) };
+            queue.settle_then(granted.receipt, &verdict, vec![follow_up]).unwrap();
         }
+    }
+    if let Some(shipment) = queue.begin_shipment() {
+        let count = rng.usize(..=shipment.transfers.len());
+        queue.end_shipment(&shipment, Ok(Received { count, room: None }));
     }
     queue.set_mark("source", rng.u64(..).to_string());
 }

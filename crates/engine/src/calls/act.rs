@@ -9,8 +9,12 @@ use doggedly_wire::{Selection, Timestamp, limits};
 use serde::{Deserialize, Serialize};
 
 use super::causes::deaths;
+use super::records::read;
 use crate::call::{Call, LocalQueue};
 use crate::error::Result;
+
+/// One step of a replay with new ids reads messages of so many bytes.
+const COPIED_BYTES: usize = 8 << 20;
 
 /// What is to be done, and to which messages.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,15 +25,20 @@ pub struct Filter {
     pub selection: Selection,
     /// The selection's `before` as a source's clock has it, for the messages that are dated by that clock.
     pub before_at_source: Option<Timestamp>,
+    /// Set if the selection is of this topic's messages, and their copies are meant.
+    pub copies_of: Option<String>,
 }
 
 impl Filter {
     /// With no clock but the server's.
     pub fn new(action: Action, selection: Selection) -> Self {
-        Self { action, selection, before_at_source: None }
+        Self { action, selection, before_at_source: None, copies_of: None }
     }
 
     fn selector(&self) -> Selector {
+        if let Some(topic) = &self.copies_of {
+            return Selector::descendants(topic, &self.selection);
+        }
         let selector = self.action.narrow(Selector::new(&self.selection));
         match self.before_at_source {
             Some(before) => selector.before_at_source(before),
@@ -102,7 +111,7 @@ impl Call for Act {
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Acted> {
         let action = self.filter.action;
         let selector = self.filter.selector();
-        let names_ids = self.filter.selection.ids.is_some();
+        let names_ids = self.filter.selection.ids.is_some() && self.filter.copies_of.is_none();
         queue
             .run_with(&mut self.seqs, move |mut seqs, queue| {
                 queue.setup.admit(if matches!(action, Action::Cancel | Action::Erase) {
@@ -118,6 +127,49 @@ impl Call for Act {
                     seqs.retain(|seq| named.binary_search(seq).is_ok());
                 }
                 Ok(Acted { looked_at, count: queue.scheduler.act(action, &selector, &seqs) })
+            })
+            .await
+    }
+}
+
+/// Sends a copy of each of the first of `seqs`, as many as one commit may take, if they still match.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ReplayAsCopies(pub(crate) Act);
+
+impl Call for ReplayAsCopies {
+    type Output = Acted;
+    const NAME: &str = "replay-as-copies";
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Acted> {
+        let seqs = self.0.seqs.clone();
+        let first_step = queue.run(move |queue| {
+            let mut views = Vec::new();
+            let mut looked_at = 0;
+            let mut bytes = 0;
+            while bytes < COPIED_BYTES
+                && let Some(&seq) = seqs.get(looked_at)
+            {
+                looked_at += 1;
+                if let Some(view) = queue.view(seq) {
+                    bytes += view.reply_bytes as usize;
+                    views.push(view);
+                }
+            }
+            Ok((views, looked_at))
+        });
+        let (views, looked_at) = first_step.await?;
+        let originals = read(queue, views).await?;
+
+        let selector = self.0.filter.selector();
+        queue
+            .run(move |queue| {
+                queue.setup.admit(WriteKind::Growth)?;
+                let mut count = 0;
+                for original in originals.into_iter().filter(|original| !original.is_damaged) {
+                    count += u64::from(queue.scheduler.replay_as_copy(&selector, original.message));
+                }
+                Ok(Acted { looked_at, count })
             })
             .await
     }

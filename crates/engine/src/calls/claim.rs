@@ -76,16 +76,18 @@ impl Call for ClaimMessages {
         let portion = self.portion;
         let first_step = queue.run_with(&mut self.reports, move |reports, queue| {
             queue.policy.check_claim(&queue.name, claim.worker.as_deref())?;
-            let results = settle_each(queue, reports);
-            if !results.is_empty() {
+            let applied = settle_each(queue, reports);
+            if !applied.results.is_empty() {
                 queue.after_settling_for(&claim);
             }
             if let Some(portion) = portion {
                 queue.set_ticket(portion.ticket);
             }
-            Ok((results, queue.claim(claim, wait)))
+            Ok((applied, queue.claim(claim, wait)))
         });
-        let (results, claimed) = first_step.await?;
+        let (applied, claimed) = first_step.await?;
+        // This comes first, so that leases are handed back if the caller hangs up meanwhile.
+        let results = applied.into_results().await;
         let delivered = match claimed {
             Ok(claimed) => finish(queue, claimed, may_wait).await,
             Err(error) => Err(error),

@@ -1,12 +1,14 @@
-//! A queue's policy, its pause, and its deletion.
+//! A queue's policy, its secrets, its pause, and its deletion.
 
 use std::time::Duration;
 
+use doggedly_sinks::{SinkSettings, rotate_secret};
 use doggedly_store::WriteKind;
-use doggedly_wire::Code;
+use doggedly_wire::{Code, Span};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::moves::FindNeighbours;
 use crate::call::{Call, LocalQueue, USUAL_TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::policy::{Object, Resolved};
@@ -84,8 +86,47 @@ impl Call for SetPolicy {
                     &queue.settings().policy,
                     Some(&queue.policy),
                 )?;
+                // A PUT that forgets the sink must not quietly stop all copies.
+                if queue.policy.is_topic && !resolved.is_topic && queue.scheduler.figures().subscriptions > 0 {
+                    let message = "sink: the queue is a topic with subscriptions; keep sink.type = \"topic\", or delete those first";
+                    return Err(Error::new(Code::Conflict, message));
+                }
                 queue.set_policy(stored, resolved);
                 Ok(())
+            })
+            .await
+    }
+}
+
+/// Gives the sink a new secret, and returns that. The old ones sign for this much longer.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RotateSecret(pub(crate) Span);
+
+impl Call for RotateSecret {
+    type Output = String;
+    const NAME: &str = "rotate-secret";
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Update);
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<String> {
+        let overlap = self.0;
+        queue
+            .run(move |queue| {
+                let policy = queue.policy.clone();
+                if !policy.sink.as_ref().is_some_and(SinkSettings::can_sign) {
+                    let message =
+                        format!("queue {:?} has no HTTP sink, so it signs nothing", queue.name);
+                    return Err(Error::new(Code::Conflict, message));
+                }
+                let own = policy.own.get("sink").unwrap_or(&Value::Null);
+                let rotated = rotate_secret(own, &policy.merged["sink"], overlap)
+                    .map_err(|cause| Error::new(Code::Conflict, cause))?;
+                let change =
+                    PolicyChange::Patch(Object::from_iter([("sink".into(), rotated.patch)]));
+                let stored = &queue.settings().policy;
+                let (stored, resolved) =
+                    checked_policy(&queue.setup, &queue.name, change, stored, Some(&policy))?;
+                queue.set_policy(stored, resolved);
+                Ok(rotated.secret)
             })
             .await
     }
@@ -116,6 +157,34 @@ impl Call for SetPaused {
     }
 }
 
+/// Refuses a deletion that the config file rules out. Otherwise gives the queues that send to this one.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PrepareDeletion;
+
+impl Call for PrepareDeletion {
+    type Output = Vec<String>;
+    const NAME: &str = "prepare-deletion";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Vec<String>> {
+        let setup = &queue.host.registry.setup;
+        let name = &queue.handle.name;
+        refuse_if_from_config(setup, name)?;
+        let policies = setup.policies.get();
+        if !policies.schedules_of(name).is_empty() || policies.has_as_subscriber(name) {
+            let message = format!(
+                "queue {name:?} has a schedule or a subscription in the config file; take that out, and send SIGHUP"
+            );
+            return Err(Error::new(Code::Conflict, message));
+        }
+        match FindNeighbours.run(queue).await {
+            Ok(neighbours) => Ok(neighbours.sources),
+            // A queue that can't be loaded can still be deleted.
+            Err(_) if queue.handle.has_failed_to_load() => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Delete;
 
@@ -128,15 +197,6 @@ impl Call for Delete {
     }
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
-        let registry = &queue.host.registry;
-        let name = &queue.handle.name;
-        refuse_if_from_config(&registry.setup, name)?;
-        if !registry.setup.policies.get().schedules_of(name).is_empty() {
-            let message = format!(
-                "queue {name:?} has a schedule in the config file; take that out, and send SIGHUP"
-            );
-            return Err(Error::new(Code::Conflict, message));
-        }
-        registry.delete(queue.handle.clone()).await
+        queue.host.registry.delete(queue.handle.clone()).await
     }
 }

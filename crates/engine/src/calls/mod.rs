@@ -6,39 +6,56 @@ mod causes;
 mod claim;
 mod look;
 mod manage;
+mod moves;
 mod records;
 mod schedules;
 mod send;
 mod settle;
+mod subscriptions;
 mod transfer;
 
 pub use self::act::Filter;
-pub(crate) use self::act::{Act, FreeDedupKeys, Hurry, Scrub, Select};
+pub(crate) use self::act::{Act, FreeDedupKeys, Hurry, ReplayAsCopies, Scrub, Select};
 pub(crate) use self::await_end::{AwaitEnd, Awaited};
 pub(crate) use self::causes::CountCauses;
 pub(crate) use self::claim::{ClaimMessages, Deliveries, Portion, no_turn_to_wait};
 pub(crate) use self::look::{Describe, ListLanes, Summarize};
 pub use self::manage::PolicyChange;
-pub(crate) use self::manage::{Delete, SetPaused, SetPolicy, checked_policy};
+pub(crate) use self::manage::{
+    Delete, PrepareDeletion, RotateSecret, SetPaused, SetPolicy, checked_policy,
+};
+pub(crate) use self::moves::{
+    EraseTransfers, FindNeighbours, LISTED_LINKS, ListLinks, Reach, SetHold,
+};
 pub use self::records::Listing;
-pub(crate) use self::records::{GetMessage, ListMessages};
+pub(crate) use self::records::{GetMessage, HasMatch, ListMessages};
 pub(crate) use self::schedules::{
     DeleteSchedule, GetSchedule, ListSchedules, RunSchedule, SetSchedule,
 };
 pub(crate) use self::send::SendMessages;
 pub(crate) use self::settle::{ConfirmMessages, ExtendLeases, SettleMessages};
+pub(crate) use self::subscriptions::{
+    CheckSubscription, ForgetSubscriber, GetSubscription, ListSubscriptions, Subscribe,
+    Unsubscribe, policy_as_topic,
+};
 pub(crate) use self::transfer::{Export, ImportItems, read_items};
 use crate::call::CallTable;
+use crate::queue::Cargo;
 
 /// Lets other nodes make each of them.
 pub(crate) fn add_all(table: &mut CallTable) {
     table.add::<SendMessages>().add::<ClaimMessages>();
     table.add::<SettleMessages>().add::<ExtendLeases>().add::<ConfirmMessages>();
     table.add::<Describe>().add::<Summarize>().add::<ListLanes>().add::<CountCauses>();
-    table.add::<GetMessage>().add::<AwaitEnd>().add::<ListMessages>();
+    table.add::<GetMessage>().add::<AwaitEnd>().add::<ListMessages>().add::<HasMatch>();
     table.add::<SetSchedule>().add::<GetSchedule>().add::<ListSchedules>();
     table.add::<DeleteSchedule>().add::<RunSchedule>();
     table.add::<Select>().add::<Act>().add::<Hurry>().add::<FreeDedupKeys>().add::<Scrub>();
-    table.add::<SetPolicy>().add::<SetPaused>().add::<Delete>();
+    table.add::<ReplayAsCopies>().add::<EraseTransfers>();
+    table.add::<Cargo>().add::<FindNeighbours>().add::<ListLinks>().add::<SetHold>();
+    table.add::<CheckSubscription>().add::<Subscribe>().add::<Unsubscribe>();
+    table.add::<GetSubscription>().add::<ListSubscriptions>().add::<ForgetSubscriber>();
+    table.add::<SetPolicy>().add::<SetPaused>().add::<RotateSecret>();
+    table.add::<PrepareDeletion>().add::<Delete>();
     table.add::<Export>().add::<ImportItems>();
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use doggedly_core::{Form, Message, Selector, Seq, View, convert};
 use doggedly_store::{Found, History};
-use doggedly_wire::{RawJson, Record, RecordPage, Selection, State, limits};
+use doggedly_wire::{RawJson, Record, RecordPage, Selection, State};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, LocalQueue};
@@ -14,14 +14,40 @@ use crate::queue::{Damage, check};
 /// Which page of a queue's messages to list.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
-    /// Done and cancelled messages are listed only if its `state` asks for them.
+    /// Which messages.
     pub selection: Selection,
+    /// Whether done and cancelled messages are listed too.
+    pub has_finished: bool,
     /// The cursor of the page before, or 0.
     pub start: Seq,
     /// How many at most.
     pub limit: usize,
+    /// How many bytes at most, though the first message is listed whatever its size.
+    pub max_bytes: usize,
     /// Whether every body is given in base64.
     pub as_base64: bool,
+}
+
+impl Listing {
+    fn selector(&self) -> Selector {
+        let is_wanted =
+            |state| self.has_finished || !matches!(state, State::Done | State::Cancelled);
+        Selector::new(&self.selection).only(is_wanted)
+    }
+}
+
+/// Whether a page would have any message. It reads none.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct HasMatch(pub(crate) Listing);
+
+impl Call for HasMatch {
+    type Output = bool;
+    const NAME: &str = "has-match";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<bool> {
+        let page = page(queue, self.0.selector(), self.0.start, 0, 0).await?;
+        Ok(!page.views.is_empty())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,11 +58,8 @@ impl Call for ListMessages {
     const NAME: &str = "list";
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<RecordPage> {
-        let Listing { selection, start, limit, as_base64 } = &self.0;
-        let is_wanted =
-            |state| selection.state.is_some() || !matches!(state, State::Done | State::Cancelled);
-        let selector = Selector::new(selection).only(is_wanted);
-        let page = page(queue, selector, *start, *limit, limits::REQUEST_BYTES).await?;
+        let Listing { start, limit, max_bytes, as_base64, .. } = &self.0;
+        let page = page(queue, self.0.selector(), *start, *limit, *max_bytes).await?;
         let messages =
             read(queue, page.views).await?.into_iter().map(|stored| stored.into_record(*as_base64));
         Ok(RecordPage {

@@ -1,17 +1,23 @@
 //! What holders and confirmers report.
 
-use doggedly_core::{KeyHash, Queue, Receipt, Target, Verdict};
+use std::time::Duration;
+
+use doggedly_core::{FollowUp, KeyHash, Queue, Receipt, Target, Verdict, convert};
 use doggedly_store::WriteKind;
-use doggedly_wire::limits::{ERROR_BYTES, PROGRESS_BYTES, RESULT_BYTES};
+use doggedly_wire::limits::{BODY_BYTES, ERROR_BYTES, PROGRESS_BYTES, RESULT_BYTES};
 use doggedly_wire::{
-    ApiError, Code, Confirm, Confirmed, Entry, Extend, Extended, Outcome, RawJson, Report, Settled,
-    Size, Span, State,
+    self as wire, ApiError, Code, Confirm, Confirmed, Entry, Extend, Extended, Outcome, RawJson,
+    Report, Settled, Size, Span, State,
 };
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use crate::call::{Call, LocalQueue};
 use crate::error::{Error, Result};
 use crate::queue::QueueState;
+
+/// How long a reply waits for its follow-ups to reach their queues.
+const ARRIVAL_PATIENCE: Duration = Duration::from_millis(500);
 
 fn entry<T>(result: Result<T>) -> Entry<T> {
     result.map_err(ApiError::from).into()
@@ -31,19 +37,38 @@ impl Call for SettleMessages {
     const NAME: &str = "settle";
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Self::Output> {
-        queue.run_with(&mut self.0, |reports, queue| Ok(settle_each(queue, reports))).await
+        let applied = queue.run_with(&mut self.0, |reports, queue| Ok(settle_each(queue, reports)));
+        Ok(applied.await?.into_results().await)
     }
 }
 
-pub(super) fn settle_each(
-    queue: &mut QueueState,
-    reports: Vec<Result<Report>>,
-) -> Vec<Entry<Settled>> {
-    reports.into_iter().map(|report| entry(settle(queue, report))).collect()
+/// Reports that have had their effect.
+pub(super) struct Applied {
+    pub(super) results: Vec<Entry<Settled>>,
+    /// It is closed once their follow-ups have arrived, or have met an obstacle.
+    arrival: Option<oneshot::Receiver<()>>,
+}
+
+impl Applied {
+    /// The follow-ups are safe already. Waiting for them lets a worker that drains find them with its next look.
+    pub(super) async fn into_results(self) -> Vec<Entry<Settled>> {
+        if let Some(arrival) = self.arrival {
+            let _late = tokio::time::timeout(ARRIVAL_PATIENCE, arrival).await;
+        }
+        self.results
+    }
+}
+
+pub(super) fn settle_each(queue: &mut QueueState, reports: Vec<Result<Report>>) -> Applied {
+    let first_transfer = queue.scheduler.horizon();
+    let results = reports.into_iter().map(|report| entry(settle(queue, report))).collect();
+    let transfers = first_transfer..queue.scheduler.horizon();
+    let arrival = if transfers.is_empty() { None } else { queue.arrival_of(transfers) };
+    Applied { results, arrival }
 }
 
 fn settle(queue: &mut QueueState, report: Result<Report>) -> Result<Settled> {
-    let Report { receipt, outcome, error, retry_after, result, queue: named } = report?;
+    let Report { receipt, outcome, error, retry_after, result, queue: named, then } = report?;
     if !outcome.is_reportable() {
         return Err(Error::invalid(format!("outcome: a worker can't report {outcome}")));
     }
@@ -54,9 +79,22 @@ fn settle(queue: &mut QueueState, report: Result<Report>) -> Result<Settled> {
         )));
     }
     let result = checked(queue, "result", result, RESULT_BYTES)?;
-    Ok(queue
-        .scheduler
-        .settle(parse_receipt(&receipt)?, &Verdict { outcome, error, retry_after, result })?)
+    let receipt = parse_receipt(&receipt)?;
+    let verdict = Verdict { error, retry_after, result, ..outcome.into() };
+    let Some(then) = then.filter(|then| !then.is_empty()) else {
+        return Ok(queue.scheduler.settle(receipt, &verdict)?);
+    };
+    queue.setup.admit(WriteKind::Growth)?;
+    let follow_ups =
+        then.into_iter().map(|written| follow_up(queue, written)).collect::<Result<_>>()?;
+    Ok(queue.scheduler.settle_then(receipt, &verdict, follow_ups)?)
+}
+
+/// The node that got the report has checked it.
+fn follow_up(queue: &QueueState, mut written: wire::FollowUp) -> Result<FollowUp> {
+    let destination = written.queue.take().map_or_else(|| queue.name.clone(), Into::into);
+    let message = convert::accept(written.into(), queue.scheduler.now().timestamp(), BODY_BYTES)?;
+    Ok(FollowUp { destination, message })
 }
 
 /// The text of a holder's JSON, if it is within its limit and the store has room for it.
@@ -130,12 +168,8 @@ impl Call for ConfirmMessages {
 }
 
 fn confirm_each(scheduler: &mut Queue, confirm: Confirm) -> Vec<Entry<Confirmed>> {
-    let verdict = Verdict {
-        outcome: confirm.outcome.unwrap_or(Outcome::Done),
-        error: confirm.error,
-        retry_after: None,
-        result: None,
-    };
+    let outcome = confirm.outcome.unwrap_or(Outcome::Done);
+    let verdict = Verdict { error: confirm.error, ..outcome.into() };
     let by_id = confirm.ids.iter().flatten().map(|id| id.parse().ok().map(Target::Id));
     let by_key =
         confirm.dedup_keys.iter().flatten().map(|key| Some(Target::DedupKey(KeyHash::of(key))));

@@ -5,6 +5,7 @@ mod ineffective;
 mod policies;
 mod resolved;
 mod schedules;
+mod subscriptions;
 
 pub use doggedly_sinks::Object;
 

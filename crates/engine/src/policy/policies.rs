@@ -1,8 +1,8 @@
 //! The policies in the config file, and how a queue's own is laid over them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use doggedly_core::{Policy, PolicyError, Schedule};
+use doggedly_core::{Filter, Policy, PolicyError, Schedule};
 use doggedly_sinks::{Object, SinkSettings, table};
 use doggedly_wire::limits::check_queue_name;
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use wildmatch::WildMatch;
 use super::ineffective;
 use super::resolved::Resolved;
 use super::schedules::{self, ConfigSchedules};
+use super::subscriptions::{self, ConfigSubscriptions};
 
 /// The policies in the config file.
 #[derive(Debug)]
@@ -20,6 +21,8 @@ pub struct Policies {
     queues: BTreeMap<String, Object>,
     /// By queue.
     schedules: BTreeMap<String, ConfigSchedules>,
+    /// By topic.
+    subscriptions: BTreeMap<String, ConfigSubscriptions>,
 }
 
 impl Policies {
@@ -42,7 +45,13 @@ impl Policies {
             .map(|(pattern, settings)| (WildMatch::new(&pattern), settings))
             .collect();
         let mut schedules = BTreeMap::new();
+        let mut subscriptions = BTreeMap::new();
         for (name, settings) in &mut queues {
+            if let Some(table) = settings.remove(subscriptions::KEY) {
+                let own = ConfigSubscriptions::new(name, table)
+                    .map_err(|error| format!("queues.{name}.{error}"))?;
+                subscriptions.insert(name.clone(), own);
+            }
             if let Some(table) = settings.remove(schedules::KEY) {
                 let own = ConfigSchedules::new(table)
                     .map_err(|error| format!("queues.{name}.{error}"))?;
@@ -51,12 +60,17 @@ impl Policies {
         }
         // A table that has only schedules must not put an empty policy in place of the one from the API.
         queues.retain(|name, settings| !settings.is_empty() || !schedules.contains_key(name));
-        let policies = Self { defaults, queues, schedules };
+        let policies = Self { defaults, queues, schedules, subscriptions };
         for name in policies.queue_names() {
             check_queue_name(name).map_err(|cause| format!("queues: {cause}"))?;
-            policies
+            let resolved = policies
                 .resolve(name, &Object::new(), None)
                 .map_err(|error| format!("queues.{name}.{error}"))?;
+            if policies.subscriptions.contains_key(name) && !resolved.is_topic {
+                return Err(format!(
+                    "queues.{name}.subscriptions: only a topic has them; add type = \"topic\" under [queues.{name}.sink]"
+                ));
+            }
         }
         Ok(policies)
     }
@@ -69,10 +83,22 @@ impl Policies {
         Ok(())
     }
 
-    /// The queues to which the file gives a policy or a schedule.
+    /// The queues to which the file gives a policy, a schedule or a subscription.
     pub fn queue_names(&self) -> impl Iterator<Item = &str> {
-        let with_schedules_only = self.schedules.keys().filter(|queue| !self.sets(queue));
-        self.queues.keys().chain(with_schedules_only).map(String::as_str)
+        let subscribers = self.subscriptions.values().flat_map(|own| own.by_subscriber.keys());
+        let all = self.queues.keys().chain(self.schedules.keys()).chain(subscribers);
+        BTreeSet::from_iter(all.map(String::as_str)).into_iter()
+    }
+
+    /// The subscriptions that the file gives a topic, by subscriber.
+    pub(crate) fn subscriptions_to(&self, topic: &str) -> &BTreeMap<String, Filter> {
+        static NONE: BTreeMap<String, Filter> = BTreeMap::new();
+        self.subscriptions.get(topic).map_or(&NONE, |own| &own.by_subscriber)
+    }
+
+    /// Whether the file has a queue subscribe to any topic.
+    pub(crate) fn has_as_subscriber(&self, queue: &str) -> bool {
+        self.subscriptions.values().any(|own| own.by_subscriber.contains_key(queue))
     }
 
     /// Whether the file sets the queue's policy.
@@ -95,7 +121,11 @@ impl Policies {
             .schedules
             .iter()
             .map(|(name, own)| (format!("queues.{name}.schedules"), &own.table));
-        defaults.chain(queues).chain(schedules)
+        let subscriptions = self
+            .subscriptions
+            .iter()
+            .map(|(name, own)| (format!("queues.{name}.subscriptions"), &own.table));
+        defaults.chain(queues).chain(schedules).chain(subscriptions)
     }
 
     /// A queue's own settings over those that it inherits.
@@ -178,6 +208,7 @@ impl Policies {
             merged,
             scheduling,
             sink: None,
+            is_topic: false,
             from_config: false,
             misfit: Some(misfit),
         })
@@ -187,6 +218,9 @@ impl Policies {
         let from_config = self.sets(queue);
         let own = self.queues.get(queue).unwrap_or(stored);
         let mut merged = self.merge(queue, own);
+        if merged.get("sink").is_some_and(table::is_topic) {
+            return topic(own, merged, from_config);
+        }
         // Defaults may hold half of a sink or a pool, for the queues that give the other half.
         if !own.contains_key("sink")
             && merged.get("sink").is_some_and(|sink| !table::is_aimed(sink))
@@ -209,8 +243,36 @@ impl Policies {
                 "pool.me: this queue has a sink, so say which member that is".into(),
             ));
         }
-        Ok(Resolved { own: own.clone(), merged, scheduling, sink, from_config, misfit: None })
+        Ok(Resolved {
+            own: own.clone(),
+            merged,
+            scheduling,
+            sink,
+            is_topic: false,
+            from_config,
+            misfit: None,
+        })
     }
+}
+
+/// A topic has no pool, and its sink has no settings. Those that it inherits are meant for other queues.
+fn topic(own: &Object, mut merged: Object, from_config: bool) -> Result<Resolved, PolicyError> {
+    let own_settings = own.get("sink").and_then(Value::as_object).into_iter().flatten();
+    if let Some((key, _)) =
+        own_settings.into_iter().find(|(key, value)| *key != "type" && !value.is_null())
+    {
+        return Err(PolicyError(format!(
+            "sink.{key}: a topic's sink has no setting but its type; remove it"
+        )));
+    }
+    if own.get("pool").is_some_and(|pool| !pool.is_null()) {
+        return Err(PolicyError("pool: a topic has no workers to take turns; remove it".into()));
+    }
+    merged.retain(|key, _| key != "sink" && key != "pool");
+    let (scheduling, _) = parse(merged.clone(), false)?;
+    merged.insert("sink".into(), json!({ "type": table::TOPIC }));
+    let own = own.clone();
+    Ok(Resolved { own, merged, scheduling, sink: None, is_topic: true, from_config, misfit: None })
 }
 
 fn parse(
@@ -223,6 +285,13 @@ fn parse(
         return Err(PolicyError(
             "schedules: they are no part of a policy; set each under [queues.NAME.schedules.NAME], or with \
              `doggedly schedule set`, which is PUT /v1/queues/{queue}/schedules/{name}"
+                .into(),
+        ));
+    }
+    if settings.get(subscriptions::KEY).is_some_and(|table| !table.is_null()) {
+        return Err(PolicyError(
+            "subscriptions: they are no part of a policy; set each under [queues.TOPIC.subscriptions.QUEUE], or with \
+             `doggedly subscribe`, which is PUT /v1/queues/{topic}/subscriptions/{queue}"
                 .into(),
         ));
     }
@@ -241,6 +310,9 @@ fn parse(
 
 /// Checks defaults as they would be with the least that a queue could add.
 fn check_inherited(as_written: &Object) -> Result<(), PolicyError> {
+    if as_written.get("sink").is_some_and(table::is_topic) {
+        return topic(as_written, as_written.clone(), true).map(drop);
+    }
     let mut settings = as_written.clone();
     if let Some(sink) = settings.get_mut("sink") {
         table::complete(sink);

@@ -15,7 +15,9 @@ pub(crate) struct Resolved {
     /// Its own settings over the inherited ones, without the built-in defaults.
     pub(crate) merged: Object,
     pub(crate) scheduling: Policy,
+    /// A topic has none here, since it pushes to no receiver.
     pub(crate) sink: Option<SinkSettings>,
+    pub(crate) is_topic: bool,
     pub(crate) from_config: bool,
     /// Why its sink and pool are left out, if they are.
     pub(crate) misfit: Option<PolicyError>,
@@ -26,8 +28,18 @@ impl Resolved {
         ineffective::find(&self.own, &self.merged)
     }
 
+    /// Whether its messages are handed out by the server itself, and not to workers.
+    pub(crate) fn has_no_workers(&self) -> bool {
+        self.sink.is_some() || self.is_topic
+    }
+
     /// Refuses a claim by this worker, if the queue would never serve it.
     pub(crate) fn check_claim(&self, queue: &str, worker: Option<&str>) -> Result<(), Error> {
+        if self.is_topic {
+            let message =
+                format!("queue {queue:?} is a topic; claim from a queue that subscribes to it");
+            return Err(Error::new(Code::Conflict, message));
+        }
         if self.sink.is_some() {
             let message = format!(
                 "queue {queue:?} has a sink, which pushes its messages; remove that to claim them"
@@ -48,6 +60,8 @@ impl Resolved {
         let mut all = Object::deserialize(json!(self.scheduling)).expect("a policy is an object");
         if let Some(sink) = &self.sink {
             all.insert("sink".into(), sink.in_full());
+        } else if self.is_topic {
+            all.insert("sink".into(), json!({ "type": table::TOPIC }));
         }
         // So it can be sent back as a policy.
         for setting in ineffective::find(&all, &all) {

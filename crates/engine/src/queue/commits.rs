@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use doggedly_core::Event;
+use doggedly_core::{Event, Shipment};
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
@@ -23,16 +23,21 @@ pub(super) type Reply = Box<dyn FnOnce(Result<(), &Error>) + Send>;
 pub(super) struct Waiting {
     pub(super) replies: Vec<Reply>,
     pub(super) pushes: Vec<Push>,
+    pub(super) shipments: Vec<Shipment>,
+    pub(super) has_batch_to_route: bool,
 }
 
 impl Waiting {
     pub(super) fn append(&mut self, later: &mut Self) {
         self.replies.append(&mut later.replies);
         self.pushes.append(&mut later.pushes);
+        self.shipments.append(&mut later.shipments);
+        self.has_batch_to_route |= std::mem::take(&mut later.has_batch_to_route);
     }
 
     pub(super) fn fail(&mut self, error: &Error) {
         self.pushes.clear();
+        self.shipments.clear();
         for reply in self.replies.drain(..) {
             reply(Err(error));
         }

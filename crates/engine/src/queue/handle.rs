@@ -113,6 +113,10 @@ impl QueueHandle {
         self.status.lock().policy.clone()
     }
 
+    pub(crate) fn has_failed_to_load(&self) -> bool {
+        self.load_error.get().is_some()
+    }
+
     pub(crate) fn is_loading(&self) -> bool {
         self.status.lock().figures.is_none()
     }

@@ -133,7 +133,7 @@ impl Parts {
         let Some(mut scheduler) = loading.run(&policy.scheduling, now()).await? else {
             return Ok(None);
         };
-        scheduler.resume_after_absence(now(), policy.sink.is_some());
+        scheduler.resume_after_absence(now(), policy.has_no_workers());
 
         let jobs = self.handle.jobs.clone();
         let hand_back: HandBack = Arc::new(move |receipts| {

@@ -1,5 +1,6 @@
 //! Each queue's scheduler lives in a task of its own. All others reach it through a [`QueueHandle`].
 
+mod carrier;
 mod commits;
 mod early;
 mod handle;
@@ -8,16 +9,20 @@ mod leases;
 mod life;
 mod loading;
 mod mailbox;
+mod moving;
 mod order_keys;
 mod posting;
 mod pushes;
 mod record;
+mod routing;
 mod setup;
+mod shipments;
 mod state;
 mod status;
 mod task;
 mod waiters;
 
+pub(crate) use self::carrier::{Cargo, Carried, Carrier};
 pub(crate) use self::early::EarlySends;
 pub(crate) use self::handle::QueueHandle;
 pub(crate) use self::leases::{Damage, Leases, check, read_leased};

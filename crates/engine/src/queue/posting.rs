@@ -30,7 +30,7 @@ impl Poster {
         scheduler: &Queue,
         policy: &Arc<Resolved>,
     ) {
-        if policy.sink.is_some() || !scheduler.has_due() {
+        if policy.has_no_workers() || !scheduler.has_due() {
             return self.take_down(board, name);
         }
         let work = Work {

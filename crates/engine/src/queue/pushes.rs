@@ -19,7 +19,7 @@ use crate::clock::Clock;
 use crate::policy::Resolved;
 
 /// How soon a sink looks again whether the store has room for its leases.
-const STORE_RETRY: Duration = Duration::from_secs(1);
+pub(super) const STORE_RETRY: Duration = Duration::from_secs(1);
 /// Pushes that were stored together have their messages read together, until one read has this many.
 const MESSAGES_PER_READ: usize = 16;
 
@@ -209,8 +209,8 @@ impl Configured {
     }
 }
 
-/// The panic of a sink, or of a read for it, is its queue's.
-fn unless_panicked<T>(ended: Result<T, JoinError>) -> T {
+/// The panic of a task that works for a queue is that queue's.
+pub(super) fn unless_panicked<T>(ended: Result<T, JoinError>) -> T {
     ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
 }
 

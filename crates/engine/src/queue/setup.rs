@@ -1,11 +1,14 @@
 //! What every queue's task is given by its server.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock, Weak};
 
 use doggedly_sinks::{Budget, Dialers};
 use doggedly_store::{Store, WriteKind};
 use doggedly_wire::limits;
+use parking_lot::Mutex;
 
+use super::carrier::Carrier;
 use crate::board::Board;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
@@ -17,7 +20,7 @@ use crate::shutdown::Shutdown;
 /// How many messages one commit changes on a full disk, where it has only the reserve to fit in.
 const STEP_ON_FULL_DISK: usize = 50;
 
-/// Nothing here leads to another queue, to the cluster or to a way in.
+/// Nothing here leads to the cluster or to a way in, and only `carrier` to another queue.
 #[derive(Debug)]
 pub(crate) struct QueueSetup {
     pub(crate) store: Arc<dyn Store>,
@@ -29,9 +32,22 @@ pub(crate) struct QueueSetup {
     pub(crate) sink_budget: Arc<Budget>,
     pub(crate) meters: Meters,
     pub(crate) shutdown: Arc<Shutdown>,
+    /// Set before the first queue is loaded. It is weak, since it holds this setup.
+    pub(crate) carrier: OnceLock<Weak<dyn Carrier>>,
+    /// If the server was told to start paused: the queues that it has paused so far.
+    pub(crate) paused_at_start: Option<Mutex<HashSet<Arc<str>>>>,
 }
 
 impl QueueSetup {
+    pub(super) fn carrier(&self) -> Option<Arc<dyn Carrier>> {
+        self.carrier.get()?.upgrade()
+    }
+
+    /// Whether a queue that has just been loaded is to be paused. That is so once, or a resume would not outlast a reload.
+    pub(super) fn must_start_paused(&self, queue: &Arc<str>) -> bool {
+        self.paused_at_start.as_ref().is_some_and(|paused| paused.lock().insert(queue.clone()))
+    }
+
     /// Refuses work before a scheduler sees it, if the store would refuse its commit.
     pub(crate) fn admit(&self, kind: WriteKind) -> Result<()> {
         match self.store.refusal(kind) {

@@ -15,7 +15,9 @@ use super::leases::{Damage, HandBack, Leases};
 use super::posting::Poster;
 use super::pushes::{Pushes, Report};
 use super::record::Record;
+use super::routing::Routing;
 use super::setup::QueueSetup;
+use super::shipments::Shipments;
 use super::status::Status;
 use super::waiters::{WaiterReply, Waiters};
 use crate::error::{Error, Result};
@@ -30,6 +32,8 @@ pub struct QueueState {
     pub(crate) setup: Arc<QueueSetup>,
     pub(super) waiters: Waiters,
     pub(super) pushes: Pushes,
+    pub(super) routing: Routing,
+    pub(super) shipments: Shipments,
     pub(super) poster: Poster,
     /// For each live message whose end is awaited, the channel that is closed then.
     ends: BTreeMap<Seq, watch::Sender<()>>,
@@ -60,6 +64,7 @@ impl QueueState {
         setup: Arc<QueueSetup>,
         hand_back: HandBack,
     ) -> Self {
+        scheduler.set_name(name.clone());
         scheduler.set_paused(record.settings().paused);
         let mut state = Self {
             scheduler,
@@ -68,6 +73,8 @@ impl QueueState {
             setup,
             waiters: Waiters::default(),
             pushes: Pushes::default(),
+            routing: Routing::default(),
+            shipments: Shipments::default(),
             poster: Poster::default(),
             ends: BTreeMap::new(),
             waiting: Waiting::default(),
@@ -79,7 +86,10 @@ impl QueueState {
         };
         state.take_up(policy);
         state.store_policy_as_mended();
-        state.take_up_config_schedules();
+        state.take_up_config();
+        if state.setup.must_start_paused(&state.name) {
+            state.set_paused(true);
+        }
         for (name, cause) in state.scheduler.unreadable_schedules() {
             tracing::error!(
                 queue = &*state.name,
@@ -107,10 +117,9 @@ impl QueueState {
     }
 
     pub(super) fn take_commit(&mut self) -> Commit {
-        Commit {
-            record: self.record.take_change(self.scheduler.horizon()),
-            changes: self.scheduler.take_changes(),
-        }
+        // The changes come first, since the notices among them take numbers.
+        let changes = self.scheduler.take_changes();
+        Commit { record: self.record.take_change(self.scheduler.horizon()), changes }
     }
 
     /// What has happened since the last commit began.
@@ -249,6 +258,13 @@ impl QueueState {
             (false, true) => tracing::info!(queue, "the sink is up again"),
             _ => {}
         }
+        if self.scheduler.is_paused() && !self.settings().paused {
+            tracing::warn!(
+                queue,
+                "the queue is paused, since its sink has failed for sink.disable_after"
+            );
+            self.set_paused(true);
+        }
         for damage in &report.damaged {
             self.end_as_damaged(damage);
         }
@@ -289,8 +305,11 @@ impl QueueState {
         }
     }
 
-    pub(super) fn take_up_config_schedules(&mut self) {
-        self.scheduler.set_config_schedules(self.setup.policies.get().schedules_of(&self.name));
+    /// Takes up the config file's schedules and subscriptions.
+    pub(super) fn take_up_config(&mut self) {
+        let policies = self.setup.policies.get();
+        self.scheduler.set_config_schedules(policies.schedules_of(&self.name));
+        self.scheduler.set_config_subscriptions(policies.subscriptions_to(&self.name));
     }
 
     fn store_policy_as_mended(&mut self) {
@@ -306,6 +325,7 @@ impl QueueState {
         if policy.sink != self.policy.sink {
             self.scheduler.reset_sink();
         }
+        self.scheduler.set_disable_after(policy.sink.as_ref().and_then(|sink| sink.disable_after));
         self.waiters.set_has_pool(policy.scheduling.has_pool());
         self.pushes.configure(&self.name, &policy, &self.setup);
         self.policy = policy;

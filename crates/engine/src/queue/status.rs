@@ -19,13 +19,15 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    /// How many messages, remembered keys and schedules a load of it would read. `None` while it loads.
+    /// How many messages, remembered keys, schedules, subscriptions and transfers a load of it would read. `None` while it loads.
     pub(crate) fn size(&self) -> Option<u64> {
         let figures = self.figures.as_ref()?;
         Some(
             figures.counts.iter().map(|(_, count)| count).sum::<u64>()
                 + figures.remembered_keys
-                + figures.schedules,
+                + figures.schedules
+                + figures.subscriptions
+                + figures.transfers_waiting,
         )
     }
 
@@ -53,6 +55,9 @@ impl Status {
             retry_span_seconds: None,
             sink: None,
             schedules: None,
+            subscriptions: None,
+            transfers_waiting: None,
+            paused_reason: None,
             loading: None,
         };
         let Some(figures) = &self.figures else { return QueueInfo { loading: Some(true), ..info } };
@@ -65,7 +70,13 @@ impl Status {
         info.oldest_accepted_seconds = seconds_since(figures.oldest_accepted_at);
         info.resend_lag_seconds = seconds_since(figures.oldest_resend_at);
         info.schedules = (figures.schedules > 0).then_some(figures.schedules);
-        info.sink = self.policy.sink.is_some().then(|| figures.sink.clone());
+        info.subscriptions = (figures.subscriptions > 0).then_some(figures.subscriptions);
+        info.transfers_waiting =
+            (figures.transfers_waiting > 0).then_some(figures.transfers_waiting);
+        info.paused_reason = figures.disabled_by.as_ref().map(|cause| {
+            format!("its sink is disabled, since every delivery went wrong for sink.disable_after: {cause}")
+        });
+        info.sink = self.policy.has_no_workers().then(|| figures.sink.clone());
         info
     }
 

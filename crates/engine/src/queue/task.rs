@@ -53,21 +53,25 @@ impl Task<'_> {
         loop {
             self.run_jobs(mailbox).await?;
             let state = &mut *self.state;
+            state.route();
             if state.is_stopping() {
                 state.pushes.stop_asking();
+                state.shipments.retry_at = None;
             } else {
                 state.serve_waiters();
                 state.begin_pushes();
+                state.begin_moves();
             }
             state.dismiss_waiters();
             state.tell_watchers();
-            if state
-                .stop_by
-                .is_some_and(|time| !state.pushes.are_under_way() || time <= Instant::now())
-            {
+            let is_at_work = state.pushes.are_under_way() || state.routing.is_under_way();
+            if state.stop_by.is_some_and(|time| !is_at_work || time <= Instant::now()) {
                 return self.commit_everything().await;
             }
             self.pass_on()?;
+            if self.state.routing.has_read() && self.state.has_room() {
+                continue; // The rest of a topic's batch has waited for this commit to begin.
+            }
 
             let wake_at = self.next_wake();
             if let Some(at) = wake_at
@@ -84,6 +88,14 @@ impl Task<'_> {
                     for report in reports {
                         self.state.end_push(report);
                     }
+                }
+                unread = self.state.routing.next_read() => {
+                    self.catch_up().await?;
+                    self.state.give_up_routing(unread);
+                }
+                shipped = self.state.shipments.next_ended() => {
+                    self.catch_up().await?;
+                    self.state.shipments.end(shipped, &mut self.state.scheduler);
                 }
                 () = mailbox.has_job(), if has_room => {}
                 () = &mut alarm, if wake_at.is_some() => {}
@@ -115,6 +127,8 @@ impl Task<'_> {
             of_scheduler,
             state.waiters.deadline(),
             state.pushes.retry_at,
+            state.routing.retry_at,
+            state.shipments.retry_at,
             state.poster.again_at,
             state.stop_by,
         ]
@@ -151,7 +165,7 @@ impl Task<'_> {
         }
         // A new schedule begins at the scheduler's time, so this comes after that has been brought up to date.
         if has_new_config {
-            self.state.take_up_config_schedules();
+            self.state.take_up_config();
         }
         Ok(())
     }
@@ -307,6 +321,10 @@ impl Task<'_> {
         }
         let QueueHandle { name, store, .. } = self.handle;
         self.state.pushes.start(waiting.pushes, name, store, &self.state.setup.clock);
+        self.state.shipments.start(waiting.shipments, name, store, &self.state.setup);
+        if waiting.has_batch_to_route {
+            self.state.routing.start(name, store);
+        }
     }
 
     async fn commit_everything(&mut self) -> Result<()> {

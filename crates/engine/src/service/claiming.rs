@@ -23,9 +23,10 @@ impl QueueRef {
     pub async fn claim(
         &self,
         claim: Claim,
-        reports: Option<Vec<Result<Report>>>,
+        mut reports: Option<Vec<Result<Report>>>,
     ) -> Result<Claimed> {
         check_claim(&claim)?;
+        self.service.check_follow_ups(reports.as_deref_mut().unwrap_or_default()).await;
         let wait = claim.wait.unwrap_or_default().duration();
         let has_reports = reports.is_some();
         let call = ClaimMessages {

@@ -1,11 +1,13 @@
 //! What an operator does to a queue as a whole.
 
-use doggedly_wire::{ExportPage, Import, LaneInfo, QueueInfo};
+use std::sync::atomic::AtomicU64;
+
+use doggedly_wire::{ExportPage, Import, LaneInfo, QueueInfo, Selection, Span};
 
 use super::routing::QueueRef;
 use crate::calls::{
-    Delete, Describe, Export, ImportItems, ListLanes, PolicyChange, SetPaused, SetPolicy,
-    checked_policy, read_items,
+    Delete, Describe, Export, ForgetSubscriber, ImportItems, ListLanes, PolicyChange,
+    PrepareDeletion, Reach, RotateSecret, SetPaused, SetPolicy, checked_policy, read_items,
 };
 use crate::error::{Error, Result};
 use crate::policy::Object;
@@ -42,8 +44,21 @@ impl QueueRef {
         self.call(&mut SetPaused(paused)).await
     }
 
-    /// Deletes it with all that is in it.
+    /// Gives its HTTP sink a new secret to sign with, and returns that. The old ones go on signing for `overlap`.
+    pub async fn rotate_secret(&self, overlap: Span) -> Result<String> {
+        self.call(&mut RotateSecret(overlap)).await
+    }
+
+    /// Deletes it with all that is in it, ends its subscriptions, and drops what is on its way to it.
     pub async fn delete(&self) -> Result<()> {
+        let sources = self.call(&mut PrepareDeletion).await?;
+        let detach = |source: Self| async move {
+            let mut forget = ForgetSubscriber(self.name.clone());
+            source.call(&mut forget).await?;
+            let reach = Reach::BoundFor(self.name.clone());
+            source.erase_transfers(&Selection::default(), reach, &AtomicU64::new(0)).await
+        };
+        self.service.on_each(&sources, detach).await?;
         self.call(&mut Delete).await
     }
 
@@ -55,10 +70,15 @@ impl QueueRef {
     }
 
     /// Takes in items of an export, creating it if need be. Returns how many messages were added.
-    pub async fn import(&self, import: Import) -> Result<u64> {
-        let items = read_items(&import, &*self.shared().host.positions)?;
-        let Import { export, first, items: unread } = import;
+    /// `may_send_to` refuses another queue, if the caller has no right to have this one send there.
+    pub async fn import(
+        &self,
+        import: Import,
+        may_send_to: impl Fn(&str) -> Result<()>,
+    ) -> Result<u64> {
+        let items = read_items(&import, &*self.shared().host.positions, may_send_to)?;
+        let Import { export, first, items: unread, paused } = import;
         drop(unread);
-        self.call(&mut ImportItems { export, first, items }).await
+        self.call(&mut ImportItems { export, first, items, pauses: paused == Some(true) }).await
     }
 }

@@ -1,13 +1,16 @@
 //! Looking at messages, and acting on them from outside.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use doggedly_core::{Action, Seq};
-use doggedly_wire::{Causes, Code, Record, RecordPage, Selection, Span, limits};
+use doggedly_wire::{Causes, Code, Record, RecordPage, Span, limits};
 use tokio::time::Instant;
 
 use super::routing::{QueueRef, RETRY_AFTER};
 use crate::calls::{
-    Act, AwaitEnd, Awaited, CountCauses, Filter, FreeDedupKeys, GetMessage, Hurry, ListMessages,
-    Listing, Scrub, Select,
+    Act, AwaitEnd, Awaited, CountCauses, Filter, GetMessage, HasMatch, Hurry, ListMessages,
+    Listing, ReplayAsCopies, Select,
 };
 use crate::error::{Error, Result};
 use crate::registry::detached;
@@ -16,6 +19,10 @@ impl QueueRef {
     /// A page of messages, in the order sent.
     pub async fn list(&self, listing: Listing) -> Result<RecordPage> {
         self.call(&mut ListMessages(listing)).await
+    }
+
+    pub(super) async fn has_match(&self, listing: Listing) -> Result<bool> {
+        self.call(&mut HasMatch(listing)).await
     }
 
     /// A message with its history and what it waits for. With a `wait`, that is once it has ended, or the time is up.
@@ -75,19 +82,20 @@ impl QueueRef {
             }
             _ => {}
         }
+        if filter.selection.new_ids == Some(true) && filter.action != Action::Replay {
+            return Err(Error::invalid("new_ids: only a replay takes it"));
+        }
         detached(async move {
-            let seqs = self.select_all(&filter).await?;
-            if filter.selection.dry_run == Some(true) {
-                return Ok(seqs.len() as u64);
-            }
-            let mut count = 0;
-            match self.act_on(&filter, &seqs, &mut count).await {
+            let count = AtomicU64::new(0);
+            let result = match filter.action {
+                Action::Erase => self.erase(&filter, &count).await,
+                _ => self.act_on_matches(&filter, &count).await,
+            };
+            let count = count.into_inner();
+            match result {
                 Ok(()) => Ok(count),
-                Err(error) if count == 0 => Err(error),
-                Err(error) => {
-                    Err(error
-                        .after(&format!("it was applied to {count} of {} messages", seqs.len())))
-                }
+                Err(error) if count == 0 || filter.selection.dry_run == Some(true) => Err(error),
+                Err(error) => Err(error.after(&format!("it was applied to {count} messages"))),
             }
         })
         .await
@@ -109,35 +117,29 @@ impl QueueRef {
         }
     }
 
-    async fn act_on(&self, filter: &Filter, mut seqs: &[Seq], count: &mut u64) -> Result<()> {
-        let mut act = Act { filter: filter.clone(), seqs: Vec::new() };
-        while !seqs.is_empty() {
-            act.seqs = seqs[..seqs.len().min(limits::ENTRIES)].to_vec();
-            let acted = self.call(&mut act).await?;
-            *count += acted.count;
-            seqs = &seqs[acted.looked_at..];
-        }
+    /// Acts on this queue's own messages, and adds them to `count`.
+    pub(super) async fn act_on_matches(&self, filter: &Filter, count: &AtomicU64) -> Result<()> {
         let selection = &filter.selection;
-        match filter.action {
-            Action::Retry => {
-                self.call(&mut Hurry {
-                    lane: selection.lane.clone(),
-                    all_lanes: selection.all == Some(true),
-                })
-                .await
-            }
-            Action::Erase => self.finish_erase(selection.clone()).await,
-            Action::Cancel | Action::Replay => Ok(()),
+        let seqs = self.select_all(filter).await?;
+        if selection.dry_run == Some(true) {
+            count.fetch_add(seqs.len() as u64, Relaxed);
+            return Ok(());
         }
-    }
-
-    /// Frees the dedup keys that outlived the selected messages, and has the store destroy what is left.
-    async fn finish_erase(&self, mut selection: Selection) -> Result<()> {
-        let key = selection.dedup_key.take();
-        // Of a deleted message nothing but its key is known, so no other selector can match one.
-        if !selection.narrows() {
-            while !self.call(&mut FreeDedupKeys(key.clone())).await? {}
+        let mut rest = seqs.as_slice();
+        while !rest.is_empty() {
+            let seqs = rest[..rest.len().min(limits::ENTRIES)].to_vec();
+            let mut act = Act { filter: filter.clone(), seqs };
+            let acted = match selection.new_ids {
+                Some(true) => self.call(&mut ReplayAsCopies(act)).await?,
+                _ => self.call(&mut act).await?,
+            };
+            count.fetch_add(acted.count, Relaxed);
+            rest = &rest[acted.looked_at..];
         }
-        self.call(&mut Scrub).await
+        if filter.action == Action::Retry {
+            let all_lanes = selection.all == Some(true);
+            self.call(&mut Hurry { lane: selection.lane.clone(), all_lanes }).await?;
+        }
+        Ok(())
     }
 }

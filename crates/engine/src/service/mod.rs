@@ -2,11 +2,15 @@
 
 mod across;
 mod claiming;
+mod erasing;
+mod follow_ups;
+mod listing;
 mod managing;
 mod messages;
 mod routing;
 mod schedules;
 mod server;
+mod topics;
 mod working;
 
 pub(crate) use self::routing::Shared;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use crate::call::{Call, CallTable, Host, LocalQueue};
@@ -13,6 +14,9 @@ use crate::placement::{Place, Placement};
 
 /// The first repeat comes at once, since a queue that has just been handed over is at its new owner already.
 pub(super) const RETRY_AFTER: Duration = Duration::from_millis(50);
+
+/// In a cluster, each of several queues may take a connection to another node.
+pub(super) const QUEUES_AT_ONCE: usize = 50;
 
 /// The engine, as a way in sees it.
 #[derive(Clone, Debug)]
@@ -41,6 +45,31 @@ impl Service {
     /// The queue of this name, which the caller has checked to be a valid one.
     pub fn queue(&self, name: impl Into<String>) -> QueueRef {
         QueueRef { service: self.clone(), name: name.into(), memory: None }
+    }
+
+    /// Does some work on each of these queues, several at a time, and gives the results in their order. A queue that
+    /// doesn't exist, as when it was deleted meanwhile, is passed over.
+    pub(super) async fn on_each<T, Work: Future<Output = Result<T>>>(
+        &self,
+        names: &[String],
+        work: impl Fn(QueueRef) -> Work,
+    ) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        for some in names.chunks(QUEUES_AT_ONCE) {
+            let mut begun = Vec::new();
+            for name in some {
+                begun.push(work(self.queue(name)));
+            }
+            for result in join_all(begun).await {
+                match result {
+                    Ok(output) => results.push(output),
+                    Err(Error::NoSuchQueue(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(results)
     }
 }
 

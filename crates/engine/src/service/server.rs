@@ -3,20 +3,16 @@
 use std::sync::Arc;
 
 use doggedly_store::WriteKind;
-use doggedly_wire::{Code, Node, QueueInfo, QueuePage};
-use futures_util::future::join_all;
+use doggedly_wire::{Code, Node, QueuePage};
 use http::HeaderMap;
 use serde_json::value::RawValue;
 
-use super::routing::Service;
+use super::routing::{QueueRef, Service};
 use crate::calls::Summarize;
 use crate::error::{Error, Result};
 use crate::memory::{Memory, Reservation};
 use crate::metrics::{self, ServerFigures};
 use crate::placement::{Answer, Caller};
-
-/// In a cluster, each queue of a list may take a connection to another node.
-const QUEUES_AT_ONCE: usize = 50;
 
 impl Service {
     /// The budget from which a way in reserves each request's memory.
@@ -48,22 +44,9 @@ impl Service {
         let cursor = (names.len() > limit).then(|| names[limit - 1].clone());
         names.truncate(limit);
 
-        let mut queues = Vec::new();
-        for some in names.chunks(QUEUES_AT_ONCE) {
-            for summary in join_all(some.iter().map(|name| self.summarize(name, is_brief))).await {
-                match summary {
-                    Ok(queue) => queues.push(queue),
-                    Err(Error::NoSuchQueue(_)) => {} // It was deleted meanwhile.
-                    Err(error) => return Err(error),
-                }
-            }
-            tokio::task::yield_now().await;
-        }
-        Ok(QueuePage { queues, cursor })
-    }
-
-    async fn summarize(&self, name: &str, is_brief: bool) -> Result<QueueInfo> {
-        self.queue(name).call(&mut Summarize { is_brief }).await
+        let summarize =
+            |queue: QueueRef| async move { queue.call(&mut Summarize { is_brief }).await };
+        Ok(QueuePage { queues: self.on_each(&names, summarize).await?, cursor })
     }
 
     /// The servers that share the store, with the queues that each owns.

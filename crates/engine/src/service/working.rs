@@ -14,9 +14,6 @@ use crate::calls::{ConfirmMessages, ExtendLeases, SendMessages, SettleMessages};
 use crate::error::{Error, Result};
 use crate::portable::Portable;
 
-/// A message is held as it was parsed, as a change, in the scheduler, and as its result.
-const BYTES_BESIDE_BODY: usize = 1 << 10;
-
 impl Service {
     /// The time on the clock by which messages are dated and scheduled.
     pub fn now(&self) -> Timestamp {
@@ -35,13 +32,11 @@ impl Service {
 }
 
 impl QueueRef {
-    /// Reserves what so many messages take beside their bodies, which for small ones is many times their length.
-    /// Call it before they are parsed. It waits for room, which slows their sender.
+    /// Has the request's reservation [make room](crate::Reservation::make_room_for) for so many messages, which slows their sender.
     pub async fn make_room_for(&mut self, messages: usize) -> Result<()> {
         match self.memory.as_mut().and_then(Arc::get_mut) {
-            // What every request counts as covers one.
-            Some(memory) if messages > 1 => memory.grow(messages * BYTES_BESIDE_BODY).await,
-            _ => Ok(()),
+            Some(memory) => memory.make_room_for(messages).await,
+            None => Ok(()),
         }
     }
 
@@ -76,7 +71,8 @@ impl QueueRef {
     }
 
     /// Reports how deliveries ended. An entry that could not be read keeps its place among the results.
-    pub async fn settle(&self, reports: Vec<Result<Report>>) -> Result<Vec<Entry<Settled>>> {
+    pub async fn settle(&self, mut reports: Vec<Result<Report>>) -> Result<Vec<Entry<Settled>>> {
+        self.service.check_follow_ups(&mut reports).await;
         self.call(&mut SettleMessages(reports)).await
     }
 

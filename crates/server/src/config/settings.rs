@@ -28,6 +28,7 @@ pub struct Overrides {
     pub max_body: Option<Size>,
     pub auto_create: Option<bool>,
     pub no_auth: bool,
+    pub start_paused: bool,
     pub data_must_be_mounted: bool,
 }
 
@@ -50,6 +51,7 @@ pub struct Config {
     pub(crate) outboxes: Vec<Outbox>,
     pub(crate) listen: String,
     pub(crate) no_auth: bool,
+    pub(crate) start_paused: bool,
     pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
     pub(crate) max_body: usize,
     pub(crate) auto_create: bool,
@@ -158,6 +160,7 @@ impl Config {
             storage: file.storage.options(folder)?,
             listen,
             no_auth: overrides.no_auth,
+            start_paused: overrides.start_paused,
             tls: file.tls.map(|tls| tls.load(folder)).transpose()?,
             max_body: max_body.0 as usize,
             auto_create: overrides.auto_create.or(file.auto_create).unwrap_or(true),

@@ -65,8 +65,10 @@ impl Queues for AllQueues {
             before: Some(before_on_server),
             ..Selection::default()
         };
-        let filter =
-            Filter { action: Action::Cancel, selection, before_at_source: Some(cancel.before) };
+        let filter = Filter {
+            before_at_source: Some(cancel.before),
+            ..Filter::new(Action::Cancel, selection)
+        };
         queue.act(filter).await.map(drop).map_err(|error| QueueError::Unknown(error.to_string()))
     }
 }

@@ -5,6 +5,7 @@ mod redis;
 
 use std::sync::LazyLock;
 
+pub use self::http::{Rotated, rotate_secret};
 use crate::kind::Kind;
 
 /// The first is the one that a table is taken for if nothing in it says otherwise.

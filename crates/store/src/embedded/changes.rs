@@ -63,7 +63,7 @@ fn empty_batch_for(changes: &[Change]) -> Batch {
         if let Change::Insert(_, message) = change {
             bytes += message.content.body.len();
             // A shell replaces a message that is being erased, which a full disk must not prevent.
-            if !message.metadata.is_shell() {
+            if !message.metadata.is_shell() && !message.metadata.is_own_notice() {
                 kind = WriteKind::Growth;
             }
         }

@@ -35,7 +35,7 @@ impl QueueStore for EmbeddedQueue {
                 Ok(note) => loader.add(Stored::Note(number, note)),
                 Err(cause) => tracing::error!(
                     queue = name,
-                    "a remembered dedup key, a count against a rate, a schedule or a position is lost: {cause}"
+                    "a remembered dedup key, a count against a rate, a schedule, a subscription or a position is lost: {cause}"
                 ),
             })?;
             Ok(loader)

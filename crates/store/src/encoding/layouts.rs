@@ -5,10 +5,10 @@
 //! released layout may change, and no tag or variant's number is ever used again.
 
 use doggedly_core::{
-    Attachment, Content, End, Ending, Form, Id, Keys, Lease, Message, Metadata, Meter, Note,
-    Progress, Streak,
+    Ancestor, Attachment, Content, Descent, End, Ending, Form, HighestNumber, Id, Keys, Lease,
+    Message, Metadata, Meter, Note, Progress, Provenance, SinkHistory, Streak,
 };
-use doggedly_wire::{Attempt, DeadReason, Outcome, State};
+use doggedly_wire::{Attempt, DeadReason, HoldPurpose, Outcome, Seconds, State};
 
 use super::Encoded;
 use super::macros::{fixed_enum, fixed_struct, growing_enum, growing_struct};
@@ -16,7 +16,10 @@ use super::tagged::{TagWriter, Tagged};
 
 growing_struct!(Metadata {
     before: [id, created_at],
-    tagged: [1: is_dated_by_source, 2: is_delayed, 3: message_type, 4: priority, 5: max_failures, 6: replaces_duplicate],
+    tagged: [
+        1: is_dated_by_source, 2: is_delayed, 3: message_type, 4: priority, 5: max_failures, 6: replaces_duplicate,
+        7: provenance, 8: destinations,
+    ],
     after: [run_at, expires_at, lane, weight, size, reply_bytes, keys],
 });
 
@@ -28,7 +31,7 @@ growing_struct!(Progress {
 
 growing_struct!(Attempt {
     before: [delivery, at, ended_at],
-    tagged: [],
+    tagged: [1: url, 2: status, 3: reply, 4: duration_seconds],
     after: [outcome, worker, error],
 });
 
@@ -38,6 +41,14 @@ growing_enum!(Note {
     2: Mark { source, value } tagged [],
     3: Schedule { name, definition, from_config } tagged [],
     4: SchedulePosition { name, position } tagged [],
+    5: Subscription { subscriber, filter, from_config } tagged [],
+    6: Source { name, numbers } tagged [],
+    7: LinkPosition { destination, next } tagged [],
+    8: Withdrawal { destination, seq } tagged [],
+    9: Hold { purpose, export, until } tagged [],
+    10: UntoldDeaths { count, until } tagged [],
+    11: Sink { history } tagged [],
+    12: Rest { lane, until, count } tagged [],
 });
 
 /// The tag, among those of [`Content`], that makes it a [`LostContent`].
@@ -97,11 +108,26 @@ fixed_struct!(Keys { order, dedup, tag });
 fixed_struct!(Streak { outcome, count });
 fixed_struct!(Lease { token, granted_at, expires_at, worker });
 fixed_struct!(Ending { end, at });
+fixed_struct!(Provenance { kind, ancestors });
+fixed_struct!(Ancestor { queue, id, created_at, dedup });
+fixed_struct!(HighestNumber { id, superseded_at });
+fixed_struct!(SinkHistory { is_down, failing_since, cause, is_disabled });
+fixed_struct!(Seconds { micros });
 
 fixed_enum!(Attachment { 0: Result(json), 1: Checkpoint(json), 2: FirstFailure(attempt) });
 fixed_enum!(Form { 0: Text, 1: Json, 2: Bytes });
 fixed_enum!(End { 0: Done, 1: Cancelled, 2: Dead(reason), 3: Erased });
-fixed_enum!(DeadReason { 0: MaxFailures, 1: Rejected, 2: Expired, 3: Salvaged, 4: Damaged });
+fixed_enum!(DeadReason {
+    0: MaxFailures,
+    1: Rejected,
+    2: Expired,
+    3: Salvaged,
+    4: Damaged,
+    5: Loop,
+    6: QueueFull
+});
+fixed_enum!(Descent { 0: Copy, 1: FollowUp, 2: Notice });
+fixed_enum!(HoldPurpose { 0: Export, 1: Import });
 fixed_enum!(Meter { 0: Queue, 1: Resend, 2: Lane(name) });
 fixed_enum!(Outcome {
     0: Done,

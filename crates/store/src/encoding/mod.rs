@@ -122,23 +122,45 @@ macro_rules! texts {
 
 texts!(String, Arc<str>);
 
-/// Names with their values, as headers are.
-impl Encoded for Vec<(String, String)> {
+/// A name with its value, as a header is.
+impl Encoded for (String, String) {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        Some((String::take(bytes)?, String::take(bytes)?))
+    }
+}
+
+/// A list, with its length first.
+impl<T: Encoded> Encoded for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
         (self.len() as u64).put(out);
-        for (name, value) in self {
-            name.put(out);
-            value.put(out);
+        for entry in self {
+            entry.put(out);
         }
     }
 
     fn take(bytes: &mut &[u8]) -> Option<Self> {
-        // Nothing is reserved by the count, which damage could make huge.
-        let mut pairs = Vec::new();
-        for _ in 0..u64::take(bytes)? {
-            pairs.push((String::take(bytes)?, String::take(bytes)?));
+        let length = u64::take(bytes)?;
+        // Little is reserved by the length, which damage could make huge.
+        let mut entries = Self::with_capacity(length.min(16) as usize);
+        for _ in 0..length {
+            entries.push(T::take(bytes)?);
         }
-        Some(pairs)
+        Some(entries)
+    }
+}
+
+impl<T: Encoded> Encoded for Arc<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        T::put(self, out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        T::take(bytes).map(Self::new)
     }
 }
 

@@ -93,7 +93,7 @@ impl PostgresQueue {
     async fn drop_damaged_note(&self, number: i64) -> Result<(), Error> {
         tracing::error!(
             queue = self.name,
-            "row {number} of doggedly.notes can't be read, and is deleted; a dedup key, a rate, a schedule or a position is forgotten"
+            "row {number} of doggedly.notes can't be read, and is deleted; a dedup key, a rate, a schedule, a subscription or a position is forgotten"
         );
         let delete = self.about("DELETE FROM doggedly.notes WHERE queue = $1 AND number = $2");
         self.pool.transaction(&[self.fence(), delete.with(number, Type::INT8)]).await.map(drop)
@@ -190,7 +190,7 @@ impl QueueStore for PostgresQueue {
 
     async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Found>, Error> {
         let at_hand: Vec<_> =
-            seqs.iter().map(|&seq| self.recent.lock().take((self.term, seq))).collect();
+            seqs.iter().map(|&seq| self.recent.lock().read((self.term, seq))).collect();
         let others = seqs.into_iter().zip(&at_hand).filter(|(_, message)| message.is_none());
         let others: Vec<Seq> = others.map(|(seq, _)| seq).collect();
         let mut read = self.find(rows::MESSAGE_COLUMNS, others, rows::message).await?.into_iter();

@@ -30,6 +30,15 @@ impl Recent {
         self.newer.insert(key, message);
     }
 
+    /// A transfer for several queues is read for each, so it stays until it is deleted.
+    pub(super) fn read(&mut self, key: Key) -> Option<Message> {
+        let message = self.newer.get(&key).or_else(|| self.older.get(&key))?;
+        if message.metadata.destinations.as_ref().is_some_and(|names| names.len() > 1) {
+            return Some(message.clone());
+        }
+        self.take(key)
+    }
+
     pub(super) fn take(&mut self, key: Key) -> Option<Message> {
         let newer = self
             .newer

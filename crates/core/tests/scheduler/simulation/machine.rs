@@ -6,7 +6,6 @@ use doggedly_wire::State;
 use super::ledger::{Entry, Life};
 use super::polls::Polls;
 use super::rules::TURN;
-use super::sink::Sink;
 use super::world::{HORIZON, World};
 
 /// The moment that was `from` is now called `to`.
@@ -76,7 +75,7 @@ impl World {
                 take_times_from(&after, entry);
                 continue;
             }
-            // What a message waits for may differ, since lanes' rests and reservations are not stored.
+            // What a message waits for may differ, since reservations and the next probe are not stored.
             assert_eq!(View { waiting: None, ..after }, View { waiting: None, ..before });
         }
         self.forget_what_is_not_stored();
@@ -105,7 +104,7 @@ impl World {
         self.fairness.forget_turns();
         self.polls = Polls::default();
         if let Some(sink) = &mut self.sink {
-            *sink = Sink::default();
+            sink.restart(self.ledger.now);
         }
         for entry in &mut self.ledger.entries {
             // Of a delay, only the start of the delivery before it is stored.

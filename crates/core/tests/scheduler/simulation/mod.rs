@@ -11,6 +11,7 @@ mod dedup_keys;
 mod fairness;
 mod ledger;
 mod machine;
+mod moves;
 mod operators;
 mod overload;
 mod polls;

@@ -52,6 +52,13 @@ impl Sink {
         self.stop.is_some()
     }
 
+    /// A sink that was stopped is so still, and may probe at once.
+    pub(super) fn restart(&mut self, now: u64) {
+        let stop =
+            self.is_stopped().then_some(Stop { failed_probes: 0, earliest: now, latest: now });
+        *self = Self { stop, ..Self::default() };
+    }
+
     pub(super) fn move_next_probe(&mut self, new_time: impl Fn(u64) -> u64) {
         if let Some(stop) = &mut self.stop {
             stop.earliest = new_time(stop.earliest);

@@ -95,6 +95,19 @@ impl Server {
         run(self.command(arguments)).await
     }
 
+    /// A shell that runs a script, in which `doggedly` talks to this server.
+    pub(crate) fn shell(&self, script: &str) -> Command {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_doggedly")).parent().unwrap().display();
+        let mut shell = Command::new("bash");
+        shell
+            .args(["-euc", &format!("PATH='{binaries}':$PATH\n{script}")])
+            .current_dir(self.path(""))
+            .env("DOGGEDLY_SERVER", &self.url)
+            .envs(self.token.iter().map(|token| ("DOGGEDLY_TOKEN", token)))
+            .env("no_proxy", "*");
+        shell
+    }
+
     pub(crate) fn serve(&self) -> Command {
         let mut command = self.command(&[
             "serve",

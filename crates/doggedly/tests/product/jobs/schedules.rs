@@ -180,7 +180,9 @@ async fn a_table_that_has_only_schedules_leaves_the_queues_policy_to_the_api() {
     assert_eq!(names(&server, "q").await, json!(["s"]));
     let patched = server.call("PATCH", "q", json!({ "lease": "1m" })).await;
     assert_eq!(patched["policy"], json!({ "max_age": "forever", "lease": "1m" }));
-    server.refuses("DELETE", "q", "", 409, "has a schedule in the config file").await;
+    server
+        .refuses("DELETE", "q", "", 409, "has a schedule or a subscription in the config file")
+        .await;
 }
 
 #[tokio::test]

@@ -12,6 +12,13 @@ use crate::outbox::sweeping;
 /// lists may grow.
 fn compare(now: &Value, released: &Value, path: &str) -> Result<(), String> {
     const PROSE: [&str; 3] = ["description", "summary", "info"];
+    // A parameter may come to take more than it did.
+    if let Some(choices) = now["anyOf"].as_array()
+        && path.ends_with("/parameters/schema")
+        && choices.iter().any(|choice| choice == released)
+    {
+        return Ok(());
+    }
     match released {
         Value::Object(fields) => {
             let names_fields = path.ends_with("/properties");

@@ -1,7 +1,7 @@
 //! Writing a queue's contents, a page at a time.
 
 use doggedly_core::{EndedKey, KeyHash, Selector, Seq, Time};
-use doggedly_store::Settings;
+use doggedly_store::{Found, Settings};
 use doggedly_wire::{Base64, ExportPage, Selection, limits};
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
@@ -17,8 +17,18 @@ const SCHEDULES_PER_PAGE: usize = PAGE_BYTES / limits::SCHEDULE_MESSAGE_BYTES;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Cursor {
+    /// They come before the messages, so that an imported topic copies those to all its subscribers.
+    Subscriptions {
+        after: Option<String>,
+        horizon: Seq,
+    },
     /// Messages that were sent after the export of their queue began are left out, so that it ends.
     Messages {
+        next: Seq,
+        horizon: Seq,
+    },
+    /// They come after the messages, so that a message which is done meanwhile still leaves what came of it.
+    Transfers {
         next: Seq,
         horizon: Seq,
     },
@@ -49,6 +59,12 @@ impl Call for Export {
             Some(Cursor::Messages { next, horizon }) => {
                 page_of_messages(queue, next, horizon).await?
             }
+            Some(Cursor::Subscriptions { after, horizon }) => {
+                page_of_subscriptions(queue, after, horizon).await?
+            }
+            Some(Cursor::Transfers { next, horizon }) => {
+                page_of_transfers(queue, next, horizon).await?
+            }
             Some(Cursor::Keys { after, until }) => page_of_keys(queue, after, until).await?,
             Some(Cursor::Schedules { after }) => page_of_schedules(queue, after).await?,
         };
@@ -68,7 +84,37 @@ async fn first_page(queue: &LocalQueue<'_>) -> Result<Items> {
             let mut items = vec![Item::Settings(settings)];
             // Positions are taken together with the horizon, so they name no row whose message is left out.
             items.extend(positions.export(&queue.scheduler).into_iter().map(Item::OutboxPosition));
-            Ok((items, Some(Cursor::Messages { next: 0, horizon: queue.scheduler.horizon() })))
+            // So are the sources' numbers, for the same reason.
+            for (source, numbers) in queue.scheduler.sources() {
+                items.push(Item::Source { queue: source.into(), numbers: numbers.into() });
+            }
+            Ok((
+                items,
+                Some(Cursor::Subscriptions { after: None, horizon: queue.scheduler.horizon() }),
+            ))
+        })
+        .await
+}
+
+async fn page_of_subscriptions(
+    queue: &LocalQueue<'_>,
+    after: Option<String>,
+    horizon: Seq,
+) -> Result<Items> {
+    queue
+        .run(move |queue| {
+            let mut items = Vec::new();
+            let mut bytes = 0;
+            for (subscriber, filter) in queue.scheduler.subscribers(after.as_deref()) {
+                bytes += filter.map_or(0, |filter| filter.json().len());
+                items
+                    .push(Item::Subscription { queue: subscriber.into(), filter: filter.cloned() });
+                if items.len() == limits::ENTRIES || bytes >= PAGE_BYTES {
+                    let next = Cursor::Subscriptions { after: Some(subscriber.into()), horizon };
+                    return Ok((items, Some(next)));
+                }
+            }
+            Ok((items, Some(Cursor::Messages { next: 0, horizon })))
         })
         .await
 }
@@ -102,8 +148,41 @@ async fn page_of_messages(queue: &LocalQueue<'_>, start: Seq, horizon: Seq) -> R
     }
     let next = match page.next.filter(|&next| next < horizon) {
         Some(next) => Cursor::Messages { next, horizon },
+        None => {
+            let horizon = queue.run(|queue| Ok(queue.scheduler.horizon())).await?;
+            Cursor::Transfers { next: 0, horizon }
+        }
+    };
+    Ok((items, Some(next)))
+}
+
+async fn page_of_transfers(queue: &LocalQueue<'_>, start: Seq, horizon: Seq) -> Result<Items> {
+    let first_step = queue.run(move |queue| {
+        let mut views = Vec::new();
+        let mut bytes = 0;
+        for view in queue.scheduler.transfers(start).take(limits::ENTRIES) {
+            if view.seq >= horizon || bytes >= PAGE_BYTES {
+                break;
+            }
+            bytes += view.bytes;
+            views.push(view);
+        }
+        Ok(views)
+    });
+    let views = first_step.await?;
+    let next = match views.last() {
+        Some(last) => Cursor::Transfers { next: last.seq + 1, horizon },
         None => Cursor::Keys { after: None, until: queue.host.registry.setup.clock.now() },
     };
+    let found = queue.handle.store.messages(views.iter().map(|view| view.seq).collect()).await?;
+    let mut items = Vec::new();
+    for (view, found) in views.into_iter().zip(found) {
+        if let Found::Sound(message) = found {
+            let number = message.metadata.id;
+            let message = Box::new(Portable(message));
+            items.push(Item::Transfer { number, destinations: view.destinations, message });
+        }
+    }
     Ok((items, Some(next)))
 }
 

@@ -11,8 +11,12 @@ use crate::error::{Error, Result};
 use crate::positions::Positions;
 use crate::queue::QueueState;
 
-/// Checks all items before any is applied.
-pub(crate) fn read_items(import: &Import, positions: &dyn Positions) -> Result<Vec<Item>> {
+/// Checks all items before any is applied. `may_send_to` refuses a queue that the caller has no right to.
+pub(crate) fn read_items(
+    import: &Import,
+    positions: &dyn Positions,
+    may_send_to: impl Fn(&str) -> Result<()>,
+) -> Result<Vec<Item>> {
     limits::check_label("export", &import.export).map_err(Error::invalid)?;
     let mut items = Vec::new();
     for (json, offset) in import.items.iter().zip(0..) {
@@ -20,7 +24,9 @@ pub(crate) fn read_items(import: &Import, positions: &dyn Positions) -> Result<V
             serde_json::from_str(json.get()).map_err(|error| Error::invalid(error.to_string()));
         let checked = item.and_then(|item: Item| item.check(positions).map(|()| item));
         let number = import.first.saturating_add(offset);
-        items.push(checked.map_err(|error| Error::invalid(format!("item {number}: {error}")))?);
+        let item = checked.map_err(|error| Error::invalid(format!("item {number}: {error}")))?;
+        item.destinations().into_iter().try_for_each(&may_send_to)?;
+        items.push(item);
     }
     Ok(items)
 }
@@ -33,6 +39,8 @@ pub(crate) struct ImportItems {
     /// The first item's number within it.
     pub(crate) first: u64,
     pub(crate) items: Vec<Item>,
+    /// Whether the queue is to be paused first.
+    pub(crate) pauses: bool,
 }
 
 impl Call for ImportItems {
@@ -54,6 +62,9 @@ impl ImportItems {
     /// The queue's mark for this export says how far it has come, so a repeat skips even a message that has ended
     /// and been deleted since.
     fn apply(self, queue: &mut QueueState, positions: &dyn Positions) -> Result<u64> {
+        if self.pauses {
+            queue.set_paused(true);
+        }
         let source = format!("import {}", self.export);
         let done: u64 =
             queue.scheduler.mark(&source).and_then(|mark| mark.parse().ok()).unwrap_or(0);
@@ -86,6 +97,16 @@ fn adopt(queue: &mut QueueState, item: Item, positions: &dyn Positions) -> Resul
     match item {
         Item::Settings(settings) => adopt_settings(queue, settings)?,
         Item::OutboxPosition(position) => positions.import(&mut queue.scheduler, position),
+        Item::Source { queue: source, numbers } => queue.scheduler.adopt_source(&source, numbers),
+        Item::Subscription { queue: subscriber, filter } => {
+            queue.scheduler.adopt_subscription(&subscriber, filter.as_ref());
+        }
+        Item::Transfer { number, destinations, message } => {
+            let mut message = message.0;
+            message.metadata.id = number;
+            queue.scheduler.adopt_transfer(message, destinations);
+            return Ok(true);
+        }
         Item::DedupKey { hash, id, state, ended_at } => {
             queue.scheduler.adopt_key(EndedKey {
                 at: ended_at,

@@ -1,8 +1,14 @@
 //! The items of an export.
 
-use doggedly_core::{Attachment, Id, KeyHash, Past, Progress, Schedule, SchedulePosition, Time};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use doggedly_core::{
+    Attachment, Filter, HighestNumber, Id, KeyHash, Past, Progress, Schedule, SchedulePosition,
+    Time,
+};
 use doggedly_store::Settings;
-use doggedly_wire::limits::{PROGRESS_BYTES, RESULT_BYTES, check_schedule_name};
+use doggedly_wire::limits::{PROGRESS_BYTES, RESULT_BYTES, check_queue_name, check_schedule_name};
 use doggedly_wire::{Attempt, Base64, Outcome, State};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -11,14 +17,28 @@ use crate::error::{Error, Result};
 use crate::portable::Portable;
 use crate::positions::{ExportedPosition, Positions};
 
-/// A queue's items are its settings, its outboxes' positions, its messages in the order sent, the dedup keys
-/// of ended messages, and its schedules.
+/// A queue's items are its settings, its outboxes' positions, its sources, its subscriptions, its messages in the order
+/// sent, its transfers, the dedup keys of ended messages, and its schedules.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Item {
     Settings(Settings),
     OutboxPosition(ExportedPosition),
+    Source {
+        queue: String,
+        numbers: Vec<HighestNumber>,
+    },
+    /// One that has ended has no filter.
+    Subscription {
+        queue: String,
+        filter: Option<Filter>,
+    },
     Message(Box<MessageItem>),
+    Transfer {
+        number: Id,
+        destinations: Vec<Arc<str>>,
+        message: Box<Portable>,
+    },
     DedupKey {
         hash: Base64,
         id: String,
@@ -65,9 +85,36 @@ pub(super) fn parse_hash(hash: &Base64) -> Result<KeyHash> {
 }
 
 impl Item {
+    /// The other queues that its own would send to, once it has this.
+    pub(super) fn destinations(&self) -> Vec<&str> {
+        match self {
+            Self::Settings(settings) => {
+                Vec::from_iter(settings.policy.get("notify").and_then(|name| name.as_str()))
+            }
+            Self::Subscription { queue, .. } => vec![queue],
+            Self::Transfer { destinations, .. } => {
+                destinations.iter().map(|name| &**name).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     pub(super) fn check(&self, positions: &dyn Positions) -> Result<()> {
         match self {
             Self::Settings(_) => Ok(()),
+            Self::Source { queue, .. } | Self::Subscription { queue, .. } => {
+                check_queue_name(queue).map_err(Error::invalid)
+            }
+            Self::Transfer { destinations, .. } => {
+                let distinct = BTreeSet::from_iter(destinations);
+                if destinations.is_empty() || distinct.len() < destinations.len() {
+                    return Err(Error::invalid("no server could have exported this transfer"));
+                }
+                destinations
+                    .iter()
+                    .try_for_each(|name| check_queue_name(name))
+                    .map_err(Error::invalid)
+            }
             Self::OutboxPosition(position) => positions.check(position).map_err(Error::invalid),
             Self::DedupKey { hash, id, .. } => parse_hash(hash).and(parse_id(id)).map(drop),
             Self::Schedule { name, definition, .. } => {
@@ -85,8 +132,9 @@ impl MessageItem {
         let attempts = || self.history.iter().chain(&self.first_failure);
         let holder =
             self.progress.as_ref().and_then(|progress| progress.lease.as_ref()?.worker.as_deref());
-        let of_attempts =
-            attempts().flat_map(|attempt| [attempt.error.as_deref(), attempt.worker.as_deref()]);
+        let of_attempts = attempts().flat_map(|attempt| {
+            [&attempt.error, &attempt.worker, &attempt.url, &attempt.reply].map(Option::as_deref)
+        });
         let mut texts = of_attempts.chain([self.last_error.as_deref(), holder]).flatten();
         let is_json_within = |text: &Option<String>, limit| {
             text.as_ref().is_none_or(|text| {

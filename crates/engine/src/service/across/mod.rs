@@ -49,7 +49,7 @@ impl Service {
     pub async fn claim_across(
         &self,
         claim: ClaimAcross,
-        reports: Option<Vec<Result<Report>>>,
+        mut reports: Option<Vec<Result<Report>>>,
         allowed: Option<Vec<String>>,
         memory: Reservation,
     ) -> Result<Claimed> {
@@ -70,6 +70,7 @@ impl Service {
             since: 0,
             wait: Span::ZERO,
         };
+        self.check_follow_ups(reports.as_deref_mut().unwrap_or_default()).await;
         let has_reports = reports.is_some();
         let mut claiming = Claiming {
             service: self,

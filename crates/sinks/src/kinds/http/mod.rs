@@ -2,12 +2,15 @@
 
 mod reply;
 mod retry_after;
+mod rotation;
 mod settings;
 mod signature;
 
+use std::sync::Arc;
+
 use aws_lc_rs::hmac;
 use bytes::Bytes;
-use doggedly_core::{Form, Id, Verdict, convert};
+use doggedly_core::{Exchange, Form, Id, Verdict, convert};
 use doggedly_net::{status_before, with_causes};
 use doggedly_wire::{Claimed, Delivery, Outcome, Timestamp};
 use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
@@ -18,6 +21,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use self::reply::{Missing, Reply};
+pub use self::rotation::{Rotated, rotate_secret};
 use self::settings::{Destination, Settings, is_reserved_header};
 use crate::ineffective::Ineffective;
 use crate::sink::{Outgoing, Setup, Sink, verdict};
@@ -37,7 +41,14 @@ pub(super) struct HttpSink {
     setup: Setup,
     destination: Destination,
     preflight: Option<Destination>,
-    signing_keys: Vec<hmac::Key>,
+    signing_keys: Vec<SigningKey>,
+}
+
+#[derive(Debug)]
+struct SigningKey {
+    key: hmac::Key,
+    /// When it stops signing, if it is an old one.
+    until: Option<Timestamp>,
 }
 
 /// A request but for where it goes and its signature.
@@ -76,15 +87,14 @@ impl Sink for HttpSink {
     fn new(settings: Settings, setup: Setup) -> Self {
         const CHECKED: &str = "the settings were checked";
         let destination = |endpoint: &Endpoint| Destination::new(&endpoint.0).expect(CHECKED);
+        let key = |secret, until| SigningKey { key: signature::key(secret).expect(CHECKED), until };
+        let current = settings.secrets.iter().map(|secret| key(secret, None));
+        let old = settings.old_secrets.iter().map(|old| key(&old.secret, Some(old.until)));
         Self {
             content_type: settings.content_type.parse().ok(),
             destination: destination(&settings.url),
             preflight: settings.preflight_url.as_ref().map(destination),
-            signing_keys: settings
-                .secrets
-                .iter()
-                .map(|secret| signature::key(secret).expect(CHECKED))
-                .collect(),
+            signing_keys: current.chain(old).collect(),
             settings,
             setup,
         }
@@ -95,20 +105,26 @@ impl Sink for HttpSink {
         let draft = self.draft(messages);
         let for_all = |verdict| vec![verdict; ids.len()];
         if let Some(preflight) = &self.preflight {
-            let ended = match self.post(preflight, draft.clone()).await {
+            let (answer, exchange) = self.post_and_note(preflight, draft.clone()).await;
+            let ended = match answer {
                 Ok(reply) => reply.preflight_verdict(&self.settings),
                 Err(unavailable) => Some(unavailable),
             };
             if let Some(verdict) = ended {
                 let error = verdict.error.map(|error| format!("preflight: {error}"));
-                return for_all(Verdict { error, ..verdict });
+                return for_all(Verdict { error, exchange: Some(exchange), ..verdict });
             }
         }
-        match self.post(&self.destination, draft).await {
+        let (answer, exchange) = self.post_and_note(&self.destination, draft).await;
+        let mut verdicts = match answer {
             Ok(reply) if self.is_batched() => reply.batch_verdicts(&self.settings, &ids),
             Ok(reply) => for_all(reply.verdict(&self.settings)),
             Err(unavailable) => for_all(unavailable),
+        };
+        for verdict in &mut verdicts {
+            verdict.exchange = Some(exchange.clone());
         }
+        verdicts
     }
 }
 
@@ -175,11 +191,15 @@ impl HttpSink {
         headers.insert(WEBHOOK_ID, value(&draft.webhook_id));
         if !self.signing_keys.is_empty() {
             // The receiver compares this with its own wall clock, so it is not from the scheduler's time line.
-            let timestamp = Timestamp::now().as_second();
-            let signature =
-                signature::sign(&self.signing_keys, &draft.webhook_id, timestamp, &draft.body);
-            headers.insert("webhook-timestamp", timestamp.into());
-            headers.insert("webhook-signature", value(&signature));
+            let now = Timestamp::now();
+            let in_force =
+                self.signing_keys.iter().filter(|key| key.until.is_none_or(|until| now < until));
+            let keys = in_force.map(|signing| &signing.key);
+            let signature = signature::sign(keys, &draft.webhook_id, now.as_second(), &draft.body);
+            if !signature.is_empty() {
+                headers.insert("webhook-timestamp", now.as_second().into());
+                headers.insert("webhook-signature", value(&signature));
+            }
         }
         if let Some(login) = &destination.authorization {
             headers.insert(AUTHORIZATION, login.clone());
@@ -188,6 +208,24 @@ impl HttpSink {
             headers.insert("content-length", 0.into());
         }
         request
+    }
+
+    /// Also gives what the messages' histories keep of the request.
+    async fn post_and_note(
+        &self,
+        destination: &Destination,
+        draft: Draft,
+    ) -> (Result<Reply, Verdict>, Arc<Exchange>) {
+        let began = Instant::now();
+        let answer = self.post(destination, draft).await;
+        let reply = answer.as_ref().ok();
+        let exchange = Exchange {
+            url: destination.shown.clone(),
+            status: reply.map(|reply| reply.status.as_u16()),
+            reply: reply.map(Reply::start_of_body),
+            duration: began.elapsed().into(),
+        };
+        (answer, Arc::new(exchange))
     }
 
     /// The whole exchange, from connecting to the reply's last byte, has one timeout. Once a status has come it

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use doggedly_core::{Id, Verdict};
 use doggedly_wire::lenient::error_text;
+use doggedly_wire::limits::REPLY_BYTES;
 use doggedly_wire::{Outcome, Span};
 use http::header::LOCATION;
 use http::{HeaderMap, StatusCode};
@@ -70,7 +71,7 @@ impl BatchResult {
             ),
             Ok(Self { outcome: Outcome::Done, .. }) => Outcome::Done.into(),
             Ok(Self { outcome, error, retry_after }) => {
-                Verdict { outcome, error, retry_after, result: None }
+                Verdict { error, retry_after, ..outcome.into() }
             }
             Err(error) => {
                 verdict(Outcome::Failed, format!("the reply's result can't be read: {error}"))
@@ -87,6 +88,10 @@ impl Reply {
             body: Vec::new(),
             missing: Missing::Headers(cause),
         }
+    }
+
+    pub(super) fn start_of_body(&self) -> String {
+        String::from_utf8_lossy(&self.body[..self.body.len().min(REPLY_BYTES)]).into()
     }
 
     pub(super) fn verdict(&self, settings: &Settings) -> Verdict {
@@ -165,7 +170,7 @@ impl Reply {
         let error = (outcome != Outcome::Accepted).then(|| self.in_words());
         let is_limited = self.status == StatusCode::TOO_MANY_REQUESTS;
         let retry_after = retry_after::asked(&self.headers, is_limited, SystemTime::now());
-        Verdict { outcome, error, retry_after, result: None }
+        Verdict { error, retry_after, ..outcome.into() }
     }
 
     fn in_words(&self) -> String {

@@ -1,11 +1,12 @@
 //! The HTTP sink's own settings.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use doggedly_wire::Outcome;
 use doggedly_wire::limits::check_headers;
+use doggedly_wire::{Outcome, Timestamp};
 use http::uri::InvalidUri;
 use http::{HeaderValue, StatusCode, Uri};
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,7 @@ use utoipa::ToSchema;
 
 use super::signature;
 use crate::ineffective::Ineffective;
-use crate::masks::url_of;
+use crate::masks::{masked_url, url_of};
 use crate::values::{Endpoint, Secret};
 
 /// Headers that are about the connection or that the sink vouches for, and so not a message's to set.
@@ -44,6 +45,8 @@ pub(crate) struct Settings {
     pub(super) headers: BTreeMap<String, Secret>,
     #[serde(default)]
     pub(super) secrets: Vec<Secret>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) old_secrets: Vec<OldSecret>,
     #[serde(default)]
     pub(super) confirm: bool,
     #[serde(default)]
@@ -52,6 +55,15 @@ pub(crate) struct Settings {
     pub(super) outcome_header: bool,
     #[serde(default = "json")]
     pub(super) content_type: String,
+}
+
+/// A secret that signs beside the others until a time.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OldSecret {
+    pub(super) secret: Secret,
+    #[schema(value_type = String)]
+    pub(super) until: Timestamp,
 }
 
 fn json() -> String {
@@ -63,6 +75,8 @@ fn json() -> String {
 pub(super) struct Destination {
     pub(super) uri: Uri,
     pub(super) authorization: Option<HeaderValue>,
+    /// The URL with masks for its secrets.
+    pub(super) shown: Arc<str>,
 }
 
 impl Destination {
@@ -70,12 +84,14 @@ impl Destination {
         let uri =
             format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery])
                 .parse()?;
+        let shown = masked_url(url).as_str().into();
         if !has_login(url) {
-            return Ok(Self { uri, authorization: None });
+            return Ok(Self { uri, authorization: None, shown });
         }
         let credentials = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let decoded: Vec<u8> = percent_encoding::percent_decode_str(&credentials).collect();
-        Ok(Self { uri, authorization: format!("Basic {}", STANDARD.encode(decoded)).parse().ok() })
+        let authorization = format!("Basic {}", STANDARD.encode(decoded)).parse().ok();
+        Ok(Self { uri, authorization, shown })
     }
 }
 
@@ -96,6 +112,10 @@ impl Settings {
         }
         for (position, secret) in self.secrets.iter().enumerate() {
             signature::key(secret).map_err(|cause| format!("secrets[{position}]: {cause}"))?;
+        }
+        for (position, old) in self.old_secrets.iter().enumerate() {
+            signature::key(&old.secret)
+                .map_err(|cause| format!("old_secrets[{position}]: {cause}"))?;
         }
         check_headers(self.headers.iter().map(|(name, value)| (name.as_str(), value.0.as_str())))?;
         if HeaderValue::from_bytes(self.content_type.as_bytes()).is_err() {

@@ -17,8 +17,13 @@ pub(super) fn key(secret: &Secret) -> Result<hmac::Key, &'static str> {
 }
 
 /// The value of `webhook-signature`: one signature for each secret, so that secrets can rotate.
-pub(super) fn sign(keys: &[hmac::Key], id: &str, timestamp: i64, body: &[u8]) -> String {
-    let signatures = keys.iter().map(|key| {
+pub(super) fn sign<'a>(
+    keys: impl Iterator<Item = &'a hmac::Key>,
+    id: &str,
+    timestamp: i64,
+    body: &[u8],
+) -> String {
+    let signatures = keys.map(|key| {
         let mut context = hmac::Context::with_key(key);
         context.update(format!("{id}.{timestamp}.").as_bytes());
         context.update(body);

@@ -1,0 +1,87 @@
+//! An export holds what moves between queues.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+async fn import(server: &Server, export: &str, options: &[&str]) {
+    fs::write(server.path("export"), export).unwrap();
+    server.cli(&[&["import", "export"], options].concat()).await.ok();
+}
+
+#[tokio::test]
+async fn subscriptions_transfers_and_their_order_come_through_and_nothing_is_doubled() {
+    let (old, new) = tokio::join!(Server::with(""), Server::with(""));
+    // The topic's name comes first, so it is imported before its subscribers are.
+    old.put("small", json!({ "limits": { "messages": 2 } })).await;
+    old.subscribe("a-topic", "small", json!({})).await;
+    old.subscribe("a-topic", "wide", json!({ "tags": ["*"] })).await;
+    old.send_bodies("a-topic", 0..5).await;
+    old.has_left_to_move("a-topic", 3).await;
+    old.post("a-topic/pause", json!({})).await;
+    old.send_bodies("a-topic", 5..7).await;
+
+    let export = old.cli(&["export"]).await.ok();
+    for _ in 0..2 {
+        import(&new, &export, &[]).await;
+    }
+    assert_eq!(new.get("a-topic/subscriptions").await, old.get("a-topic/subscriptions").await);
+    new.post("a-topic/resume", json!({})).await;
+    new.put("small", json!({})).await;
+    new.has_left_to_move("a-topic", 0).await;
+    let all: Value = (0..7).map(|number| number.to_string()).collect();
+    assert_eq!((new.bodies("small").await, new.bodies("wide").await), (all.clone(), all));
+    assert_eq!(new.post("a-topic/erase", json!({ "all": true })).await["count"], 21);
+}
+
+#[tokio::test]
+async fn a_message_that_moves_from_a_queue_not_yet_read_to_one_that_has_been_is_not_missed() {
+    let keep_nothing = "[defaults.'*']\nkeep_done_count = 0";
+    let (old, new) = tokio::join!(Server::with(keep_nothing), Server::with(keep_nothing));
+    old.subscribe("z-topic", "a-queue", json!({})).await;
+    old.post("z-topic/pause", json!({})).await;
+    old.send_bodies("z-topic", 0..10).await;
+    // The export writes this queue between the two, and stands still while nobody reads its output.
+    old.send_bodies("m-ballast", vec!["x".repeat(1 << 20); 3]).await;
+    let mut command = old.command(&["export"]);
+    let mut export = Process::spawn(command.stdout(std::process::Stdio::piped()));
+    let mut output = export.0.stdout.take().unwrap();
+    let mut start = vec![0; 1 << 19];
+    std::io::Read::read_exact(&mut output, &mut start).unwrap();
+
+    old.post("z-topic/resume", json!({})).await;
+    old.has("a-queue", 10, "ready").await;
+    let text = String::from_utf8(start).unwrap() + &std::io::read_to_string(output).unwrap();
+    assert!(export.exit().await.success());
+    import(&new, &text, &[]).await;
+    new.has("a-queue", 10, "ready").await;
+    assert_eq!(BTreeSet::from_iter(new.drain("a-queue").await).len(), 10);
+    // The export has let go of what it had the topic keep.
+    assert!(!old.cli(&["export"]).await.ok().contains("\"transfer\""));
+}
+
+#[tokio::test]
+async fn a_restored_copy_that_starts_paused_posts_nothing_until_it_is_resumed() {
+    let (mut old, new, receiver) =
+        tokio::join!(Server::with(""), Server::with(""), Receiver::accepting());
+    let soon = json!([{ "body": "x", "delay": "1h" }]);
+    old.put("hook", json!({ "sink": { "url": receiver.url } })).await;
+    old.send("hook", soon).await;
+    import(&new, &old.cli(&["export"]).await.ok(), &["--paused"]).await;
+    let mut paused = old.serve();
+    paused.arg("--paused");
+    old.launch(paused).await;
+    old.get("hook/messages").await;
+    old.start().await;
+
+    for (server, seen) in [(&old, 0), (&new, 1)] {
+        server.post("hook/retry", json!({ "all": true })).await;
+        let record = &server.get("hook/messages").await["messages"][0];
+        assert_eq!((&record["waiting"]["reason"], receiver.seen().len()), (&json!("paused"), seen));
+        assert_eq!(server.cli(&["queue", "resume", "*"]).await.ok(), "resumed hook\n");
+        receiver.gets(seen + 1).await;
+    }
+}

@@ -1,0 +1,34 @@
+//! The one way by which a queue's task reaches another queue.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use doggedly_core::{Id, Received};
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::portable::Portable;
+
+/// Takes a cargo to a queue, wherever that is, and creates the queue if need be.
+pub(crate) trait Carrier: Debug + Send + Sync {
+    fn carry(
+        self: Arc<Self>,
+        destination: &str,
+        cargo: Cargo,
+    ) -> BoxFuture<'static, Result<Received>>;
+}
+
+/// The messages of a shipment. With none, it only makes its source known to its destination.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Cargo {
+    pub(crate) source: Arc<str>,
+    pub(crate) transfers: Vec<Carried>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Carried {
+    pub(crate) number: Id,
+    pub(crate) message: Portable,
+    pub(crate) is_overdue: bool,
+}

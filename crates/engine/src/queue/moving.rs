@@ -1,0 +1,63 @@
+//! What a queue's task does to move messages to other queues.
+
+use std::ops::Range;
+
+use doggedly_core::Seq;
+use doggedly_store::WriteKind;
+use doggedly_wire::Outcome;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::routing::Unread;
+use super::state::QueueState;
+
+impl QueueState {
+    /// Copies as many of a topic's messages as have been read and the next commit has room for.
+    pub(super) fn route(&mut self) {
+        self.routing.retry_at = None;
+        if !self.routing.has_read() {
+            return;
+        }
+        // The disk may have filled, or the policy changed, since they were leased.
+        let may_route = self.policy.is_topic && self.setup.admit(WriteKind::Growth).is_ok();
+        while self.has_room()
+            && let Some(outgoing) = self.routing.take_next()
+        {
+            if may_route {
+                self.scheduler.route(outgoing.granted.receipt, outgoing.message);
+            } else {
+                self.take_back(vec![outgoing.granted.receipt]);
+            }
+        }
+    }
+
+    /// Begins a topic's next batch, and as many shipments as may go. Each goes on once all changes up to now are stored.
+    pub(super) fn begin_moves(&mut self) {
+        if self.policy.is_topic && self.routing.begin(&mut self.scheduler, &self.setup) {
+            self.waiting.has_batch_to_route = true;
+        }
+        while let Some(shipment) = self.shipments.begin_next(&mut self.scheduler) {
+            self.waiting.shipments.push(shipment);
+        }
+    }
+
+    pub(super) fn give_up_routing(&mut self, unread: Unread) {
+        for damage in &unread.damaged {
+            self.end_as_damaged(damage);
+        }
+        // With a backoff, since the store may go on failing to read them.
+        for receipt in unread.receipts {
+            let _stale = self.scheduler.settle(receipt, &Outcome::NotReady.into());
+        }
+    }
+
+    /// A channel that is closed once these transfers have arrived or met an obstacle, unless that is so already.
+    pub(crate) fn arrival_of(&mut self, seqs: Range<Seq>) -> Option<oneshot::Receiver<()>> {
+        self.shipments.watch(seqs, &self.scheduler)
+    }
+
+    /// What is set when the shipment that is under way to this queue has ended, if there is one.
+    pub(crate) fn end_of_shipment_to(&self, destination: &str) -> Option<CancellationToken> {
+        self.shipments.end_of(destination)
+    }
+}

@@ -1,0 +1,92 @@
+//! An erase reaches all that has come of a message, in whichever queue that is.
+//!
+//! Messages go on moving meanwhile. So each place is erased before the places that it feeds: a queue's messages before its
+//! transfers, and those before their destinations. What leaves a place before that is erased is found in the next.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use doggedly_wire::Selection;
+use doggedly_wire::limits::TOPIC_MOVES;
+
+use super::routing::QueueRef;
+use crate::calls::{EraseTransfers, Filter, FindNeighbours, FreeDedupKeys, Reach, Scrub};
+use crate::error::Result;
+
+impl QueueRef {
+    /// Adds what it erases to `count`: messages, copies, and transfers.
+    pub(super) async fn erase(&self, filter: &Filter, count: &AtomicU64) -> Result<()> {
+        let selection = &filter.selection;
+        let sources = self.call(&mut FindNeighbours).await?.sources;
+        let withdraw = |source: Self| async move {
+            source.erase_transfers(selection, Reach::BoundFor(self.name.clone()), count).await
+        };
+        self.service.on_each(&sources, withdraw).await?;
+
+        self.act_on_matches(filter, count).await?;
+        self.erase_transfers(selection, Reach::All, count).await?;
+        let mut reached = self.erase_copies(filter, count).await?;
+        if selection.dry_run == Some(true) {
+            return Ok(());
+        }
+        self.free_dedup_keys(selection.clone()).await?;
+
+        // A source's disk has the remains of the transfers that it has shipped.
+        reached.extend(sources);
+        reached.insert(self.name.clone());
+        let scrub = |queue: Self| async move { queue.call(&mut Scrub).await };
+        self.service.on_each(&Vec::from_iter(reached), scrub).await.map(drop)
+    }
+
+    /// Goes to the subscribers, then to theirs, and so on. Returns all of them.
+    async fn erase_copies(&self, filter: &Filter, count: &AtomicU64) -> Result<BTreeSet<String>> {
+        let copies = &Filter { copies_of: Some(self.name.clone()), ..filter.clone() };
+        let erase_in = |queue: Self| async move {
+            queue.act_on_matches(copies, count).await?;
+            let reach = Reach::CopiesOf(self.name.clone());
+            queue.erase_transfers(&copies.selection, reach, count).await?;
+            Ok(queue.call(&mut FindNeighbours).await?.subscribers)
+        };
+
+        let mut reached = BTreeSet::new();
+        let mut next = self.call(&mut FindNeighbours).await?.subscribers;
+        for _ in 0..TOPIC_MOVES {
+            // A queue that two ways of different lengths lead to is erased after each. A dry run counts it once.
+            if filter.selection.dry_run == Some(true) {
+                next.retain(|name| !reached.contains(name));
+            }
+            reached.extend(next.iter().cloned());
+            let further = self.service.on_each(&next, erase_in).await?;
+            next = Vec::from_iter(BTreeSet::from_iter(further.into_iter().flatten()));
+        }
+        Ok(reached)
+    }
+
+    pub(super) async fn erase_transfers(
+        &self,
+        selection: &Selection,
+        reach: Reach,
+        count: &AtomicU64,
+    ) -> Result<()> {
+        let mut step = EraseTransfers { selection: selection.clone(), reach, start: 0 };
+        loop {
+            let erased = self.call(&mut step).await?;
+            count.fetch_add(erased.count, Relaxed);
+            match erased.next {
+                Some(next) => step.start = next,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Frees the dedup keys that have outlived the selected messages.
+    async fn free_dedup_keys(&self, mut selection: Selection) -> Result<()> {
+        let key = selection.dedup_key.take();
+        // Of a deleted message nothing but its key is known, so no other selector can match one.
+        if !selection.narrows() {
+            while !self.call(&mut FreeDedupKeys(key.clone())).await? {}
+        }
+        Ok(())
+    }
+}
