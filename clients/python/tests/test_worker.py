@@ -9,6 +9,7 @@ import pytest
 from conftest import jobs_of, running, until
 
 import doggedly
+import doggedly.testing
 from doggedly import Message
 
 
@@ -192,3 +193,48 @@ def test_a_worker_that_can_not_work_says_why_and_leaves_no_thread(client):
     with pytest.raises(doggedly.Invalid, match=r"@worker.task\("):
         doggedly.Worker().task(print)
     until(lambda: threading.active_count() <= threads)
+
+
+def test_follow_ups_are_sent_once_by_the_delivery_that_is_done_and_a_drain_runs_them(client):
+    worker = doggedly.Worker(concurrency=4)
+    seen = []
+
+    @worker.handler("twice")
+    def first(job):
+        job.then("next", {"try": job.deliveries}, type="second")
+        job.then("next", b"\xff")
+        if job.deliveries == 1:
+            raise KeyError
+
+    @worker.handler("next")
+    def second(job):
+        seen.append((job.body, job.source))
+
+    id = client.send("twice", 1).id
+    worker.run(drain=True)
+    source = {"queue": "twice", "id": id}
+    assert sorted(seen, key=str) == [(b"\xff", source), ({"try": 2}, source)]
+
+
+def test_a_follow_up_that_the_server_refuses_fails_its_job_and_large_ones_share_no_request(client):
+    worker = doggedly.Worker(concurrency=8)
+
+    @worker.handler("q")
+    def handle(job):
+        for _ in range(job.body["count"]):
+            job.then("next", "x" * job.body["size"])
+
+    too_long = client.send("q", {"count": 1, "size": 2 << 20}).id
+    too_many = client.send("q", {"count": 1001, "size": 1}).id
+    client.send_many("q", [Message({"count": 7, "size": 1 << 20})] * 6)
+    worker.run(drain=True)
+    assert "then[0].body: 2097152 bytes" in client.message("q", too_long).last_error
+    assert "may have 1000 follow-ups" in client.message("q", too_many).last_error
+    until(lambda: client.request("GET", "/v1/queues/next")["counts"]["ready"] == 42)
+
+
+def test_a_handlers_follow_ups_can_be_looked_at_with_no_server():
+    job = doggedly.testing.job("x")
+    job.then("mail", {"to": "ada"}, priority=3)
+    [follow_up] = doggedly.testing.follow_ups(job)
+    assert (follow_up.queue, follow_up.body, follow_up.priority) == ("mail", {"to": "ada"}, 3)

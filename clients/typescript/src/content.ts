@@ -17,6 +17,7 @@ export interface ContentFields {
   order_key?: string;
   dedup_key?: string;
   tag?: string;
+  source?: { queue: string; id: string };
   progress?: unknown;
   [other: string]: unknown;
 }
@@ -39,6 +40,8 @@ export class Content<Body = unknown> {
   readonly orderKey: string | undefined;
   readonly dedupKey: string | undefined;
   readonly tag: string | undefined;
+  /** The message of which this is a copy or a follow-up. */
+  readonly source: ContentFields["source"];
   #body: unknown = UNREAD;
 
   constructor(
@@ -56,6 +59,7 @@ export class Content<Body = unknown> {
     this.orderKey = fields.order_key;
     this.dedupKey = fields.dedup_key;
     this.tag = fields.tag;
+    this.source = fields.source;
   }
 
   /**

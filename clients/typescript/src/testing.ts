@@ -44,7 +44,18 @@ export function job<Body>(
 ): Job<Body> {
   const { queue = "test", deliveries = 1, ...others } = options;
   const sent = json.decode(encodeMessage({ ...others, body })) as object;
-  const fields: ContentFields = { ...sent, id: "test-0", deliveries, failures: deliveries - 1 };
+  return jobOf(queue, { ...sent, id: "test-0", deliveries, failures: deliveries - 1 });
+}
+
+/** What a handler has given to the `followUp` of a `job`, each as the job that it would become. */
+export function followUps(job: Job): Job[] {
+  return job.followUps.map((encoded, place) => {
+    const { queue, ...sent } = json.decode(encoded) as { queue: string };
+    return jobOf(queue, { ...sent, id: `test-${place + 1}`, deliveries: 1, failures: 0 });
+  });
+}
+
+function jobOf<Body>(queue: string, fields: ContentFields): Job<Body> {
   return new Job(queue, fields, (_, progress) => {
     fields.progress = json.decode(progress);
     return Promise.resolve();

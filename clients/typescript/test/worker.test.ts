@@ -5,6 +5,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { test } from "node:test";
 import { ACCEPTED, Busy, Contended, Failed, NotReady, Rejected, TooLarge, Worker } from "doggedly";
+import { followUps, job } from "doggedly/testing";
 import { jobsOf, serverFor, until } from "./setting.js";
 
 function fail(thrown: unknown): never {
@@ -134,4 +135,56 @@ test("a second signal ends the grace, and a handler that heeds nothing doesn't k
   assert.deepEqual(await once(child, "exit"), [0, null]);
   const { state, failures } = await client.message("q", id);
   assert.deepEqual([state, failures], ["ready", 0]);
+});
+
+test("follow-ups are sent once, by the delivery that is done, and a drain runs them", async (t) => {
+  const { url, client } = await serverFor(t, { config: "[queues.q]\nretry.failed.base = 0" });
+  const seen: unknown[] = [];
+  const worker = new Worker({ url, onError: () => undefined });
+  worker.handle("q", (job) => {
+    job.followUp("next", { try: job.deliveries, big: 2n ** 70n });
+    assert.equal(job.deliveries, 2);
+  });
+  worker.handle("next", (job) => void seen.push([job.body, job.source]));
+  const { id } = await client.send("q", 1);
+  await worker.run({ drain: true });
+  assert.deepEqual(seen, [
+    [
+      { try: 2, big: 2n ** 70n },
+      { queue: "q", id },
+    ],
+  ]);
+});
+
+test("a follow-up that the server refuses fails its job, and large ones share no request", async (t) => {
+  const { url, client } = await serverFor(t, { config: "[queues.q]\nmax_failures = 1" });
+  const worker = new Worker<{ q: [number, number]; next: string }>({ url, concurrency: 8, onError: () => undefined });
+  worker.handle("q", (job) => {
+    const [count, size] = job.body;
+    for (let made = 0; made < count; made++) {
+      job.followUp("next", "x".repeat(size));
+    }
+  });
+  const tooLong = await client.send("q", [1, 2 << 20]);
+  const tooMany = await client.send("q", [1001, 1]);
+  await client.sendMany(
+    "q",
+    Array.from({ length: 6 }, () => ({ body: [7, 1 << 20] })),
+  );
+  await worker.run({ drain: true });
+  assert.match((await client.message("q", tooLong.id)).lastError ?? "", /then\[0\]\.body: 2097152 bytes/);
+  assert.match((await client.message("q", tooMany.id)).lastError ?? "", /may have 1000 follow-ups/);
+  await until(async () => {
+    const { counts } = (await client.request("GET", "/v1/queues/next")) as { counts: { ready: number } };
+    return counts.ready === 42;
+  });
+});
+
+test("a handler's follow-ups can be looked at with no server", () => {
+  const first = job("x");
+  first.followUp("mail", { to: "ada" }, { priority: 3 });
+  assert.deepEqual(
+    followUps(first).map(({ queue, body, priority }) => [queue, body, priority]),
+    [["mail", { to: "ada" }, 3]],
+  );
 });

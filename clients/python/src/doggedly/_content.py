@@ -80,5 +80,10 @@ class Content:
     def tag(self) -> str | None:
         return self.fields.get("tag")
 
+    @property
+    def source(self) -> dict[str, str] | None:
+        """The `queue` and the `id` of the message of which this is a copy or a follow-up."""
+        return self.fields.get("source")
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} of {self.queue}, type={self.type!r}>"

@@ -24,7 +24,7 @@ from .errors import DoggedlyError
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-__all__ = ["Recorded", "Server", "job", "record"]
+__all__ = ["Recorded", "Server", "follow_ups", "job", "record"]
 
 
 @contextmanager
@@ -43,15 +43,24 @@ def record() -> Iterator[list[Recorded]]:
 
 def job(body: Any, *, queue: str = "test", deliveries: int = 1, **options: Unpack[MessageOptions]) -> Job:
     """A job with which to call a handler directly. Its `last_progress` follows what the handler reports."""
-
-    def note_progress(job: Job, progress: bytes) -> Future[None]:
-        job.fields["progress"] = json.loads(progress)
-        stored: Future[None] = Future()
-        stored.set_result(None)
-        return stored
-
     fields = json.loads(encode(Message(body, **options)))
-    return Job(queue, fields | {"id": "test-0", "deliveries": deliveries, "failures": deliveries - 1}, note_progress)
+    return Job(queue, fields | {"id": "test-0", "deliveries": deliveries, "failures": deliveries - 1}, _note_progress)
+
+
+def follow_ups(job: Job) -> list[Job]:
+    """What a handler has given to the `then` of a `job`, each as the job that it would become."""
+    made = []
+    for number, encoded in enumerate(job.follow_ups, 1):
+        fields = json.loads(encoded) | {"id": f"test-{number}", "deliveries": 1, "failures": 0}
+        made.append(Job(fields.pop("queue"), fields, _note_progress))
+    return made
+
+
+def _note_progress(job: Job, progress: bytes) -> Future[None]:
+    job.fields["progress"] = json.loads(progress)
+    stored: Future[None] = Future()
+    stored.set_result(None)
+    return stored
 
 
 class Server:

@@ -2,10 +2,11 @@
 
 import { queueName } from "../checks.js";
 import { Invalid } from "../errors.js";
+import type { Queues } from "../queues.js";
 import type { Job } from "./job.js";
 
 /** What it returns is the message's result, and an error fails the delivery. */
-export type Handler<Body = unknown> = (job: Job<Body>) => unknown;
+export type Handler<Body = unknown, Q = Queues> = (job: Job<Body, Q>) => unknown;
 
 interface OfQueue {
   nameOrPattern: string;

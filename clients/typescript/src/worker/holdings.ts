@@ -1,9 +1,9 @@
 /** The leases that a worker holds, each from its claim until its report is answered. */
 
-import { Invalid, type Refused, refused, TooLarge } from "../errors.js";
+import { Forbidden, Invalid, NotFound, type Refused, refused, TooLarge } from "../errors.js";
 import * as json from "../json.js";
 import type { Entry } from "../transport.js";
-import type { Job } from "./job.js";
+import { FOLLOW_UP_BYTES, type Job } from "./job.js";
 import type { Report } from "./reports.js";
 
 /** A lease is extended after a third of its time, but no sooner than this. */
@@ -12,6 +12,7 @@ const MIN_EXTEND_AFTER = 50;
 const MAX_EXTEND_AFTER = 2000;
 /** Even if each has the largest result, so many reports fit in one request. */
 const REPORTS_PER_REQUEST = 256;
+const FOLLOW_UPS_PER_REQUEST = 100_000;
 
 interface Lease {
   extendEvery: number;
@@ -143,7 +144,14 @@ export class Holdings {
   }
 
   takeReports(): Report[] {
-    return this.#reports.splice(0, REPORTS_PER_REQUEST);
+    let count = 0;
+    let bytes = 0;
+    const firstLeft = this.#reports.findIndex(({ job }, place) => {
+      count += job.followUps.length;
+      bytes += job.followUpBytes;
+      return place === REPORTS_PER_REQUEST || count > FOLLOW_UPS_PER_REQUEST || bytes > FOLLOW_UP_BYTES;
+    });
+    return this.#reports.splice(0, firstLeft === -1 ? Infinity : firstLeft);
   }
 
   /** Has reports whose request got no answer sent again. */
@@ -163,7 +171,11 @@ export class Holdings {
     const isPlainFailure = report.outcome === "failed" && report.retryAfter === undefined;
     if (refusal?.isPassing) {
       this.#reports.push(report);
-    } else if ((refusal instanceof Invalid || refusal instanceof TooLarge) && !isPlainFailure) {
+    } else if (
+      refusal &&
+      [Invalid, TooLarge, Forbidden, NotFound].some((kind) => refusal instanceof kind) &&
+      !isPlainFailure
+    ) {
       // The lease would otherwise run out, with nothing in the record to say why.
       this.#reports.push({ job: report.job, outcome: "failed", error: refusal.message });
     } else {

@@ -21,7 +21,10 @@ export interface Report {
 
 export function encodeReport({ job, outcome, error, retryAfter, result }: Report): string {
   const retry_after = retryAfter === undefined ? undefined : retryAfter / 1000;
-  const encoded = JSON.stringify({ queue: job.queue, receipt: job.fields.receipt, outcome, error, retry_after });
+  let encoded = JSON.stringify({ queue: job.queue, receipt: job.fields.receipt, outcome, error, retry_after });
+  if (outcome === "done" && job.followUps.length > 0) {
+    encoded = json.withField(encoded, "then", `[${job.followUps.join(",")}]`);
+  }
   return result === undefined ? encoded : json.withField(encoded, "result", result);
 }
 

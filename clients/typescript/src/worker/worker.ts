@@ -56,8 +56,16 @@ export class Worker<Q = Queues> {
    * Has a function handle a queue's messages of one `type`, or else all for which there is no other handler.
    * `queue` may be a pattern such as `"img-*"`.
    */
-  handle<Name extends QueueName<Q>>(queue: Name, handler: Handler<BodyOf<Q, Name>>, options?: { type?: string }): this;
-  handle<Name extends QueueName<Q>>(queue: Name, options: { type?: string }, handler: Handler<BodyOf<Q, Name>>): this;
+  handle<Name extends QueueName<Q>>(
+    queue: Name,
+    handler: Handler<BodyOf<Q, Name>, Q>,
+    options?: { type?: string },
+  ): this;
+  handle<Name extends QueueName<Q>>(
+    queue: Name,
+    options: { type?: string },
+    handler: Handler<BodyOf<Q, Name>, Q>,
+  ): this;
   handle(queue: string, second: unknown, third?: unknown): this {
     const [handler, options = {}] = typeof second === "function" ? [second, third] : [third, second];
     if (typeof handler !== "function" || typeof options !== "object" || options === null) {

@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 from .. import _json, _times
-from ..errors import Invalid, Refused, TooLarge, refusal
-from .job import Job
+from ..errors import Forbidden, Invalid, NotFound, Refused, TooLarge, refusal
+from .job import FOLLOW_UP_BYTES, Job
 from .reports import Report
 
 #: A lease is extended after a third of its time, but no sooner than this.
@@ -21,6 +21,7 @@ _MIN_EXTEND_AFTER = 0.05
 _MAX_EXTEND_AFTER = 2.0
 #: Even if each has the largest result, so many reports fit in one request.
 _REPORTS_PER_REQUEST = 256
+_FOLLOW_UPS_PER_REQUEST = 100_000
 
 
 @dataclass(slots=True)
@@ -133,7 +134,16 @@ class Holdings:
         return not self._reports and not self._leases
 
     def take_reports(self) -> list[Report]:
-        return [self._reports.popleft() for _ in range(min(len(self._reports), _REPORTS_PER_REQUEST))]
+        taken: list[Report] = []
+        count = size = 0
+        while self._reports and len(taken) < _REPORTS_PER_REQUEST:
+            if follow_ups := self._reports[0].follow_ups:
+                count += len(follow_ups)
+                size += sum(map(len, follow_ups))
+                if count > _FOLLOW_UPS_PER_REQUEST or size > FOLLOW_UP_BYTES:
+                    break
+            taken.append(self._reports.popleft())
+        return taken
 
     def put_back(self, reports: list[Report]) -> None:
         """Has reports whose request got no answer sent again."""
@@ -153,7 +163,7 @@ class Holdings:
             refused = refusal(result["error"])
             if refused.is_passing:
                 self._reports.append(report)
-            elif isinstance(refused, Invalid | TooLarge) and not report.is_plain_failure:
+            elif isinstance(refused, Invalid | TooLarge | Forbidden | NotFound) and not report.is_plain_failure:
                 # The lease would otherwise run out, with nothing in the record to say why.
                 self._reports.append(Report(report.job, "failed", str(refused)))
             else:

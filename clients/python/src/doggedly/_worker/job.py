@@ -6,13 +6,21 @@ import asyncio
 import concurrent.futures
 from collections.abc import Awaitable, Callable, Generator
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .. import _json
+from .. import _checks, _json
 from .._content import Content
+from .._message import Message, MessageOptions, encode
 from .._tries import CONNECT_TIMEOUT, TRY_TIMEOUT
+from ..errors import TooLarge
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _PROGRESS_BYTES = 4 << 10
+_FOLLOW_UPS = 1000
+#: The follow-ups of one request's reports may take so much. The rest of the request is for results and errors.
+FOLLOW_UP_BYTES = 8 << 20
 
 #: Takes a note of progress. The future ends when the request that carries the note has.
 ReportProgress = Callable[["Job", bytes], "concurrent.futures.Future[None]"]
@@ -26,7 +34,21 @@ class Job(Content):
         #: Becomes true when the handler should stop: the message was cancelled, its lease is lost, or the worker has
         #: handed it back.
         self.cancelled = False
+        #: What `then` was given, each as the JSON of the API.
+        self.follow_ups: list[bytes] = []
+        self._follow_up_bytes = 0
         self._report_progress = report_progress
+
+    def then(self, queue: str, body: Any, **options: Unpack[MessageOptions]) -> None:
+        """Has a message sent if and only if this delivery ends its job as done. `Message` explains the arguments.
+
+        So it is sent once, however often the job is tried. A job may have 1,000 follow-ups, with 8 MiB in all.
+        """
+        encoded = encode(Message(body, **options), queue=_checks.queue_name(queue))
+        if len(self.follow_ups) == _FOLLOW_UPS or self._follow_up_bytes + len(encoded) > FOLLOW_UP_BYTES:
+            raise TooLarge(f"then: a job may have {_FOLLOW_UPS} follow-ups, with {FOLLOW_UP_BYTES >> 20} MiB in all")
+        self.follow_ups.append(encoded)
+        self._follow_up_bytes += len(encoded)
 
     @property
     def last_progress(self) -> Any:

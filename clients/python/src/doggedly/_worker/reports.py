@@ -40,7 +40,13 @@ class Report:
         if self.retry_after is not None:
             fields["retry_after"] = self.retry_after
         encoded = _json.encode("report", fields)
+        if self.follow_ups:
+            encoded = _json.with_field(encoded, "then", _json.array(self.follow_ups))
         return encoded if self.result is None else _json.with_field(encoded, "result", self.result)
+
+    @property
+    def follow_ups(self) -> list[bytes]:
+        return self.job.follow_ups if self.outcome == "done" else []
 
     @property
     def is_plain_failure(self) -> bool:
