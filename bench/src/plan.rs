@@ -62,6 +62,10 @@ pub(crate) enum Suite {
     RoundTrips,
     /// The Python and TypeScript packages beside Dramatiq and BullMQ, and their memory over a million jobs
     Clients,
+    /// The rate of a topic's copies, the cost of 10,000 subscriptions, and a search among a million done messages
+    Topics,
+    /// 200 endpoints behind an outbox and a topic: what the healthy ones see when others are slow or down
+    Customers,
     /// A million waiting messages: the restart, and memory with and without keys
     Memory,
     /// The PostgreSQL store and the table beside an old snapshot

@@ -2,6 +2,7 @@
 
 mod clients;
 mod codecs;
+mod customers;
 mod edges;
 mod kept_rows;
 mod latency;
@@ -14,6 +15,7 @@ mod scheduler;
 mod sink;
 mod snapshot;
 mod soak;
+mod topics;
 
 use std::path::Path;
 
@@ -27,6 +29,8 @@ impl Suite {
             Self::Peers => peers::run(plan).await,
             Self::RoundTrips => round_trips::run(plan).await,
             Self::Clients => clients::run(plan).await,
+            Self::Topics => topics::run(plan).await,
+            Self::Customers => customers::run(plan).await,
             Self::Memory => memory::run(plan).await,
             Self::Snapshot => snapshot::run(plan).await,
             Self::Scale => scale::run(plan).await,

@@ -105,7 +105,8 @@ pub(crate) struct Http {
     settling: Settling,
     /// Those for the messages that were claimed last, with commas between.
     reports: String,
-    queue: usize,
+    /// The number of the queue that it claims from: the one that it has last sent to, unless this is set.
+    pub(crate) queue: usize,
     sent: usize,
     /// The body of the next request.
     request: String,
