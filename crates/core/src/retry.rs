@@ -38,10 +38,12 @@ pub struct Exchange {
 impl Verdict {
     /// What went wrong, with nothing of a receiver's reply but its status. A reply may repeat what a message has.
     pub(crate) fn cause(&self) -> String {
-        match (self.exchange.as_ref().and_then(|exchange| exchange.status), &self.error) {
-            (Some(status), _) => format!("HTTP {status}"),
-            (None, Some(error)) => error.clone(),
-            (None, None) => self.outcome.to_string(),
+        let status = self.exchange.as_ref().and_then(|exchange| exchange.status);
+        match (status, self.outcome, &self.error) {
+            (Some(status), ..) => format!("HTTP {status}"),
+            // This error is about the connection or the receiver as a whole.
+            (None, Outcome::Unavailable, Some(error)) => error.clone(),
+            (None, outcome, _) => outcome.to_string(),
         }
     }
 }

@@ -83,7 +83,7 @@ impl Settings {
 pub(crate) struct Serve {
     #[command(flatten)]
     settings: Settings,
-    /// Pause every queue, so that a restored copy delivers nothing. Each stays paused until it is resumed
+    /// Pause every queue that this server loads or creates, so that a restored copy delivers nothing. Each stays paused until it is resumed
     #[arg(long, env = "DOGGEDLY_PAUSED", value_parser = BoolishValueParser::new())]
     paused: bool,
     /// How logs are written to standard error
@@ -114,7 +114,9 @@ impl Serve {
         self.start_logging();
         let overrides = Overrides { start_paused: self.paused, ..self.settings.overrides()? };
         if self.paused {
-            tracing::warn!("every queue is paused; `doggedly queue resume '*'` has them deliver");
+            tracing::warn!(
+                "every queue that this server loads or creates is paused; `doggedly queue resume '*'` has them deliver"
+            );
         }
         // Each connection takes a file, and the usual soft limit is 1,024.
         let files = getrlimit(Resource::Nofile);

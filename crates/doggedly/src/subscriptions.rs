@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use doggedly_client::{Filter, Page, Subscription, SubscriptionPage, limits};
+use doggedly_client::{Code, Filter, Page, Subscription, SubscriptionPage, limits};
 use serde_json::json;
 
 use crate::options::{Remote, label};
@@ -15,23 +15,31 @@ pub(crate) struct Subscribe {
     /// The queue that is to get copies of its messages
     queue: String,
     /// Only those of these types, such as 'order.*'; with commas between, or repeated
-    #[arg(long, alias = "type", value_name = "PATTERN", value_delimiter = ',', value_parser = label)]
+    #[arg(long, alias = "type", value_name = "PATTERN", value_delimiter = ',', value_parser = list_entry)]
     types: Vec<String>,
     /// Only those in these lanes
-    #[arg(long, alias = "lane", value_name = "PATTERN", value_delimiter = ',', value_parser = label)]
+    #[arg(long, alias = "lane", value_name = "PATTERN", value_delimiter = ',', value_parser = list_entry)]
     lanes: Vec<String>,
     /// Only those with these tags
-    #[arg(long, alias = "tag", value_name = "PATTERN", value_delimiter = ',', value_parser = label)]
+    #[arg(long, alias = "tag", value_name = "PATTERN", value_delimiter = ',', value_parser = list_entry)]
     tags: Vec<String>,
     /// Only those with this header, such as 'region=eu-*'; may be repeated, and all must match
     #[arg(long = "header", alias = "headers", value_name = "NAME=PATTERN", value_parser = header)]
     headers: Vec<(String, String)>,
+    /// All messages. Without this or a filter, a subscription that exists keeps its filter
+    #[arg(long, conflicts_with_all = ["types", "lanes", "tags", "headers"])]
+    all: bool,
     /// Have that queue push its messages to this URL
     #[arg(long, value_name = "URL")]
     http: Option<String>,
     /// Sign those pushes with this Standard Webhooks secret; may be repeated
     #[arg(long = "secret", value_name = "SECRET", requires = "http")]
     secrets: Vec<String>,
+}
+
+/// People type a space after a comma.
+fn list_entry(text: &str) -> Result<String, &'static str> {
+    label(text.trim())
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {
@@ -43,23 +51,43 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 impl Subscribe {
     pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let client = remote.client()?;
-        // The sink comes first, so that a URL which is refused leaves no subscription whose copies pile up.
-        if let Some(url) = self.http {
-            let mut sink = json!({ "type": "http", "url": url });
-            if !self.secrets.is_empty() {
-                sink["secrets"] = self.secrets.into();
-            }
-            anyhow::ensure!(self.queue != self.topic, "a topic can't subscribe to itself");
-            client.queue(&self.queue).patch_policy(&json!({ "sink": sink })).await?;
-        }
+        let topic = client.queue(&self.topic);
         let given = |entries: Vec<String>| (!entries.is_empty()).then_some(entries);
-        let filter = Filter {
+        let mut filter = Filter {
             types: given(self.types),
             lanes: given(self.lanes),
             tags: given(self.tags),
             headers: (!self.headers.is_empty()).then(|| self.headers.into_iter().collect()),
         };
-        let subscription = client.queue(&self.topic).subscribe(&self.queue, &filter).await?;
+        let earlier = match topic.subscription(&self.queue).await {
+            Ok(Subscription { types, lanes, tags, headers, .. }) => {
+                Some(Filter { types, lanes, tags, headers })
+            }
+            Err(error) if error.is(Code::NotFound) => None,
+            Err(error) => return Err(error.into()),
+        };
+        // Whoever only gives a customer a new URL must not send them everyone's messages.
+        if filter == Filter::default() && !self.all {
+            filter = earlier.clone().unwrap_or_default();
+        }
+        let subscription = topic.subscribe(&self.queue, &filter).await?;
+
+        if let Some(url) = self.http {
+            let mut sink = json!({ "type": "http", "url": url });
+            if !self.secrets.is_empty() {
+                sink["secrets"] = self.secrets.into();
+            }
+            if let Err(error) =
+                client.queue(&self.queue).patch_policy(&json!({ "sink": sink })).await
+            {
+                // Copies would pile up in a queue that pushes nowhere.
+                match earlier {
+                    Some(filter) => drop(topic.subscribe(&self.queue, &filter).await?),
+                    None => topic.unsubscribe(&self.queue).await?,
+                }
+                return Err(error.into());
+            }
+        }
         output::either(remote.json, &subscription, |subscription| {
             output::say(format!(
                 "{} gets from {}: {}",

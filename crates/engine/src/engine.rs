@@ -117,8 +117,8 @@ impl Engine {
             auto_create: options.auto_create,
             max_body: options.max_body,
         }));
-        let carrier = Arc::downgrade(&service.0);
-        registry.setup.carrier.set(carrier).expect("an engine starts once");
+        let other_queues = Arc::downgrade(&service.0);
+        registry.setup.other_queues.set(other_queues).expect("an engine starts once");
         let background = spawn_vital(keep_up(placement.clone(), registry.setup.clone()));
         let engine =
             Self { service, registry, placement, _background: AbortOnDropHandle::new(background) };
@@ -211,7 +211,7 @@ fn new_registry(store: Arc<dyn Store>, now: Timestamp, options: &Options) -> Arc
         sink_budget: Arc::new(Budget::new(options.max_sink_connections)),
         meters: Meters::new(options.queue_labels),
         shutdown: Arc::default(),
-        carrier: OnceLock::new(),
+        other_queues: OnceLock::new(),
         paused_at_start: options.start_paused.then(Default::default),
     })))
 }

@@ -45,4 +45,4 @@ new Worker<Own>().handle("count", (job) => {
   job.followUp("mail", 1);
 });
 // A handler that knows nothing of those queues still fits.
-new Worker<Own>().handle("count", (job: Job) => job.id);
+new Worker().handle("mail", (job: Job) => job.id);

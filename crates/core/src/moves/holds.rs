@@ -2,7 +2,7 @@
 //!
 //! An export reads one queue after another. A message that moved from a queue that is yet to be read to one that has been
 //! would be in neither, so a source keeps its transfers until it has been read. An import fills one queue after another.
-//! A transfer must not reach its destination before that has its older messages and its numbers, so none leaves meanwhile.
+//! A transfer must not reach its destination before that has its older messages and its numbers, so none leaves until the import is whole.
 
 use std::collections::BTreeMap;
 

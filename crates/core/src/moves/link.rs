@@ -6,9 +6,9 @@ use crate::{Seq, Time};
 
 #[derive(Debug, Default)]
 pub(super) struct Link {
-    /// Those that have yet to arrive.
+    /// The transfers that have yet to arrive.
     pub(super) waiting: BTreeSet<Seq>,
-    /// Those that have arrived, and are kept for an export. They are all older than those that wait.
+    /// The transfers that have arrived, and are kept for an export. All are older than the waiting ones.
     pub(super) kept: BTreeSet<Seq>,
     pub(super) turn: Turn,
     /// How many more messages the destination last had room for, if it has a limit.

@@ -67,6 +67,25 @@ impl Outgoing {
         self.transfers.iter_from(start).map(|(seq, transfer)| (seq, &transfer.metadata))
     }
 
+    /// The same, of one link.
+    pub(crate) fn on_link_from(
+        &self,
+        destination: &str,
+        start: Seq,
+    ) -> impl Iterator<Item = (Seq, &Metadata)> {
+        let link = self.links.get(destination).into_iter();
+        let seqs =
+            link.flat_map(move |link| link.kept.range(start..).chain(link.waiting.range(start..)));
+        seqs.filter_map(|&seq| Some((seq, &self.transfers.get(seq)?.metadata)))
+    }
+
+    /// The destinations for which a transfer below this number waits.
+    pub(crate) fn awaiting_destinations(&self, horizon: Seq) -> impl Iterator<Item = &str> {
+        let is_awaiting =
+            move |link: &Link| link.waiting.first().is_some_and(|&first| first < horizon);
+        self.links.iter().filter(move |(_, link)| is_awaiting(link)).map(|(name, _)| &**name)
+    }
+
     /// The destinations whose links have a transfer, whether it waits or is kept.
     pub(crate) fn destinations_of(&self, seq: Seq) -> Vec<Arc<str>> {
         let Some(transfer) = self.transfers.get(seq) else { return Vec::new() };
@@ -74,7 +93,7 @@ impl Outgoing {
         all.filter(|name| self.is_on_link(name, seq)).cloned().collect()
     }
 
-    pub(crate) fn is_on_link(&self, destination: &str, seq: Seq) -> bool {
+    fn is_on_link(&self, destination: &str, seq: Seq) -> bool {
         self.links.get(destination).is_some_and(|link| link.has(seq))
     }
 

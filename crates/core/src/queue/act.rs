@@ -1,5 +1,7 @@
 //! Cancel, retry, replay and erase.
 
+use std::sync::Arc;
+
 use doggedly_wire::State;
 
 use super::{Queue, Selector};
@@ -21,11 +23,11 @@ pub enum Action {
 impl Action {
     /// Narrows a selector to the messages that this action applies to.
     pub fn narrow(self, selector: Selector) -> Selector {
-        let is_explicit = selector.is_explicit();
+        let may_replay_done = selector.names_ids_or_state();
         selector.only(|state| match self {
             Self::Cancel => state.is_live() || state == State::Dead,
             Self::Retry => matches!(state, State::Scheduled | State::Retrying | State::Accepted),
-            Self::Replay => state == State::Dead || (is_explicit && state == State::Done),
+            Self::Replay => state == State::Dead || (may_replay_done && state == State::Done),
             Self::Erase => true,
         })
     }
@@ -53,13 +55,24 @@ impl Queue {
     }
 
     /// Replays a message as a copy with a new id, if it still matches the selector. `message` is what the store has of
-    /// it. An original that is dead is cancelled, or it would hold its order key against its copy.
+    /// it. An original that is dead is cancelled, so that it is not replayed twice.
     pub fn replay_as_copy(&mut self, selector: &Selector, mut message: Message) -> bool {
         let found = self.find(message.metadata.id);
         let Some(seq) = found.filter(|&seq| self.matches(selector, self.slot(seq))) else {
             return false;
         };
-        if self.slot(seq).state == State::Dead {
+        let slot = self.slot(seq);
+        let is_dead = slot.state == State::Dead;
+        // A copy would go behind the later messages of its order key, which have waited for this one.
+        if is_dead && slot.keys().order.is_some() {
+            self.replay(seq);
+            return true;
+        }
+        // A copy of a copy names the first original, so the list of ancestors doesn't grow.
+        if !self.is_replay(slot) {
+            message.set_provenance(Arc::new(self.provenance_of_copy(seq)));
+        }
+        if is_dead {
             self.finish(seq, End::Cancelled);
         }
         message.clear_for_copy(self.now);

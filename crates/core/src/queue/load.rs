@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use doggedly_wire::limits;
+use doggedly_wire::{HoldPurpose, limits};
 
 use super::Queue;
 use crate::dedup::RememberedKey;
@@ -110,12 +110,11 @@ impl Queue {
                 self.outgoing.restore_withdrawal(&destination, seq, number, &mut self.changes);
             }
             Note::Hold { purpose, export, until } => {
-                self.holds.restore(
-                    purpose,
-                    export,
-                    until.min(self.now + limits::HOLD.into()),
-                    number,
-                );
+                let until = match purpose {
+                    HoldPurpose::Export => until.min(self.now + limits::HOLD.into()),
+                    _ => until,
+                };
+                self.holds.restore(purpose, export, until, number);
             }
             Note::UntoldDeaths { count, until } => {
                 self.notices.restore(count, until, number, self.now);

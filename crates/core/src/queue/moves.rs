@@ -8,8 +8,8 @@ use doggedly_wire::{DeadReason, HoldPurpose, Link, Settled, Span, State};
 
 use super::{Queue, Refused, Selected, Selector};
 use crate::{
-    Ancestor, Change, Descent, End, HighestNumber, Id, Message, Provenance, Receipt, Received, Seq,
-    Shipment, Verdict,
+    Ancestor, Change, Descent, End, HighestNumber, Id, Message, Metadata, Provenance, Receipt,
+    Received, Seq, Shipment, Verdict,
 };
 
 /// How many transfers one call of [`Queue::select_transfers`] looks at.
@@ -124,11 +124,19 @@ impl Queue {
         !self.is_held_for_import() && self.outgoing.is_moving(seqs)
     }
 
+    /// Another queue for which a transfer below this number waits, if there is one.
+    pub fn awaiting_destination(&self, horizon: Seq) -> Option<&str> {
+        self.outgoing.awaiting_destinations(horizon).find(|name| **name != *self.name)
+    }
+
     /// Up to `limit` links on which transfers wait, the longest first; or only the one to `destination`.
     pub fn links(&self, destination: Option<&str>, limit: usize) -> Vec<Link> {
         let mut links = self.outgoing.longest_links(&self.name, destination, limit, self.now);
         for link in links.iter_mut().filter(|_| self.is_held_for_import()) {
-            link.cause = Some("an import has not ended".into());
+            link.cause = Some(
+                "an import has not ended; run it again, with --partial if its file is damaged"
+                    .into(),
+            );
         }
         links
     }
@@ -157,13 +165,15 @@ impl Queue {
         limit: usize,
     ) -> Selected {
         let mut seqs = Vec::new();
-        for (looked_at, (seq, metadata)) in self.outgoing.iter_from(start).enumerate() {
+        let transfers: Box<dyn Iterator<Item = (Seq, &Metadata)>> = match destination {
+            Some(name) => Box::new(self.outgoing.on_link_from(name, start)),
+            None => Box::new(self.outgoing.iter_from(start)),
+        };
+        for (looked_at, (seq, metadata)) in transfers.enumerate() {
             if looked_at == TRANSFERS_PER_STEP || seqs.len() == limit {
                 return Selected { seqs, next: Some(seq) };
             }
-            if destination.is_none_or(|name| self.outgoing.is_on_link(name, seq))
-                && selectors.iter().any(|selector| selector.matches_transfer(metadata))
-            {
+            if selectors.iter().any(|selector| selector.matches_transfer(metadata)) {
                 seqs.push(seq);
             }
         }

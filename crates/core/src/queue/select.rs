@@ -22,8 +22,10 @@ pub struct Selector {
     before_at_source: Option<Timestamp>,
     after: Option<Timestamp>,
     ids: Option<Vec<Id>>,
-    /// Whether the selection has named a state, which a transfer doesn't have.
+    /// Whether the selection has named a state or a cause of death.
     names_state: bool,
+    /// A replay with new ids leaves out the copies that earlier ones have made, or each would double their number.
+    leaves_out_replays: bool,
     ancestor: Option<Box<AncestorSelector>>,
 }
 
@@ -31,7 +33,7 @@ pub struct Selector {
 #[derive(Clone, Debug)]
 struct AncestorSelector {
     queue: String,
-    /// In ascending order.
+    /// In ascending order. If there are none, nothing matches.
     ids: Option<Vec<Id>>,
     dedup: Option<KeyHash>,
     before: Option<Timestamp>,
@@ -77,6 +79,7 @@ impl Selector {
                 .as_ref()
                 .map(|ids| ids.iter().filter_map(|id| id.parse().ok()).collect()),
             names_state: selection.state.is_some() || selection.cause.is_some(),
+            leaves_out_replays: selection.new_ids == Some(true) && selection.ids.is_none(),
             ancestor: None,
         };
         selector.only(|state| {
@@ -84,20 +87,19 @@ impl Selector {
         })
     }
 
-    /// The copies of those messages of `topic` that `selection` names, through however many topics they have come.
-    /// Among transfers, their follow-ups too. Only a message that is done has either.
-    pub fn descendants(topic: &str, selection: &Selection) -> Self {
+    /// The copies of those messages of `queue` that `selection` names, however many topics and replays lie between.
+    pub fn descendants(queue: &str, selection: &Selection) -> Self {
+        // A message that has copies is done, unless it was dead and a replay has cancelled it.
+        let names_done =
+            selection.state.is_none_or(|state| state == State::Done) && selection.cause.is_none();
         let mut selector = Self::new(&Selection { state: None, ..selection.clone() });
-        let mut ids = selector.ids.take();
-        if selection.state.is_some_and(|state| state != State::Done) || selection.cause.is_some() {
-            ids = Some(Vec::new());
-        }
+        let mut ids = if names_done { selector.ids.take() } else { Some(Vec::new()) };
         if let Some(ids) = &mut ids {
             ids.sort_unstable();
         }
         selector.before_at_source = None;
         selector.ancestor = Some(Box::new(AncestorSelector {
-            queue: topic.into(),
+            queue: queue.into(),
             ids,
             dedup: selector.keys.dedup.take(),
             before: selector.before.take(),
@@ -121,19 +123,18 @@ impl Selector {
         Self { before_at_source: Some(before), ..self }
     }
 
-    /// Whether it says which messages or which state it means, as a replay of done messages needs.
-    pub(super) fn is_explicit(&self) -> bool {
+    pub(super) fn names_ids_or_state(&self) -> bool {
         self.ids.is_some() || self.names_state
     }
 
     /// A transfer has no state, and no id that anyone knows.
     pub(super) fn matches_transfer(&self, transfer: &Metadata) -> bool {
-        let ancestors = transfer.provenance.as_ref().map_or(&[][..], |from| &from.ancestors);
-        !self.is_explicit()
+        let originals = transfer.provenance.as_deref().map_or(&[][..], Provenance::originals);
+        !self.names_ids_or_state()
             && self.matches_labels(transfer.message_type.as_deref(), &transfer.lane, &transfer.keys)
             && self.before.is_none_or(|before| transfer.created_at < before)
             && self.after.is_none_or(|after| transfer.created_at > after)
-            && self.matches_any_of(ancestors)
+            && self.matches_any_of(originals)
     }
 
     fn matches_labels(&self, message_type: Option<&str>, lane: &str, keys: &Keys) -> bool {
@@ -218,5 +219,12 @@ impl Queue {
             && before.is_none_or(|before| created < before.as_nanosecond())
             && selector.after.is_none_or(|after| created > after.as_nanosecond())
             && selector.matches_any_of(slot.provenance().map_or(&[], Provenance::originals))
+            && !(selector.leaves_out_replays && slot.state == State::Done && self.is_replay(slot))
+    }
+
+    /// Whether a replay with new ids has made this message.
+    pub(super) fn is_replay(&self, slot: &Slot) -> bool {
+        let original = slot.provenance().and_then(|provenance| provenance.originals().last());
+        original.is_some_and(|original| original.queue == self.name)
     }
 }

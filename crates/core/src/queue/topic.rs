@@ -9,6 +9,11 @@ use doggedly_wire::{DeadReason, Outcome, State, Subscription};
 use super::{Event, Queue, Refused};
 use crate::{Descent, End, Filter, Message, Provenance, Receipt, Seq, Verdict};
 
+/// Each destination's shipment reads a whole transfer, with the names of all the others. So a transfer names no more
+/// than its message's size warrants, or the cost of a message would grow with the square of its subscribers.
+const BYTES_PER_DESTINATION: usize = 32;
+const LEAST_DESTINATIONS: usize = 16;
+
 impl Queue {
     /// Ends a leased message as done, and makes a transfer of it for each subscriber that it matches. `message` is what
     /// the store has of it. A message that was cancelled or erased meanwhile is copied to nobody.
@@ -31,10 +36,29 @@ impl Queue {
         message.clear_for_copy(self.now);
         message.metadata.max_failures = None;
         message.set_provenance(Arc::new(provenance));
-        self.add_transfer(message, subscribers);
+        let per_transfer = message.metadata.reply_bytes as usize / BYTES_PER_DESTINATION;
+        for some in subscribers.chunks(per_transfer.max(LEAST_DESTINATIONS)) {
+            self.add_transfer(message.clone(), some.to_vec());
+        }
     }
 
-    fn provenance_of_copy(&self, seq: Seq) -> Provenance {
+    /// The receipts of the leases that a worker of this name holds. It looks at every message, if any is leased.
+    pub fn receipts_of(&self, worker: &str) -> Vec<Receipt> {
+        let mut receipts = Vec::new();
+        if self.figures().in_flight == 0 {
+            return receipts;
+        }
+        for (seq, slot) in self.table.iter_from(0) {
+            if let Some(lease) = slot.lease()
+                && lease.worker.as_deref() == Some(worker)
+            {
+                receipts.push(Receipt { id: self.ids.id(seq), token: lease.token });
+            }
+        }
+        receipts
+    }
+
+    pub(super) fn provenance_of_copy(&self, seq: Seq) -> Provenance {
         let slot = self.slot(seq);
         let mut ancestors =
             slot.provenance().map(|earlier| earlier.originals().to_vec()).unwrap_or_default();
@@ -59,6 +83,16 @@ impl Queue {
         );
         let _stale =
             self.settle(receipt, &Verdict { error: Some(error), ..Outcome::Rejected.into() });
+    }
+
+    /// Whether a topic that is not paused has a message below this number that is due, or being copied.
+    pub fn has_uncopied_below(&self, horizon: Seq) -> bool {
+        let counts = &self.counts;
+        if self.paused || counts.ready + counts.leased == 0 {
+            return false;
+        }
+        let mut older = self.table.iter_from(0).take_while(|&(seq, _)| seq < horizon);
+        older.any(|(_, slot)| matches!(slot.state, State::Ready | State::Leased))
     }
 
     /// Says why [`Queue::subscribe`] would refuse, if it would.

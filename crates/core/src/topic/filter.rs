@@ -113,6 +113,9 @@ impl TryFrom<wire::Filter> for Filter {
         check_headers(headers.clone().map(|(name, value)| (name.as_str(), value.as_str())))?;
         for (name, pattern) in headers {
             let field = Field::Header(name.to_ascii_lowercase());
+            if conditions.iter().any(|known| known.field == field) {
+                return Err(format!("headers: {name:?} is there twice; letter case doesn't count"));
+            }
             conditions.push(Condition::new(field, std::slice::from_ref(pattern)));
         }
         conditions.sort_by(|one, other| one.field.cmp(&other.field));

@@ -315,7 +315,7 @@ fn a_sink_is_disabled_only_once_every_delivery_has_gone_wrong_for_long_enough() 
     assert_eq!(types(notices(&mut queue)), ["sink.disabled"]);
     assert_eq!(
         (queue.queue.is_paused(), queue.queue.figures().disabled_by),
-        (true, Some("refused".into()))
+        (true, Some("failed".into()))
     );
 
     queue.queue.set_paused(false);
@@ -354,4 +354,16 @@ fn a_policy_that_sets_keep_done_and_no_count_keeps_any_number() {
         }
         assert_eq!(queue.queue.figures().counts.done, kept);
     }
+}
+
+#[test]
+fn no_small_transfer_names_all_of_a_thousand_subscribers() {
+    let mut topic = named("t", json!({}));
+    for number in 0..1000 {
+        subscribe(&mut topic, &format!("q{number}"), json!({}));
+    }
+    topic.send(plain);
+    route_all(&mut topic);
+    let counts: Vec<usize> = topic.queue.transfers(0).map(|view| view.destinations.len()).collect();
+    assert_eq!((counts.iter().sum::<usize>(), counts.iter().max()), (1000, Some(&16)));
 }

@@ -1,27 +1,26 @@
 //! `export`.
 
 use anyhow::Result;
-use doggedly_client::{Client, Code, HoldPurpose, Timestamp};
+use doggedly_client::{Client, Code, Timestamp};
 
 use super::format::{Header, Line, VERSION};
-use super::holds::Holds;
+use super::holds::ExportHolds;
 use crate::options::Remote;
-use crate::{output, queues};
+use crate::output;
 
 pub(crate) async fn export(remote: &Remote) -> Result<()> {
     output::keep_private()?;
     let client = remote.client()?;
-    let names = queues::matching(&client, "*").await?;
     let id = format!("{}-{}", Timestamp::now(), std::process::id());
-    let mut holds = Holds::new(client.clone(), HoldPurpose::Export, id.clone());
-    let written = write(&client, names, id, &mut holds).await;
+    let mut holds = ExportHolds::new(client.clone(), id.clone());
+    let written = write(&client, id, &mut holds).await;
     written.and(holds.end_all().await)
 }
 
-async fn write(client: &Client, names: Vec<String>, id: String, holds: &mut Holds) -> Result<()> {
+async fn write(client: &Client, id: String, holds: &mut ExportHolds) -> Result<()> {
     let bar = output::progress(None, "exporting");
     // All are held before any is read, so that no message can move from a queue that is read late to one read early.
-    holds.add(names.clone()).await?;
+    let names = holds.hold_all().await?;
     output::json(&Header { doggedly_export: VERSION, id })?;
 
     let mut number = 0;

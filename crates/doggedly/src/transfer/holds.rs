@@ -1,4 +1,4 @@
-//! Holds the transfers of many queues for as long as an export or an import needs.
+//! Holds on the transfers of many queues. An export sets its own; for an import the server does, and the command ends them.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
@@ -7,29 +7,52 @@ use anyhow::{Result, ensure};
 use doggedly_client::{Client, Code, Hold, HoldPurpose, Span};
 use futures_util::future::try_join_all;
 
-/// A hold lasts this long if its command is killed.
+use crate::queues;
+
+/// An export's hold lasts this long if its command is killed.
 const LENGTH: Duration = Duration::from_secs(30 * 60);
 const RENEW_AFTER: Duration = Duration::from_secs(5 * 60);
 const QUEUES_AT_ONCE: usize = 50;
+/// Where queues are made without end, an export must still begin.
+const MOST_LISTINGS: usize = 20;
 
-pub(super) struct Holds {
+pub(super) async fn set_on_each(client: &Client, queues: &[String], hold: &Hold) -> Result<()> {
+    let set_one = async |name: &String| match client.queue(name).hold(hold).await {
+        // The queue has been deleted since it was listed.
+        Err(error) if error.is(Code::NotFound) => Ok(()),
+        result => result,
+    };
+    for some in queues.chunks(QUEUES_AT_ONCE) {
+        try_join_all(some.iter().map(set_one)).await?;
+    }
+    Ok(())
+}
+
+pub(super) struct ExportHolds {
     client: Client,
-    purpose: HoldPurpose,
     export: String,
     queues: BTreeSet<String>,
     /// By the wall clock, which runs on while this machine sleeps.
     renewed_at: SystemTime,
 }
 
-impl Holds {
-    pub(super) fn new(client: Client, purpose: HoldPurpose, export: String) -> Self {
-        Self { client, purpose, export, queues: BTreeSet::new(), renewed_at: SystemTime::now() }
+impl ExportHolds {
+    pub(super) fn new(client: Client, export: String) -> Self {
+        Self { client, export, queues: BTreeSet::new(), renewed_at: SystemTime::now() }
     }
 
-    /// Holds those of these queues that are not yet held.
-    pub(super) async fn add(&mut self, mut queues: Vec<String>) -> Result<()> {
-        queues.retain(|name| self.queues.insert(name.clone()));
-        self.set(&queues, LENGTH).await
+    /// Holds every queue, and returns their names.
+    pub(super) async fn hold_all(&mut self) -> Result<Vec<String>> {
+        // Until a queue is held, it may move a message to a new queue and forget it. So the list is read again.
+        for _ in 0..MOST_LISTINGS {
+            let mut new = queues::matching(&self.client, "*").await?;
+            new.retain(|name| self.queues.insert(name.clone()));
+            if new.is_empty() {
+                break;
+            }
+            self.set(&new, LENGTH).await?;
+        }
+        Ok(Vec::from_iter(self.queues.clone()))
     }
 
     /// Call this between any two requests.
@@ -39,7 +62,7 @@ impl Holds {
             return Ok(());
         }
         ensure!(
-            age < LENGTH || self.purpose == HoldPurpose::Import,
+            age < LENGTH,
             "the export has stood still for too long, and could miss messages that have moved between queues; begin again"
         );
         self.renewed_at = SystemTime::now();
@@ -57,15 +80,7 @@ impl Holds {
     }
 
     async fn set(&self, queues: &[String], length: Duration) -> Result<()> {
-        let hold = Hold::new(&self.export, self.purpose, Span::from(length));
-        let set_one = async |name: &String| match self.client.queue(name).hold(&hold).await {
-            // The queue has been deleted since it was listed.
-            Err(error) if error.is(Code::NotFound) => Ok(()),
-            result => result,
-        };
-        for some in queues.chunks(QUEUES_AT_ONCE) {
-            try_join_all(some.iter().map(set_one)).await?;
-        }
-        Ok(())
+        let hold = Hold::new(&self.export, HoldPurpose::Export, Span::from(length));
+        set_on_each(&self.client, queues, &hold).await
     }
 }

@@ -1,14 +1,15 @@
 //! `import`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use doggedly_client::{Client, HoldPurpose, Import, limits};
+use doggedly_client::{Client, Hold, HoldPurpose, Import, Span, limits};
 use serde_json::value::RawValue;
 
 use super::format::{Header, Line, VERSION};
-use super::holds::Holds;
+use super::holds;
 use crate::lines;
 use crate::options::Remote;
 use crate::output::{self, plural};
@@ -23,6 +24,9 @@ pub(crate) struct ImportFile {
     /// Pause every queue of the export, so that a restored copy delivers nothing
     #[arg(long)]
     paused: bool,
+    /// If the file is damaged or cut off, let messages move between the imported queues all the same
+    #[arg(long)]
+    partial: bool,
 }
 
 /// What the next line of the file must be.
@@ -40,8 +44,8 @@ struct Importer {
     client: Client,
     queue: String,
     request: Import,
-    /// Set once the header has named the export.
-    holds: Option<Holds>,
+    /// The queues that have been sent items.
+    queues: BTreeSet<String>,
     bytes: usize,
     added: u64,
 }
@@ -63,11 +67,7 @@ impl Importer {
 
     async fn flush(&mut self) -> Result<()> {
         if !self.request.items.is_empty() {
-            if let Some(holds) = &mut self.holds {
-                let held = holds.add(vec![self.queue.clone()]).await;
-                held.with_context(|| format!("queue {}", self.queue))?;
-                holds.renew_if_due().await?;
-            }
+            self.queues.insert(self.queue.clone());
             let added = self.client.queue(&self.queue).import(&self.request).await;
             self.added += added.with_context(|| format!("queue {}", self.queue))?;
         }
@@ -83,15 +83,17 @@ impl ImportFile {
             client: remote.client()?,
             queue: String::new(),
             request: Import { paused: self.paused.then_some(true), ..Import::default() },
-            holds: None,
+            queues: BTreeSet::new(),
             bytes: 0,
             added: 0,
         };
         let read = self.read(&mut importer).await;
         // All that is before a bad line goes in, so that a damaged backup gives what it can.
         let mut result = importer.flush().await.and(read);
-        if let Some(holds) = importer.holds {
-            result = result.and(holds.end_all().await);
+        if result.is_ok() || self.partial {
+            let end = Hold::new(importer.request.export, HoldPurpose::Import, Span::ZERO);
+            let queues = Vec::from_iter(importer.queues);
+            result = result.and(holds::set_on_each(&importer.client, &queues, &end).await);
         }
         let added = plural(importer.added, "message");
         result.with_context(|| match importer.added {
@@ -113,10 +115,7 @@ impl ImportFile {
                 let bytes = line.bytes.as_deref().unwrap_or_default();
                 expected = match expected {
                     Expected::Header => {
-                        let Header { id, .. } = read_header(bytes, line.number)?;
-                        let client = importer.client.clone();
-                        importer.holds = Some(Holds::new(client, HoldPurpose::Import, id.clone()));
-                        importer.request.export = id;
+                        importer.request.export = read_header(bytes, line.number)?.id;
                         Expected::Item(1)
                     }
                     Expected::Item(number) => match read_item(bytes, line.number, number)? {

@@ -13,6 +13,9 @@ use crate::call::{Call, LocalQueue, USUAL_TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::policy::{Object, Resolved};
 use crate::queue::QueueSetup;
+use crate::queue::QueueState;
+
+const LONGEST_WAIT_FOR_TRANSFERS: Duration = Duration::from_secs(10);
 
 /// As long as the PostgreSQL store gives a deletion.
 const LONGEST_DELETION: Duration = Duration::from_secs(600);
@@ -86,16 +89,21 @@ impl Call for SetPolicy {
                     &queue.settings().policy,
                     Some(&queue.policy),
                 )?;
-                // A PUT that forgets the sink must not quietly stop all copies.
-                if queue.policy.is_topic && !resolved.is_topic && queue.scheduler.figures().subscriptions > 0 {
-                    let message = "sink: the queue is a topic with subscriptions; keep sink.type = \"topic\", or delete those first";
-                    return Err(Error::new(Code::Conflict, message));
-                }
+                refuse_if_it_ends_a_topic(queue, &resolved)?;
                 queue.set_policy(stored, resolved);
                 Ok(())
             })
             .await
     }
+}
+
+/// A PUT that forgets the sink must not quietly stop all copies.
+fn refuse_if_it_ends_a_topic(queue: &QueueState, next: &Resolved) -> Result<()> {
+    if queue.policy.is_topic && !next.is_topic && queue.scheduler.figures().subscriptions > 0 {
+        let message = "sink: the queue is a topic with subscriptions; keep sink.type = \"topic\", or delete those first";
+        return Err(Error::new(Code::Conflict, message));
+    }
+    Ok(())
 }
 
 /// Gives the sink a new secret, and returns that. The old ones sign for this much longer.
@@ -157,7 +165,27 @@ impl Call for SetPaused {
     }
 }
 
-/// Refuses a deletion that the config file rules out. Otherwise gives the queues that send to this one.
+/// The messages that a queue has handed on belong to their destinations, and must not be deleted with it.
+async fn let_transfers_leave(queue: &LocalQueue<'_>) -> Result<()> {
+    let horizon = queue.run(|queue| Ok(queue.scheduler.horizon())).await?;
+    if let Some(arrival) = queue.run(move |queue| Ok(queue.arrival_of(0..horizon))).await? {
+        let _closed = tokio::time::timeout(LONGEST_WAIT_FOR_TRANSFERS, arrival).await;
+    }
+    let check = move |queue: &mut QueueState| {
+        let name = &*queue.name;
+        let Some(destination) = queue.scheduler.awaiting_destination(horizon) else {
+            return Ok(());
+        };
+        let message = format!(
+            "queue {name:?} has messages on their way to queue {destination:?}; `doggedly why {name}` says what they \
+             wait for, and `doggedly erase {name} --all` drops them"
+        );
+        Err(Error::new(Code::Conflict, message))
+    };
+    queue.run(check).await
+}
+
+/// Refuses a deletion that the config file rules out, or that would lose transfers. Otherwise gives the queues that send to this one.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PrepareDeletion;
 
@@ -177,7 +205,7 @@ impl Call for PrepareDeletion {
             return Err(Error::new(Code::Conflict, message));
         }
         match FindNeighbours.run(queue).await {
-            Ok(neighbours) => Ok(neighbours.sources),
+            Ok(neighbours) => let_transfers_leave(queue).await.map(|()| neighbours.sources),
             // A queue that can't be loaded can still be deleted.
             Err(_) if queue.handle.has_failed_to_load() => Ok(Vec::new()),
             Err(error) => Err(error),

@@ -35,12 +35,12 @@ pub(crate) use self::schedules::{
 pub(crate) use self::send::SendMessages;
 pub(crate) use self::settle::{ConfirmMessages, ExtendLeases, SettleMessages};
 pub(crate) use self::subscriptions::{
-    CheckSubscription, ForgetSubscriber, GetSubscription, ListSubscriptions, Subscribe,
-    Unsubscribe, policy_as_topic,
+    CheckSubscription, FindUncopied, ForgetSubscriber, GetSubscription, ListSubscriptions,
+    Subscribe, Unsubscribe, policy_as_topic,
 };
 pub(crate) use self::transfer::{Export, ImportItems, read_items};
 use crate::call::CallTable;
-use crate::queue::Cargo;
+use crate::queue::Receive;
 
 /// Lets other nodes make each of them.
 pub(crate) fn add_all(table: &mut CallTable) {
@@ -52,8 +52,8 @@ pub(crate) fn add_all(table: &mut CallTable) {
     table.add::<DeleteSchedule>().add::<RunSchedule>();
     table.add::<Select>().add::<Act>().add::<Hurry>().add::<FreeDedupKeys>().add::<Scrub>();
     table.add::<ReplayAsCopies>().add::<EraseTransfers>();
-    table.add::<Cargo>().add::<FindNeighbours>().add::<ListLinks>().add::<SetHold>();
-    table.add::<CheckSubscription>().add::<Subscribe>().add::<Unsubscribe>();
+    table.add::<Receive>().add::<FindNeighbours>().add::<ListLinks>().add::<SetHold>();
+    table.add::<CheckSubscription>().add::<Subscribe>().add::<Unsubscribe>().add::<FindUncopied>();
     table.add::<GetSubscription>().add::<ListSubscriptions>().add::<ForgetSubscriber>();
     table.add::<SetPolicy>().add::<SetPaused>().add::<RotateSecret>();
     table.add::<PrepareDeletion>().add::<Delete>();

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use crate::call::{Call, LocalQueue};
 use crate::error::Result;
 use crate::portable::Portable;
-use crate::queue::{Cargo, Carried, QueueState};
+use crate::queue::{QueueState, Receive, SentTransfer};
 
 /// How many links are described at most.
 pub(crate) const LISTED_LINKS: usize = 100;
 
-impl Call for Cargo {
+impl Call for Receive {
     type Output = Received;
     const NAME: &str = "receive";
     const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
@@ -29,13 +29,13 @@ impl Call for Cargo {
     }
 }
 
-fn receive(cargo: Cargo, queue: &mut QueueState) -> Result<Received> {
+fn receive(call: Receive, queue: &mut QueueState) -> Result<Received> {
     queue.setup.admit(WriteKind::Growth)?;
-    let arriving = |Carried { number, message: Portable(mut message), is_overdue }| {
+    let arriving = |SentTransfer { number, message: Portable(mut message), is_overdue }| {
         message.metadata.id = number;
         Arriving { message, is_overdue }
     };
-    Ok(queue.scheduler.receive(&cargo.source, cargo.transfers.into_iter().map(arriving).collect()))
+    Ok(queue.scheduler.receive(&call.source, call.transfers.into_iter().map(arriving).collect()))
 }
 
 /// The queues with which one exchanges messages, or once did.
@@ -81,23 +81,16 @@ impl Call for ListLinks {
     }
 }
 
-/// It has been checked.
+/// Sets a hold whose name and length are within their limits.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct SetHold {
-    pub(crate) hold: Hold,
-    pub(crate) creates_queue: bool,
-}
+pub(crate) struct SetHold(pub(crate) Hold);
 
 impl Call for SetHold {
     type Output = ();
     const NAME: &str = "hold";
 
-    fn creates_queue(&self) -> bool {
-        self.creates_queue
-    }
-
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
-        let Hold { export, during, length } = self.hold.clone();
+        let Hold { export, during, length } = self.0.clone();
         queue.run(move |queue| Ok(queue.scheduler.hold(during, export, length))).await
     }
 }
@@ -105,7 +98,7 @@ impl Call for SetHold {
 /// Which of a queue's transfers an erase is for.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Reach {
-    /// Those that match, and those that have come of a message of this queue that does.
+    /// Those that match, and the copies of this queue's messages that do.
     All,
     /// The copies of this topic's messages that match.
     CopiesOf(String),

@@ -1,6 +1,6 @@
 //! A topic's subscriptions.
 
-use doggedly_core::Filter;
+use doggedly_core::{Filter, Seq};
 use doggedly_store::WriteKind;
 use doggedly_wire::{Code, Subscription, SubscriptionPage};
 use serde::{Deserialize, Serialize};
@@ -32,25 +32,66 @@ pub(crate) fn policy_as_topic(
         return Err(Error::new(Code::Conflict, message));
     }
     let patch = Object::from_iter([("sink".into(), json!({ "type": "topic" }))]);
-    checked_policy(setup, name, PolicyChange::Patch(patch), stored, Some(policy)).map(Some)
+    let checked = checked_policy(setup, name, PolicyChange::Patch(patch), stored, Some(policy));
+    let explain = |error: Error| {
+        Error::new(error.code(), format!("queue {name:?} can't become a topic: {error}"))
+    };
+    checked.map(Some).map_err(explain)
 }
 
 fn check(queue: &QueueState, subscriber: &str) -> Result<Option<(Object, Resolved)>> {
     queue.scheduler.check_subscription(subscriber)?;
-    policy_as_topic(&queue.setup, &queue.name, &queue.settings().policy, &queue.policy)
+    let change =
+        policy_as_topic(&queue.setup, &queue.name, &queue.settings().policy, &queue.policy)?;
+    // Its messages were meant for workers, and a topic would end those that match no subscription.
+    if change.is_some() && queue.scheduler.figures().counts.live() > 0 {
+        let message = format!(
+            "queue {:?} has live messages and is no topic; the topic's name comes first. To have them copied, \
+             pause the queue, set its sink.type to \"topic\", subscribe, and resume it",
+            queue.name
+        );
+        return Err(Error::new(Code::Conflict, message));
+    }
+    Ok(change)
 }
 
-/// Says why this queue could not subscribe, if it could not.
+/// If a topic has due messages that it has yet to copy, this gives a number that is above them all.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FindUncopied {
+    /// Only the messages below this number count.
+    pub(crate) below: Option<Seq>,
+}
+
+impl Call for FindUncopied {
+    type Output = Option<Seq>;
+    const NAME: &str = "find-uncopied";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Option<Seq>> {
+        let below = self.below;
+        let find = move |queue: &mut QueueState| {
+            let horizon = below.unwrap_or(queue.scheduler.horizon());
+            let is_found = queue.policy.is_topic && queue.scheduler.has_uncopied_below(horizon);
+            Ok(is_found.then_some(horizon))
+        };
+        queue.run(find).await
+    }
+}
+
+/// Says why this queue could not subscribe, if it could not. Otherwise says whether it has a subscription already.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CheckSubscription(pub(crate) String);
 
 impl Call for CheckSubscription {
-    type Output = ();
+    type Output = bool;
     const NAME: &str = "check-subscription";
 
-    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<bool> {
         let subscriber = self.0.clone();
-        queue.run(move |queue| check(queue, &subscriber).map(drop)).await
+        let look = move |queue: &mut QueueState| {
+            check(queue, &subscriber)?;
+            Ok(queue.scheduler.subscription(&subscriber).is_ok())
+        };
+        queue.run(look).await
     }
 }
 

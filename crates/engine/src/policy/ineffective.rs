@@ -30,7 +30,11 @@ pub(super) fn find(own: &Object, merged: &Object) -> Vec<Ineffective> {
 
     let has_sink = !merged["sink"].is_null();
     if has_sink && !own["lease"].is_null() {
-        let why = "a sink's lease follows from sink.timeout; remove lease";
+        let why = if table::is_topic(&merged["sink"]) {
+            "a topic has no workers to hold a lease; remove lease"
+        } else {
+            "a sink's lease follows from sink.timeout; remove lease"
+        };
         found.push(Ineffective::new(&["lease"], why).unless_inherited());
     }
     if !has_sink && !own["pool"]["me"].is_null() {

@@ -1,6 +1,5 @@
 //! Each queue's scheduler lives in a task of its own. All others reach it through a [`QueueHandle`].
 
-mod carrier;
 mod commits;
 mod early;
 mod handle;
@@ -11,6 +10,7 @@ mod loading;
 mod mailbox;
 mod moving;
 mod order_keys;
+mod other_queues;
 mod posting;
 mod pushes;
 mod record;
@@ -22,11 +22,11 @@ mod status;
 mod task;
 mod waiters;
 
-pub(crate) use self::carrier::{Cargo, Carried, Carrier};
 pub(crate) use self::early::EarlySends;
 pub(crate) use self::handle::QueueHandle;
 pub(crate) use self::leases::{Damage, Leases, check, read_leased};
 pub(crate) use self::life::{Failure, start};
+pub(crate) use self::other_queues::{OtherQueues, Receive, SentTransfer};
 pub(crate) use self::setup::QueueSetup;
 pub(crate) use self::state::Claimed;
 pub use self::state::QueueState;

@@ -8,7 +8,7 @@ use doggedly_wire::Outcome;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::routing::Unread;
+use super::routing::{Unread, WORKER};
 use super::state::QueueState;
 
 impl QueueState {
@@ -33,6 +33,10 @@ impl QueueState {
 
     /// Begins a topic's next batch, and as many shipments as may go. Each goes on once all changes up to now are stored.
     pub(super) fn begin_moves(&mut self) {
+        // Nobody else holds a topic's leases, so after a crash there is no need to wait for their end.
+        if self.policy.is_topic && !std::mem::replace(&mut self.routing.has_recovered, true) {
+            self.take_back(self.scheduler.receipts_of(WORKER));
+        }
         if self.policy.is_topic && self.routing.begin(&mut self.scheduler, &self.setup) {
             self.waiting.has_batch_to_route = true;
         }

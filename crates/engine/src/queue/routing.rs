@@ -19,9 +19,13 @@ use super::setup::QueueSetup;
 
 const BATCH_BYTES: usize = 4 << 20;
 const LEASE: Span = Span::from_secs(60);
+/// The name under which a topic leases its own messages.
+pub(super) const WORKER: &str = "topic";
 
 #[derive(Default)]
 pub(super) struct Routing {
+    /// Whether the leases from before this load of the queue have been ended.
+    pub(super) has_recovered: bool,
     /// The leases of the batch, until its messages have been read.
     leases: Vec<Granted>,
     reading: JoinSet<Read>,
@@ -54,7 +58,7 @@ impl Routing {
             max: limits::ENTRIES,
             max_bytes: BATCH_BYTES,
             lease: Some(LEASE),
-            worker: Some("topic".into()),
+            worker: Some(WORKER.into()),
             lanes: None,
         };
         self.leases = scheduler.claim(&claim).expect("a topic has no pool");

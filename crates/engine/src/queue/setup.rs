@@ -8,7 +8,7 @@ use doggedly_store::{Store, WriteKind};
 use doggedly_wire::limits;
 use parking_lot::Mutex;
 
-use super::carrier::Carrier;
+use super::other_queues::OtherQueues;
 use crate::board::Board;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
@@ -20,7 +20,7 @@ use crate::shutdown::Shutdown;
 /// How many messages one commit changes on a full disk, where it has only the reserve to fit in.
 const STEP_ON_FULL_DISK: usize = 50;
 
-/// Nothing here leads to the cluster or to a way in, and only `carrier` to another queue.
+/// Nothing here leads to the cluster or to a way in, and only `other_queues` to another queue.
 #[derive(Debug)]
 pub(crate) struct QueueSetup {
     pub(crate) store: Arc<dyn Store>,
@@ -33,14 +33,14 @@ pub(crate) struct QueueSetup {
     pub(crate) meters: Meters,
     pub(crate) shutdown: Arc<Shutdown>,
     /// Set before the first queue is loaded. It is weak, since it holds this setup.
-    pub(crate) carrier: OnceLock<Weak<dyn Carrier>>,
+    pub(crate) other_queues: OnceLock<Weak<dyn OtherQueues>>,
     /// If the server was told to start paused: the queues that it has paused so far.
     pub(crate) paused_at_start: Option<Mutex<HashSet<Arc<str>>>>,
 }
 
 impl QueueSetup {
-    pub(super) fn carrier(&self) -> Option<Arc<dyn Carrier>> {
-        self.carrier.get()?.upgrade()
+    pub(super) fn other_queues(&self) -> Option<Arc<dyn OtherQueues>> {
+        self.other_queues.get()?.upgrade()
     }
 
     /// Whether a queue that has just been loaded is to be paused. That is so once, or a resume would not outlast a reload.

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::carrier::{Cargo, Carried};
+use super::other_queues::{Receive, SentTransfer};
 use super::pushes::unless_panicked;
 use super::setup::QueueSetup;
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ pub(super) struct Shipments {
     /// Those that are not yet slow, by when they began.
     prompt: BTreeSet<(Instant, Arc<str>)>,
     bytes: usize,
-    running: JoinSet<Shipped>,
+    running: JoinSet<EndedShipment>,
     watchers: Vec<Watcher>,
     pub(super) retry_at: Option<Instant>,
 }
@@ -46,7 +46,7 @@ struct UnderWay {
 }
 
 /// What became of a shipment.
-pub(super) struct Shipped {
+pub(super) struct EndedShipment {
     shipment: Shipment,
     answer: Result<Received>,
 }
@@ -96,13 +96,13 @@ impl Shipments {
             let setup = setup.clone();
             self.running.spawn(async move {
                 let answer = ship(&shipment, source, &*store, &setup).await;
-                Shipped { shipment, answer }
+                EndedShipment { shipment, answer }
             });
         }
     }
 
     /// Waits for a shipment to end. Never returns if none is under way.
-    pub(super) async fn next_ended(&mut self) -> Shipped {
+    pub(super) async fn next_ended(&mut self) -> EndedShipment {
         match self.running.join_next().await {
             Some(ended) => unless_panicked(ended),
             None => std::future::pending().await,
@@ -110,9 +110,9 @@ impl Shipments {
     }
 
     /// Tells the scheduler of this shipment, and of all others that have ended by now.
-    pub(super) fn end(&mut self, first: Shipped, scheduler: &mut Queue) {
+    pub(super) fn end(&mut self, first: EndedShipment, scheduler: &mut Queue) {
         let mut next = Some(first);
-        while let Some(Shipped { shipment, answer }) = next {
+        while let Some(EndedShipment { shipment, answer }) = next {
             let name = &shipment.destination;
             let under_way = self.under_way.remove(name).expect("each shipment ends once");
             self.prompt.remove(&(under_way.began, name.clone()));
@@ -153,28 +153,32 @@ async fn ship(
 ) -> Result<Received> {
     let found =
         store.messages(shipment.transfers.iter().map(|shipped| shipped.seq).collect()).await?;
-    let mut cargo = Cargo { source, transfers: Vec::with_capacity(found.len()) };
-    // For each transfer of the cargo, its place in the shipment.
+    let mut call = Receive { source, transfers: Vec::with_capacity(found.len()) };
+    // For each transfer of the call, its place in the shipment.
     let mut places = Vec::with_capacity(found.len());
     for (place, (shipped, found)) in shipment.transfers.iter().zip(found).enumerate() {
         match found {
             Found::Sound(message) => {
                 let number = message.metadata.id;
                 let message = Portable(message);
-                cargo.transfers.push(Carried { number, message, is_overdue: shipped.is_overdue });
+                call.transfers.push(SentTransfer {
+                    number,
+                    message,
+                    is_overdue: shipped.is_overdue,
+                });
                 places.push(place);
             }
             Found::Deleted => {} // It was erased meanwhile.
             Found::Damaged(cause) => tracing::error!(
-                queue = &*cargo.source,
+                queue = &*call.source,
                 "a message on its way to queue {:?} can't be read, and is lost: {cause}",
                 shipment.destination
             ),
         }
     }
-    let carrier =
-        setup.carrier().ok_or_else(|| Error::unavailable("the server is shutting down"))?;
-    let received = carrier.carry(&shipment.destination, cargo).await?;
+    let other_queues =
+        setup.other_queues().ok_or_else(|| Error::unavailable("the server is shutting down"))?;
+    let received = other_queues.ship_to(&shipment.destination, call).await?;
     // The source is through with all that is before the first transfer that was not taken.
     let count = places.get(received.count).copied().unwrap_or(shipment.transfers.len());
     Ok(Received { count, ..received })

@@ -310,6 +310,12 @@ impl QueueState {
         let policies = self.setup.policies.get();
         self.scheduler.set_config_schedules(policies.schedules_of(&self.name));
         self.scheduler.set_config_subscriptions(policies.subscriptions_to(&self.name));
+        if !self.policy.is_topic && self.scheduler.figures().subscriptions > 0 {
+            tracing::warn!(
+                queue = &*self.name,
+                "the config file no longer makes the queue a topic, so its subscribers get nothing"
+            );
+        }
     }
 
     fn store_policy_as_mended(&mut self) {

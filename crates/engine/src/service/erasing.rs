@@ -19,16 +19,14 @@ impl QueueRef {
     pub(super) async fn erase(&self, filter: &Filter, count: &AtomicU64) -> Result<()> {
         let selection = &filter.selection;
         let sources = self.call(&mut FindNeighbours).await?.sources;
-        let withdraw = |source: Self| async move {
-            source.erase_transfers(selection, Reach::BoundFor(self.name.clone()), count).await
-        };
-        self.service.on_each(&sources, withdraw).await?;
-
+        // A source that can't be reached fails the erase, but only after all else has been done.
+        let withdrawn = self.withdraw_from(&sources, selection, count).await;
         self.act_on_matches(filter, count).await?;
+        self.erase_replays(filter, count).await?;
         self.erase_transfers(selection, Reach::All, count).await?;
         let mut reached = self.erase_copies(filter, count).await?;
         if selection.dry_run == Some(true) {
-            return Ok(());
+            return withdrawn;
         }
         self.free_dedup_keys(selection.clone()).await?;
 
@@ -36,7 +34,31 @@ impl QueueRef {
         reached.extend(sources);
         reached.insert(self.name.clone());
         let scrub = |queue: Self| async move { queue.call(&mut Scrub).await };
-        self.service.on_each(&Vec::from_iter(reached), scrub).await.map(drop)
+        withdrawn.and(self.service.on_each(&Vec::from_iter(reached), scrub).await.map(drop))
+    }
+
+    /// Drops the matches that are on their way to this queue.
+    pub(super) async fn withdraw_from(
+        &self,
+        sources: &[String],
+        selection: &Selection,
+        count: &AtomicU64,
+    ) -> Result<()> {
+        let withdraw = |source: Self| async move {
+            source.erase_transfers(selection, Reach::BoundFor(self.name.clone()), count).await
+        };
+        self.service.on_each(sources, withdraw).await.map(drop)
+    }
+
+    /// Erases the copies that replays with new ids have made of the matches.
+    async fn erase_replays(&self, filter: &Filter, count: &AtomicU64) -> Result<()> {
+        let Selection { ids, dedup_key, dry_run, .. } = &filter.selection;
+        // Any other selector may have matched the copy itself, which a dry run would then count twice.
+        if *dry_run == Some(true) && ids.is_none() && dedup_key.is_none() {
+            return Ok(());
+        }
+        self.act_on_matches(&Filter { copies_of: Some(self.name.clone()), ..filter.clone() }, count)
+            .await
     }
 
     /// Goes to the subscribers, then to theirs, and so on. Returns all of them.

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 use super::routing::{QueueRef, RETRY_AFTER};
 use crate::calls::{
-    Act, AwaitEnd, Awaited, CountCauses, Filter, GetMessage, HasMatch, Hurry, ListMessages,
-    Listing, ReplayAsCopies, Select,
+    Act, AwaitEnd, Awaited, CountCauses, Filter, FindNeighbours, GetMessage, HasMatch, Hurry,
+    ListMessages, Listing, ReplayAsCopies, Select,
 };
 use crate::error::{Error, Result};
 use crate::registry::detached;
@@ -89,6 +89,7 @@ impl QueueRef {
             let count = AtomicU64::new(0);
             let result = match filter.action {
                 Action::Erase => self.erase(&filter, &count).await,
+                Action::Cancel => self.cancel(&filter, &count).await,
                 _ => self.act_on_matches(&filter, &count).await,
             };
             let count = count.into_inner();
@@ -99,6 +100,19 @@ impl QueueRef {
             }
         })
         .await
+    }
+
+    /// Also drops the matches that are on their way here. It does that first, so that none arrives in between.
+    async fn cancel(&self, filter: &Filter, count: &AtomicU64) -> Result<()> {
+        let selection = &filter.selection;
+        // Those have no id and no state yet, and none is a row of an outbox.
+        if selection.ids.is_some() || selection.state.is_some() || filter.before_at_source.is_some()
+        {
+            return self.act_on_matches(filter, count).await;
+        }
+        let sources = self.call(&mut FindNeighbours).await?.sources;
+        let withdrawn = self.withdraw_from(&sources, selection, count).await;
+        self.act_on_matches(filter, count).await.and(withdrawn)
     }
 
     /// The matches among the messages that there are now.

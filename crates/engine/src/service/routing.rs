@@ -55,6 +55,7 @@ impl Service {
         work: impl Fn(QueueRef) -> Work,
     ) -> Result<Vec<T>> {
         let mut results = Vec::new();
+        let mut failure = None;
         for some in names.chunks(QUEUES_AT_ONCE) {
             let mut begun = Vec::new();
             for name in some {
@@ -64,12 +65,13 @@ impl Service {
                 match result {
                     Ok(output) => results.push(output),
                     Err(Error::NoSuchQueue(_)) => {}
-                    Err(error) => return Err(error),
+                    // The other queues still get their turn.
+                    Err(error) => failure = failure.or(Some(error)),
                 }
             }
             tokio::task::yield_now().await;
         }
-        Ok(results)
+        failure.map_or(Ok(results), Err)
     }
 }
 

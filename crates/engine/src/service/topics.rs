@@ -2,31 +2,33 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
 use doggedly_core::{Filter, Received};
 use doggedly_wire::limits::{HOLD, check_label, check_queue_name};
-use doggedly_wire::{
-    self as wire, Hold, HoldPurpose, Span, Subscription, SubscriptionPage, Transfers,
-};
+use doggedly_wire::{self as wire, Hold, Span, Subscription, SubscriptionPage, Transfers};
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 
 use super::routing::{QueueRef, Service, Shared};
 use crate::calls::{
-    CheckSubscription, FindNeighbours, GetSubscription, LISTED_LINKS, ListLinks, ListSubscriptions,
-    SetHold, Subscribe, Unsubscribe, policy_as_topic,
+    CheckSubscription, FindNeighbours, FindUncopied, GetSubscription, LISTED_LINKS, ListLinks,
+    ListSubscriptions, SetHold, Subscribe, Unsubscribe, policy_as_topic,
 };
 use crate::error::{Error, Result};
 use crate::policy::Object;
-use crate::queue::{Cargo, Carrier};
+use crate::queue::{OtherQueues, Receive};
 
-impl Carrier for Shared {
-    fn carry(
+const LONGEST_WAIT_FOR_COPYING: Duration = Duration::from_secs(10);
+
+impl OtherQueues for Shared {
+    fn ship_to(
         self: Arc<Self>,
         destination: &str,
-        mut cargo: Cargo,
+        mut call: Receive,
     ) -> BoxFuture<'static, Result<Received>> {
         let queue = Service(self).queue(destination);
-        Box::pin(async move { queue.call(&mut cargo).await })
+        Box::pin(async move { queue.call(&mut call).await })
     }
 }
 
@@ -51,17 +53,34 @@ impl QueueRef {
                 let inherited = setup.policies.get().resolve(&self.name, &Object::new(), None)?;
                 policy_as_topic(setup, &self.name, &Object::new(), &inherited)?;
             }
-            result => result?,
+            Err(error) => return Err(error),
+            Ok(is_replaced) if is_replaced => self.let_due_messages_pass().await?,
+            Ok(_) => {}
         }
         // The subscriber learns of its topic first, so that deleting it always ends the subscription.
-        let mut introduction = Cargo { source: self.name.as_str().into(), transfers: Vec::new() };
+        let mut introduction = Receive { source: self.name.as_str().into(), transfers: Vec::new() };
         self.service.queue(&subscriber).call(&mut introduction).await?;
         self.call(&mut Subscribe { subscriber, filter }).await
     }
 
     /// Ends a subscription. The copies that were made before still arrive.
     pub async fn unsubscribe(&self, subscriber: &str) -> Result<()> {
-        self.call(&mut Unsubscribe(checked(subscriber)?)).await
+        let subscriber = checked(subscriber)?;
+        self.let_due_messages_pass().await?;
+        self.call(&mut Unsubscribe(subscriber)).await
+    }
+
+    /// Waits until the topic has copied the messages that are due now, by the subscriptions under which they were sent.
+    async fn let_due_messages_pass(&self) -> Result<()> {
+        let horizon = self.call(&mut FindUncopied { below: None }).await?;
+        let deadline = Instant::now() + LONGEST_WAIT_FOR_COPYING;
+        while horizon.is_some()
+            && Instant::now() < deadline
+            && self.call(&mut FindUncopied { below: horizon }).await?.is_some()
+        {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
     }
 
     /// One queue's subscription to this one.
@@ -93,7 +112,7 @@ impl QueueRef {
         Ok(Transfers { outgoing, incoming })
     }
 
-    /// Sets, renews or ends a hold on its transfers. One for an import creates the queue.
+    /// Sets, renews or ends a hold on its transfers.
     pub async fn hold(&self, hold: Hold) -> Result<()> {
         check_label("export", &hold.export).map_err(Error::invalid)?;
         if hold.length.duration() > HOLD {
@@ -103,7 +122,6 @@ impl QueueRef {
                 hold.length
             )));
         }
-        let creates_queue = hold.during == HoldPurpose::Import && !hold.length.is_zero();
-        self.call(&mut SetHold { hold, creates_queue }).await
+        self.call(&mut SetHold(hold)).await
     }
 }

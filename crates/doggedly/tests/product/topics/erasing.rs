@@ -73,3 +73,36 @@ async fn a_follow_up_is_erased_on_its_way_and_leaves_no_remains_in_its_source_on
     assert!(!is_on_log() || !server.on_disk("waiting-one"));
     assert_eq!(server.get("q/transfers").await, json!({ "outgoing": [], "incoming": [] }));
 }
+
+#[tokio::test]
+async fn a_follow_up_on_its_way_outlives_its_parent_and_keeps_its_source_from_being_deleted() {
+    let server = Server::with("").await;
+    server.put("full", json!({ "limits": { "messages": 0 } })).await;
+    let parent = server.send_bodies("q", ["parent"]).await;
+    let delivery = server.claim("q", json!({})).await[0].take();
+    server.settle_then("q", &delivery, json!([{ "queue": "full", "body": "child" }])).await;
+    assert_eq!(server.post("q/erase", json!({ "ids": parent })).await["count"], 1);
+    server.refuses("DELETE", "q", "", 409, "on their way to queue").await;
+
+    server.put("full", json!({})).await;
+    server.has_left_to_move("q", 0).await;
+    server.call("DELETE", "q", Value::Null).await;
+    assert_eq!(server.bodies("full").await, json!(["child"]));
+}
+
+#[tokio::test]
+async fn a_cancel_reaches_what_waits_to_enter() {
+    let server = Server::with("").await;
+    server.put("full", json!({ "limits": { "messages": 1 } })).await;
+    server.subscribe("t", "full", json!({})).await;
+    server
+        .send(
+            "t",
+            json!([{ "body": "1", "tag": "x" }, { "body": "2", "tag": "x" }, { "body": "3" }]),
+        )
+        .await;
+    server.has_left_to_move("t", 2).await;
+    assert_eq!(server.post("full/cancel", json!({ "tag": "x" })).await["count"], 2);
+    server.has_left_to_move("t", 0).await;
+    assert_eq!(server.drain("full").await, ["3"]);
+}

@@ -85,3 +85,30 @@ async fn a_restored_copy_that_starts_paused_posts_nothing_until_it_is_resumed() 
         receiver.gets(seen + 1).await;
     }
 }
+
+#[tokio::test]
+async fn an_import_that_stops_halfway_moves_nothing_until_it_is_whole_or_taken_as_partial() {
+    let (old, mut whole, partial) =
+        tokio::join!(Server::with(""), Server::with(""), Server::with(""));
+    old.put("z-queue", json!({ "limits": { "messages": 1 } })).await;
+    old.subscribe("a-topic", "z-queue", json!({})).await;
+    old.send_bodies("a-topic", 0..3).await;
+    old.has_left_to_move("a-topic", 2).await;
+    let export = old.cli(&["export"]).await.ok();
+    let cut_off = &export[..export.find(r#""queue":"z-queue","item""#).unwrap()];
+    for server in [&whole, &partial] {
+        fs::write(server.path("export"), cut_off).unwrap();
+    }
+
+    whole.cli(&["import", "export"]).await.fails(1, "running it again doubles nothing");
+    whole.start().await;
+    assert!(whole.cli(&["why", "a-topic"]).await.ok().contains("an import has not ended"));
+    import(&whole, &export, &[]).await;
+    whole.put("z-queue", json!({})).await;
+    whole.has_left_to_move("a-topic", 0).await;
+    assert_eq!(whole.bodies("z-queue").await, json!(["0", "1", "2"]));
+
+    partial.cli(&["import", "export", "--partial"]).await.fails(1, "line");
+    partial.has_left_to_move("a-topic", 0).await;
+    assert_eq!(partial.bodies("z-queue").await, json!(["1", "2"]));
+}

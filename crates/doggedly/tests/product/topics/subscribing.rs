@@ -236,3 +236,50 @@ async fn one_command_sets_an_endpoint_up() {
     server.cli(&["unsubscribe", "orders", "hook-acme"]).await.ok();
     server.cli(&["unsubscribe", "orders", "hook-acme"]).await.fails(4, "no subscription");
 }
+
+#[tokio::test]
+async fn the_command_widens_no_filter_unasked_and_a_refusal_leaves_all_as_it_was() {
+    let server = Server::with("").await;
+    let subscribe = async |words: &str| server.cli(&Vec::from_iter(words.split('|'))).await;
+    subscribe("subscribe|t|hook|--lanes|a, b").await.ok();
+    let narrow = "hook gets from t: lane a or b\n";
+    assert_eq!(subscribe("subscribe|t|hook|--http|http://127.0.0.1:9/old").await.ok(), narrow);
+    subscribe("subscribe|t|hook|--all|--http|ftp://127.0.0.1").await.fails(1, "sink");
+    subscribe("subscribe|t|other|--http|ftp://127.0.0.1").await.fails(1, "sink");
+    assert_eq!(
+        column(&server.get("t/subscriptions").await["subscriptions"], "lanes"),
+        json!([["a", "b"]])
+    );
+
+    // A queue of jobs doesn't become a topic, which would end them.
+    server.send_bodies("jobs", ["work"]).await;
+    subscribe("subscribe|jobs|hook|--http|http://127.0.0.1:9/new")
+        .await
+        .fails(1, "has live messages");
+    assert_eq!(server.drain("jobs").await, ["work"]);
+    assert_eq!(server.get("hook").await["policy"]["sink"]["url"], "http://127.0.0.1:9/old");
+    assert_eq!(subscribe("subscribe|t|hook|--all").await.ok(), "hook gets from t: everything\n");
+}
+
+#[tokio::test]
+async fn the_backlog_of_a_topic_still_reaches_a_subscriber_that_leaves() {
+    let server = Server::with("").await;
+    server.subscribe("t", "leaves", json!({})).await;
+    // With one order key, each takes a commit of its own.
+    server.send("t", vec![json!({ "body": "x", "order_key": "k" }); 200].into()).await;
+    server.call("DELETE", "t/subscriptions/leaves", Value::Null).await;
+    server.has("t", 200, "done").await;
+    server.has_left_to_move("t", 0).await;
+    assert_eq!(server.get("leaves").await["counts"]["blocked"], 199);
+}
+
+#[tokio::test]
+async fn a_topic_that_was_killed_while_it_copied_waits_for_no_lease() {
+    let mut server = Server::with("").await;
+    server.subscribe("t", "q", json!({})).await;
+    server.send("t", vec![json!({ "body": "x", "order_key": "k" }); 300].into()).await;
+    server.start().await;
+    server.has("t", 300, "done").await;
+    let outcomes = server.get("t").await["outcomes"].take();
+    assert_eq!(outcomes["lease_expired"].as_u64().unwrap_or(0), 0, "{outcomes}");
+}

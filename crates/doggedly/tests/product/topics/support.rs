@@ -211,3 +211,30 @@ async fn a_new_secret_is_shown_once_and_the_old_ones_stop_signing_by_themselves(
     server.send_bodies("plain", ["x"]).await;
     server.cli(&["queue", "rotate-secret", "plain"]).await.fails(1, "no HTTP sink");
 }
+
+#[tokio::test]
+async fn copies_by_replay_neither_multiply_nor_escape_an_erase_nor_lose_their_place() {
+    let server = Server::with("").await;
+    let id = server.send("q", json!([{ "body": "private", "dedup_key": "k" }])).await.remove(0);
+    for _ in 0..3 {
+        assert_eq!(server.drain("q").await, ["private"]);
+        server.post("q/replay", json!({ "state": "done", "new_ids": true })).await;
+    }
+    assert_eq!(
+        server.get("q/messages").await["messages"][0]["source"],
+        json!({ "queue": "q", "id": id })
+    );
+    for dry_run in [true, false] {
+        assert_eq!(
+            server.post("q/erase", json!({ "dedup_key": "k", "dry_run": dry_run })).await["count"],
+            4
+        );
+    }
+
+    server
+        .send("q", json!([{ "body": "1", "order_key": "o" }, { "body": "2", "order_key": "o" }]))
+        .await;
+    server.settle("q", list(&server.claim("q", json!({})).await), "rejected").await;
+    server.post("q/replay", json!({ "state": "dead", "new_ids": true })).await;
+    assert_eq!(server.drain("q").await, ["1", "2"]);
+}

@@ -2,7 +2,7 @@
 
 use doggedly_core::EndedKey;
 use doggedly_store::{Settings, WriteKind};
-use doggedly_wire::{Import, limits};
+use doggedly_wire::{HoldPurpose, Import, Span, limits};
 use serde::{Deserialize, Serialize};
 
 use super::item::{Item, parse_hash, parse_id, parse_schedule};
@@ -10,6 +10,9 @@ use crate::call::{Call, LocalQueue};
 use crate::error::{Error, Result};
 use crate::positions::Positions;
 use crate::queue::QueueState;
+
+/// An import that stops halfway keeps its hold. The destinations may still lack what tells them a repeat from a new message.
+const UNTIL_IT_IS_ENDED: Span = Span::from_secs(100 * 365 * 24 * 3600);
 
 /// Checks all items before any is applied. `may_send_to` refuses a queue that the caller has no right to.
 pub(crate) fn read_items(
@@ -71,11 +74,13 @@ impl ImportItems {
         let mut added = 0;
         let mut last = None;
         let mut failure = None;
+        let mut needs_hold = false;
         for (item, offset) in self.items.into_iter().zip(0..) {
             let number = self.first.saturating_add(offset);
             if number <= done {
                 continue;
             }
+            needs_hold |= matches!(item, Item::Subscription { .. } | Item::Transfer { .. });
             match adopt(queue, item, positions) {
                 Ok(is_new_message) => added += u64::from(is_new_message),
                 Err(error) => {
@@ -87,6 +92,9 @@ impl ImportItems {
         }
         if let Some(last) = last {
             queue.scheduler.set_mark(&source, last.to_string());
+        }
+        if needs_hold {
+            queue.scheduler.hold(HoldPurpose::Import, self.export, UNTIL_IT_IS_ENDED);
         }
         failure.map_or(Ok(added), Err)
     }

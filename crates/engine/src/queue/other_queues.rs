@@ -10,24 +10,24 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::portable::Portable;
 
-/// Takes a cargo to a queue, wherever that is, and creates the queue if need be.
-pub(crate) trait Carrier: Debug + Send + Sync {
-    fn carry(
+/// Takes a shipment to a queue, wherever that is, and creates the queue if need be.
+pub(crate) trait OtherQueues: Debug + Send + Sync {
+    fn ship_to(
         self: Arc<Self>,
         destination: &str,
-        cargo: Cargo,
+        call: Receive,
     ) -> BoxFuture<'static, Result<Received>>;
 }
 
 /// The messages of a shipment. With none, it only makes its source known to its destination.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Cargo {
+pub(crate) struct Receive {
     pub(crate) source: Arc<str>,
-    pub(crate) transfers: Vec<Carried>,
+    pub(crate) transfers: Vec<SentTransfer>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Carried {
+pub(crate) struct SentTransfer {
     pub(crate) number: Id,
     pub(crate) message: Portable,
     pub(crate) is_overdue: bool,
