@@ -74,6 +74,10 @@ pub(crate) enum Suite {
     Scale,
     /// The HTTP sink beside wrk
     Sink,
+    /// The sinks for Kafka, NATS and AMQP, each beside its own library
+    Brokers,
+    /// The SQS protocol beside the API, in batches of ten
+    Sqs,
     /// Send, and send to claim, at half of full load
     Latency,
     /// Encryption and compression

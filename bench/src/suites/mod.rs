@@ -1,5 +1,6 @@
 //! What can be measured. Each suite starts its own servers, and prints its own tables.
 
+mod brokers;
 mod clients;
 mod codecs;
 mod customers;
@@ -15,6 +16,7 @@ mod scheduler;
 mod sink;
 mod snapshot;
 mod soak;
+mod sqs;
 mod topics;
 
 use std::path::Path;
@@ -35,6 +37,8 @@ impl Suite {
             Self::Snapshot => snapshot::run(plan).await,
             Self::Scale => scale::run(plan).await,
             Self::Sink => sink::run(plan).await,
+            Self::Brokers => brokers::run(plan).await,
+            Self::Sqs => sqs::run(plan).await,
             Self::Latency => latency::run(plan).await,
             Self::Codecs => codecs::run(plan).await,
             Self::Scheduler => Ok(scheduler::run(plan)),

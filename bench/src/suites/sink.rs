@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::figures::{comparison_headings, comparison_row, headings, in_turns};
 use crate::load::System;
@@ -13,7 +13,7 @@ use crate::process::Process;
 use crate::socket::Socket;
 use crate::systems::{Doggedly, QUEUE};
 
-const BACKLOG: usize = 200_000;
+pub(super) const BACKLOG: usize = 200_000;
 const CONNECTIONS: [usize; 2] = [32, 256];
 const NGINX: &str = "daemon off; master_process off; pid pid; events {}
     http { access_log off; keepalive_requests 1000000000; client_body_temp_path .; fastcgi_temp_path .;
@@ -30,10 +30,15 @@ fn wrk(url: &str, connections: usize, seconds: u64) -> Result<f64> {
 }
 
 async fn sink(program: &Path, url: &str, concurrency: usize) -> Result<f64> {
+    drain(program, json!({ "url": url, "concurrency": concurrency })).await
+}
+
+/// Messages a second at which this sink drains a backlog.
+pub(super) async fn drain(program: &Path, sink: Value) -> Result<f64> {
     let server = Doggedly::start(program, "").await?;
     server.fill(BACKLOG).await?;
     let (queue, began) = (server.client.queue(QUEUE), Instant::now());
-    queue.set_policy(&json!({ "sink": { "url": url, "concurrency": concurrency } })).await?;
+    queue.set_policy(&json!({ "sink": sink })).await?;
     while queue.info().await?.counts.live() > 0 {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }

@@ -113,7 +113,7 @@ pub(crate) struct Http {
 }
 
 /// The text of each field of this name in a reply.
-fn values<'a>(reply: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str> {
+pub(super) fn values<'a>(reply: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str> {
     memmem::find_iter(reply.as_bytes(), opening)
         .filter_map(|start| reply[start + opening.len()..].split('"').next())
 }
@@ -123,11 +123,13 @@ async fn post<'a>(
     path: fmt::Arguments<'_>,
     request: &str,
 ) -> Result<&'a str> {
-    write!(
-        socket,
-        "POST /v1/{path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{request}",
-        request.len()
-    );
+    write!(socket, "POST /v1/{path} HTTP/1.1\r\n");
+    finish_request(socket, request).await
+}
+
+/// Writes the last headers and the body, and gives the reply's body.
+pub(super) async fn finish_request<'a>(socket: &'a mut Socket, request: &str) -> Result<&'a str> {
+    write!(socket, "host: localhost\r\ncontent-length: {}\r\n\r\n{request}", request.len());
     let (succeeded, mut length) = (socket.line().await?.starts_with("HTTP/1.1 200"), None);
     while let header = socket.line().await?
         && !header.is_empty()

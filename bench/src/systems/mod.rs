@@ -4,6 +4,7 @@ mod beanstalkd;
 mod doggedly;
 mod nats;
 mod redis;
+mod sqs;
 mod table;
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ pub(crate) use self::beanstalkd::Beanstalkd;
 pub(crate) use self::doggedly::{Doggedly, Http, QUEUE, Settling};
 pub(crate) use self::nats::Nats;
 pub(crate) use self::redis::Redis;
+pub(crate) use self::sqs::Sqs;
 pub(crate) use self::table::Table;
 use crate::postgres::{Postgres, connect};
 

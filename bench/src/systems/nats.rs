@@ -29,6 +29,10 @@ impl Nats {
         }
         Ok(nats)
     }
+
+    pub(crate) fn url(&self) -> String {
+        format!("nats://127.0.0.1:{}", self.0.port)
+    }
 }
 
 impl System for Nats {

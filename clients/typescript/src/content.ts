@@ -17,7 +17,7 @@ export interface ContentFields {
   order_key?: string;
   dedup_key?: string;
   tag?: string;
-  source?: { queue: string; id: string };
+  source?: { queue: string; id: string; dead_letter?: true };
   progress?: unknown;
   [other: string]: unknown;
 }

@@ -106,6 +106,7 @@ function sinkCard({ sink, effective_policy }) {
     facts({
       Health: state,
       URL: effective_policy.sink?.url,
+      Brokers: effective_policy.sink?.brokers?.join(", "),
       "Last error": sink.last_error,
       "Next probe": time(sink.next_probe_at),
     }),

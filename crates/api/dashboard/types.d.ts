@@ -6,7 +6,7 @@ type Counts = Record<State, number>;
 interface QueueInfo {
   name: string;
   policy: object;
-  effective_policy: { sink?: { type: string; url: string } };
+  effective_policy: { sink?: { type: string; url?: string; brokers?: string[] } };
   from_config: boolean;
   paused: boolean;
   counts: Counts;

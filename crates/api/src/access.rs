@@ -20,15 +20,18 @@ use crate::tokens::{Grant, Scope, Tokens};
 
 /// Without tokens, nothing else keeps a web page from using its visitor's browser to reach this server:
 /// directly, which shows in `Origin`, or under its own name pointed at loopback, which shows in `Host`.
-pub(crate) fn check_site(tokens: &Tokens, headers: &HeaderMap, on_loopback: bool) -> Result<()> {
+pub(crate) fn check_site(
+    tokens: &Tokens,
+    headers: &HeaderMap,
+    on_loopback: bool,
+) -> Result<(), Error> {
     if !tokens.is_empty() {
         return Ok(());
     }
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text(HOST);
     let refuse = |what: &str| {
-        Err(Error::new(Code::Forbidden, format!("this server has no tokens, so it refuses {what}"))
-            .into())
+        Err(Error::new(Code::Forbidden, format!("this server has no tokens, so it refuses {what}")))
     };
     let is_own = |origin: &str| {
         origin

@@ -13,6 +13,7 @@ mod nodes;
 mod openapi;
 mod payload;
 mod peers;
+mod protocol;
 mod queues;
 mod raw_send;
 mod reply;
@@ -26,4 +27,6 @@ mod transfer;
 mod work;
 
 pub use self::listener::{Listener, bind};
-pub use self::tokens::{Scope, Tokens};
+pub use self::payload::Payload;
+pub use self::protocol::Protocol;
+pub use self::tokens::{Grant, Scope, Signer, Tokens};

@@ -7,8 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::response::IntoResponse;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
 use doggedly_engine::Service;
+use http::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::RwLock;
@@ -22,6 +25,8 @@ use tower_service::Service as _;
 
 use crate::access;
 use crate::app::App;
+use crate::protocol::Protocol;
+use crate::reply::Refused;
 use crate::router::router;
 use crate::tokens::Tokens;
 
@@ -57,6 +62,8 @@ pub struct Listener {
     pub tokens: Arc<RwLock<Tokens>>,
     /// Further connections wait in the kernel until one of these ends.
     pub max_connections: usize,
+    /// What is spoken beside the API.
+    pub other_protocol: Arc<dyn Protocol>,
 }
 
 /// What each connection needs.
@@ -64,6 +71,7 @@ pub struct Listener {
 struct Front {
     tokens: Arc<RwLock<Tokens>>,
     router: Router,
+    other_protocol: Arc<dyn Protocol>,
     tls: Option<TlsAcceptor>,
     on_loopback: bool,
     closing: CancellationToken,
@@ -75,6 +83,7 @@ impl Listener {
         let front = Front {
             tokens: self.tokens.clone(),
             router: router(App { service, tokens: self.tokens }),
+            other_protocol: self.other_protocol,
             tls: self.tls.map(Into::into),
             on_loopback: self.socket.local_addr().is_ok_and(|address| address.ip().is_loopback()),
             closing: closing.clone(),
@@ -118,19 +127,19 @@ impl Front {
         }
     }
 
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let allowed = access::check_site(&self.tokens.read(), request.headers(), self.on_loopback);
+        let other = &self.other_protocol;
+        match (other.takes(request.uri(), request.headers()), allowed) {
+            (false, Ok(())) => self.router.clone().call(request).await,
+            (false, Err(error)) => Ok(Refused::from(error).into_response()),
+            (true, Ok(())) => Ok(other.answer(request.map(Body::new)).await),
+            (true, Err(error)) => Ok(other.refuse(error)),
+        }
+    }
+
     async fn requests(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let service =
-            hyper::service::service_fn(|request: http::Request<hyper::body::Incoming>| {
-                let allowed =
-                    access::check_site(&self.tokens.read(), request.headers(), self.on_loopback);
-                let response = allowed.map(|()| self.router.clone().call(request));
-                async move {
-                    match response {
-                        Ok(response) => response.await,
-                        Err(error) => Ok::<_, Infallible>(error.into_response()),
-                    }
-                }
-            });
+        let service = hyper::service::service_fn(|request| self.answer(request));
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
         builder.writev(false); // Most replies are small, and a copy costs less than a vectored write.

@@ -16,7 +16,7 @@ pub(crate) struct Policy;
 impl PartialSchema for Policy {
     fn schema() -> RefOr<Schema> {
         let defaults = doggedly_core::Policy::new(&json!({})).expect("the defaults are valid");
-        let description = "Any of the keys of the example, which has the defaults, and `sink`, `pool` and `notify`. The manual describes them.";
+        let description = "Any of the keys of the example, which has the defaults, and `sink`, `pool`, `notify`, `dead_queue` and `annotations`. The manual describes them.";
         serde_json::from_value(
             json!({ "type": "object", "description": description, "examples": [defaults] }),
         )

@@ -16,14 +16,21 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const ROOM_IS_KEPT_FOR: Duration = Duration::from_secs(2);
 
 /// A request's body, with the memory that is reserved for it.
-pub(crate) struct Payload {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) memory: Reservation,
+pub struct Payload {
+    /// All of the body.
+    pub bytes: Vec<u8>,
+    /// Keep it until the request's calls have ended.
+    pub memory: Reservation,
 }
 
 impl Payload {
     pub(crate) async fn of_user(body: Body, memory: &Arc<Memory>) -> Result<Self> {
-        Self::read(body, REQUEST_BYTES, memory, Purpose::Body).await
+        Self::of_up_to(REQUEST_BYTES, body, memory).await
+    }
+
+    /// Reads a body of up to `limit` bytes.
+    pub async fn of_up_to(limit: usize, body: Body, memory: &Arc<Memory>) -> Result<Self> {
+        Self::read(body, limit, memory, Purpose::Body).await
     }
 
     pub(crate) async fn of_peer(body: Body, memory: &Arc<Memory>) -> Result<Self> {

@@ -87,8 +87,8 @@ fn policy_of(body: Body, grant: &Grant) -> Result<Object> {
         );
     }
     let policy: Object = body.into_json()?;
-    if let Some(name) = policy.get("notify").and_then(|name| name.as_str()) {
-        let refused = |error: Error| Error::new(error.code(), format!("notify: {error}"));
+    for (key, name) in doggedly_engine::destinations_in(&policy) {
+        let refused = |error: Error| Error::new(error.code(), format!("{key}: {error}"));
         grant.require_queue(name).map_err(refused)?;
     }
     Ok(policy)

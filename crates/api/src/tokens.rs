@@ -1,5 +1,7 @@
 //! Who may do what.
 
+use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
@@ -27,14 +29,15 @@ pub enum Scope {
 
 /// What one token may do.
 #[derive(Debug)]
-pub(crate) struct Grant {
+pub struct Grant {
     scopes: Vec<Scope>,
     /// `None` for all queues.
     queues: Option<Vec<WildMatch>>,
 }
 
 impl Grant {
-    pub(crate) fn require(&self, scope: Scope) -> Result<(), Error> {
+    /// Refuses unless it has this scope.
+    pub fn require(&self, scope: Scope) -> Result<(), Error> {
         if !self.scopes.iter().any(|&held| held == scope || held == Scope::Admin) {
             let scope = format!("{scope:?}").to_lowercase();
             return Err(Error::new(Code::Forbidden, format!("the token lacks the scope {scope}")));
@@ -42,7 +45,8 @@ impl Grant {
         Ok(())
     }
 
-    pub(crate) fn require_queue(&self, name: &str) -> Result<(), Error> {
+    /// Refuses unless it is for this queue.
+    pub fn require_queue(&self, name: &str) -> Result<(), Error> {
         if !self.covers(name) {
             return Err(Error::new(
                 Code::Forbidden,
@@ -52,7 +56,8 @@ impl Grant {
         Ok(())
     }
 
-    pub(crate) fn covers(&self, queue: &str) -> bool {
+    /// Whether it is for this queue.
+    pub fn covers(&self, queue: &str) -> bool {
         self.queues
             .as_ref()
             .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(queue)))
@@ -68,10 +73,27 @@ impl Grant {
     }
 }
 
+/// A token that has an access key. A request names the key, and is signed with the token.
+#[derive(Clone)]
+pub struct Signer {
+    /// The token.
+    pub secret: Arc<str>,
+    /// What the token may do.
+    pub grant: Arc<Grant>,
+}
+
+impl fmt::Debug for Signer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.grant.fmt(f)
+    }
+}
+
 /// The tokens, as digests: those have one length, so comparing them gives nothing away.
 #[derive(Clone, Debug)]
 pub struct Tokens {
     known: Vec<(Digest, Arc<Grant>)>,
+    /// By access key.
+    signers: HashMap<String, Signer>,
     /// What everyone may do while there are no tokens.
     open: Arc<Grant>,
 }
@@ -80,6 +102,7 @@ impl Default for Tokens {
     fn default() -> Self {
         Self {
             known: Vec::new(),
+            signers: HashMap::new(),
             open: Arc::new(Grant { scopes: vec![Scope::Admin], queues: None }),
         }
     }
@@ -99,13 +122,25 @@ impl Tokens {
         true
     }
 
+    /// Gives a token that has been added an access key. Returns false if another token has that key.
+    #[must_use]
+    pub fn add_access_key(&mut self, access_key: String, token: &str) -> bool {
+        let grant = self.grant(Some(token)).expect("the token has been added");
+        self.signers.insert(access_key, Signer { secret: token.into(), grant }).is_none()
+    }
+
+    /// The token that has this access key.
+    pub fn signer(&self, access_key: &str) -> Option<Signer> {
+        self.signers.get(access_key).cloned()
+    }
+
     /// Whether there are none, so that everyone may do everything.
     pub fn is_empty(&self) -> bool {
         self.known.is_empty()
     }
 
     /// What the bearer of `token` may do, if anything.
-    pub(crate) fn grant(&self, token: Option<&str>) -> Option<Arc<Grant>> {
+    pub fn grant(&self, token: Option<&str>) -> Option<Arc<Grant>> {
         if self.is_empty() {
             return Some(self.open.clone());
         }

@@ -36,13 +36,16 @@ struct AnyClaim<'a> {
     settle: Option<Vec<&'a RawValue>>,
 }
 
-/// How a claim's reply gives bodies.
+/// How a claim's reply gives messages.
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct Presentation {
     /// Gives a JSON body as a string in `body_json`. A worker then has the body's exact bytes, and no body can keep it from reading the reply.
     #[serde(default)]
     json_as_text: bool,
+    /// Gives each message's `created_at`.
+    #[serde(default)]
+    with_created_at: bool,
 }
 
 impl Presentation {
@@ -59,6 +62,9 @@ impl Presentation {
                 }
                 other => delivery.body = other,
             }
+        }
+        for delivery in claimed.messages.iter_mut().filter(|_| !self.with_created_at) {
+            delivery.created_at = None;
         }
         json_with_room(&claimed, bytes)
     }

@@ -75,6 +75,7 @@ pub fn delivery(granted: &Granted, message: Message) -> Delivery {
             lease_expires_at: granted.expires_at.timestamp(),
             accepted_at: granted.accepted_at.map(Time::timestamp),
             progress: None,
+            created_at: None,
             body_json: None,
             queue: None,
             source,

@@ -1,4 +1,6 @@
 //! Dedup keys: taken while their message lives, and for a window after it was done or died.
+//!
+//! With `dedup_from = "send"` a key's window begins with the send, so the key counts as ended from then on.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;

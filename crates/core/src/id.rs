@@ -85,7 +85,23 @@ impl FromStr for Id {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         let (epoch, counter) = text.split_once('-').ok_or(())?;
-        Ok(Self { epoch: hex(epoch)?, counter: hex(counter)? })
+        if !counter.contains('-') {
+            return Ok(Self { epoch: hex(epoch)?, counter: hex(counter)? });
+        }
+        let bits = u128::from_str_radix(&text.replace('-', ""), 16).map_err(drop)?;
+        let id = Self { epoch: (bits >> 64) as u64, counter: bits as u64 };
+        if id.as_uuid().eq_ignore_ascii_case(text) { Ok(id) } else { Err(()) }
+    }
+}
+
+impl Id {
+    /// The same 128 bits in the form of a UUID, for a program that takes no other. It can be read back as an id.
+    pub fn as_uuid(self) -> String {
+        let mut text = format!("{:016x}{:016x}", self.epoch, self.counter);
+        for place in [20, 16, 12, 8] {
+            text.insert(place, '-');
+        }
+        text
     }
 }
 
@@ -177,6 +193,8 @@ mod tests {
             assert_eq!(receipt.to_string(), format!("{number:016x}-{number:x}-{number:x}"));
             assert_eq!(receipt.to_string().parse(), Ok(receipt));
             assert_eq!(receipt.id.to_string().parse(), Ok(receipt.id));
+            assert_eq!(receipt.id.as_uuid().parse(), Ok(receipt.id));
+            assert_eq!(receipt.to_string().parse::<Id>(), Err(()));
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::{Descent, Id, KeyHash, Provenance, Time};
 /// No less than a delivery's field names, ids, numbers and times take in a reply.
 pub(crate) const FIXED_REPLY_BYTES: usize = 600;
 /// The same for its `source`, if it has one.
-const SOURCE_REPLY_BYTES: u32 = 200;
+const SOURCE_REPLY_BYTES: u32 = 220;
 
 /// A message as it was sent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

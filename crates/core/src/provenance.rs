@@ -27,6 +27,8 @@ pub enum Descent {
     FollowUp,
     /// A notice, or a topic's copy of one.
     Notice,
+    /// A message that has died in another queue, and has moved to that one's `dead_queue`.
+    DeadLetter,
 }
 
 /// An earlier message, with what an erase may select it by and its copies don't share.
@@ -52,6 +54,10 @@ impl Provenance {
     /// The latest ancestor, as the API shows it.
     pub fn source(&self) -> Option<Source> {
         let latest = self.ancestors.last()?;
-        Some(Source { queue: latest.queue.to_string(), id: latest.id.to_string() })
+        Some(Source {
+            queue: latest.queue.to_string(),
+            id: latest.id.to_string(),
+            dead_letter: (self.kind == Descent::DeadLetter).then_some(true),
+        })
     }
 }

@@ -20,6 +20,8 @@ pub struct Verdict {
     pub result: Option<String>,
     /// The request by which an HTTP sink came to this verdict.
     pub exchange: Option<Arc<Exchange>>,
+    /// For `unavailable`: whether the sink knows that the message is not the cause, however others have fared.
+    pub is_outage: bool,
 }
 
 /// What a message's history keeps of an HTTP request and its reply.
@@ -50,7 +52,14 @@ impl Verdict {
 
 impl From<Outcome> for Verdict {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, error: None, retry_after: None, result: None, exchange: None }
+        Self {
+            outcome,
+            error: None,
+            retry_after: None,
+            result: None,
+            exchange: None,
+            is_outage: false,
+        }
     }
 }
 
@@ -153,6 +162,12 @@ fn delay(
     random: &mut fastrand::Rng,
 ) -> Span {
     let retry = &policy.retry;
+    if outcome == Outcome::LeaseExpired
+        && progress.accepted_at.is_none()
+        && let Some(fixed) = retry.lease_expired
+    {
+        return fixed;
+    }
     match outcome {
         Outcome::Accepted => policy.resend.interval,
         _ if progress.accepted_at.is_some() => policy.resend.short_delay(),

@@ -39,6 +39,8 @@ pub(crate) enum Kept {
     AsUsual,
     /// By `keep_result`.
     ForResult,
+    /// It has yet to move to the `dead_queue`.
+    ForMove,
     /// Someone who waited for its end has yet to read it.
     ForWatcher,
 }

@@ -36,6 +36,10 @@ impl Timeline {
         self.entries.first().map(unpack)
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Time, u64)> {
+        self.entries.iter_from(0).map(unpack)
+    }
+
     pub(crate) fn earliest(&self) -> Option<Time> {
         self.first().map(|(time, _)| time)
     }

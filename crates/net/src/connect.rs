@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
@@ -30,15 +31,18 @@ pub async fn connect(
     }
     let name = ServerName::try_from(host.trim_matches(['[', ']']).to_string())
         .map_err(io::Error::other)?;
-    let stream = tls_connector().await?.connect(name, stream).await.map_err(with_way_out)?;
+    let stream = TlsConnector::from(tls_config().await?)
+        .connect(name, stream)
+        .await
+        .map_err(with_way_out)?;
     Ok(Either::Right(Box::new(stream)))
 }
 
 /// The machine's certificates are read from their files at the first use, where that holds up no other task.
-async fn tls_connector() -> io::Result<&'static TlsConnector> {
-    static CONNECTOR: OnceCell<TlsConnector> = OnceCell::const_new();
-    let read = || tokio::task::spawn_blocking(|| Arc::new(tls::client_config()).into());
-    Ok(CONNECTOR.get_or_try_init(read).await?)
+pub async fn tls_config() -> io::Result<Arc<ClientConfig>> {
+    static CONFIG: OnceCell<Arc<ClientConfig>> = OnceCell::const_new();
+    let read = || tokio::task::spawn_blocking(|| Arc::new(tls::client_config()));
+    Ok(CONFIG.get_or_try_init(read).await?.clone())
 }
 
 fn with_way_out(error: io::Error) -> io::Error {

@@ -15,7 +15,14 @@ const HEAD_START: Duration = Duration::from_millis(250);
 
 /// Only the addresses that the guard has passed are connected to. So a name can't pass as one address and then
 /// be reached as another.
-pub(crate) async fn dial(host: &str, port: u16, guard: Option<&Guard>) -> io::Result<TcpStream> {
+pub async fn dial(host: &str, port: u16, guard: Option<&Guard>) -> io::Result<TcpStream> {
+    let stream = first_to_answer(resolve(host, port, guard).await?).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// Those of a host's addresses that the guard allows, in the order in which to try them.
+pub async fn resolve(host: &str, port: u16, guard: Option<&Guard>) -> io::Result<Vec<SocketAddr>> {
     let mut allowed = Vec::new();
     let mut refusal = None;
     for address in tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await? {
@@ -27,9 +34,7 @@ pub(crate) async fn dial(host: &str, port: u16, guard: Option<&Guard>) -> io::Re
     if let (true, Some(cause)) = (allowed.is_empty(), refusal) {
         return Err(io::Error::other(cause));
     }
-    let stream = first_to_answer(alternate_families(allowed)).await?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
+    Ok(alternate_families(allowed))
 }
 
 /// Has IPv6 and IPv4 take turns, since it is often all addresses of one family that are silent.

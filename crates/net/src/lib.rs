@@ -8,11 +8,14 @@ mod guard;
 mod http;
 mod listening;
 pub mod tls;
+mod tunnel;
 
-pub use self::connect::{Stream, connect};
+pub use self::connect::{Stream, connect, tls_config};
+pub use self::dial::{dial, resolve};
 pub use self::guard::Guard;
 pub use self::http::{Connector, HttpClient, http_client};
 pub use self::listening::status_before;
+pub use self::tunnel::{Opening, Tunnel};
 
 /// An error with all of its causes, which libraries tend to keep out of their own text.
 pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use doggedly_api::{Listener, Tokens};
 use doggedly_engine::{CallTable, Engine, MetricsSource, Options, PROTOCOL, spawn_vital};
 use doggedly_net::Guard;
+use doggedly_sqs::Sqs;
 use doggedly_store::{Embedded, Joining};
 use parking_lot::RwLock;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -95,11 +96,18 @@ impl Server {
 
         let url = joining::url_of(&config, address);
         let tokens = Arc::new(RwLock::new(config.tokens));
+        let sqs = Sqs {
+            service: engine.service(),
+            tokens: tokens.clone(),
+            account: config.sqs_account,
+            uses_tls: config.tls.is_some(),
+        };
         let listener = Listener {
             socket,
             tls: config.tls,
             tokens: tokens.clone(),
             max_connections: descriptors.connections,
+            other_protocol: Arc::new(sqs),
         };
         let mut ways_in = outboxes.sweep(&engine);
         ways_in.push(spawn_vital(listener.serve(engine.service(), engine.closing())));
@@ -166,6 +174,7 @@ fn engine_options(
     }
     let mut calls = CallTable::default();
     outbox::add_calls(&mut calls);
+    doggedly_sqs::add_calls(&mut calls);
     Options {
         policies: config.policies.clone(),
         auto_create: config.auto_create,

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::values::{Endpoint, FilePath, Secret};
+use crate::values::{Address, Endpoint, FilePath, Secret};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
@@ -97,6 +97,7 @@ fn role_of_type(name: &str) -> Option<Role> {
     let roles = [
         (Secret::name(), Role::Secret),
         (Endpoint::name(), Role::Endpoint),
+        (Address::name(), Role::Endpoint),
         (FilePath::name(), Role::File),
     ];
     roles.into_iter().find(|(type_name, _)| type_name == name).map(|(_, role)| role)

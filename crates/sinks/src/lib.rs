@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to Doggedly, and may change in any release.
 
+mod broker;
 mod budget;
 mod dialer;
 mod fields;
@@ -13,6 +14,7 @@ mod kind;
 mod kinds;
 mod masks;
 mod settings;
+mod shared;
 mod sink;
 pub mod table;
 mod template;

@@ -5,6 +5,7 @@ use url::Url;
 
 use crate::Object;
 use crate::fields::{Field, Fields, Role};
+use crate::values::Address;
 
 const MASK: &str = "********";
 
@@ -17,7 +18,8 @@ fn secret_mask(position: Option<usize>) -> String {
 }
 
 pub(crate) fn url_of(value: &Value) -> Option<Url> {
-    value.as_str()?.parse().ok()
+    let text = value.as_str()?;
+    Address::url_of(text).or_else(|| text.parse().ok())
 }
 
 /// Words in the name of a query's parameter that say that it is a secret.

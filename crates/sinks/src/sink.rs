@@ -72,3 +72,8 @@ pub trait Sink: Sized + Send + Sync + 'static {
 pub(crate) fn verdict(outcome: Outcome, error: impl Into<String>) -> Verdict {
     Verdict { error: Some(error.into()), ..outcome.into() }
 }
+
+/// `unavailable`, from a receiver that tells its own trouble from a message's. It never counts as a failure.
+pub(crate) fn outage(cause: impl Into<String>) -> Verdict {
+    Verdict { is_outage: true, ..verdict(Outcome::Unavailable, cause) }
+}

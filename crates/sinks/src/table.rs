@@ -1,5 +1,7 @@
 //! What can be said of a policy's `sink` table as it was written. It may be incomplete, or wrong.
 
+use std::fs::File;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use doggedly_core::PolicyError;
@@ -96,6 +98,17 @@ pub fn refuse_files(table: &Value) -> Result<(), PolicyError> {
         ))),
         None => Ok(()),
     }
+}
+
+/// Makes the paths in a table of the config file relative to that file's `folder`, and checks that they can be read.
+pub fn locate_files(table: &mut Value, folder: &Path) -> Result<(), String> {
+    for field in FIELDS.find(table).iter().filter(|field| field.role == Role::File) {
+        if let Some(Value::String(path)) = table.pointer_mut(&field.pointer) {
+            *path = folder.join(&path).display().to_string();
+            File::open(&path).map_err(|error| format!("sink.{}: {path}: {error}", field.name))?;
+        }
+    }
+    Ok(())
 }
 
 /// Finds those of its `own` settings that would do nothing. `merged` has the inherited ones too.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 const PLACEHOLDERS: [&str; 4] = ["{queue}", "{lane}", "{tag}", "{type}"];
 
 /// A name with placeholders.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 pub(crate) struct Template(String);
 
@@ -23,9 +23,9 @@ impl TryFrom<String> for Template {
             .split('{')
             .skip(1)
             .any(|part| part.split_once('}').is_some_and(|(name, _)| !name.contains('\0')));
-        if text.is_empty() || unknown {
+        if unknown {
             return Err(format!(
-                "{text:?} is not a key whose placeholders are among {}",
+                "{text:?} is not a name whose placeholders are among {}",
                 PLACEHOLDERS.join(", ")
             ));
         }
@@ -34,6 +34,15 @@ impl TryFrom<String> for Template {
 }
 
 impl Template {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// With a letter for each placeholder, so that the rest can be checked.
+    pub(crate) fn example(&self) -> String {
+        PLACEHOLDERS.iter().fold(self.0.clone(), |text, placeholder| text.replace(placeholder, "x"))
+    }
+
     /// Fills it in one pass, so that a lane or tag that looks like a placeholder stays as it is.
     pub(crate) fn fill(&self, queue: &str, message: &Message) -> String {
         let tag = message.content.tag.as_deref().unwrap_or_default();

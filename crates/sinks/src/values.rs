@@ -46,6 +46,36 @@ impl fmt::Debug for Endpoint {
     }
 }
 
+/// A host and a port that a sink connects to. It is guarded as an [`Endpoint`] is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String")]
+pub(crate) struct Address(String);
+
+impl Address {
+    /// The scheme that it is given where it must be a URL.
+    pub(crate) const SCHEME: &str = "tcp";
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// `None` unless the text is a host and a port, and nothing more.
+    pub(crate) fn url_of(text: &str) -> Option<Url> {
+        let url: Url = format!("{}://{text}", Self::SCHEME).parse().ok()?;
+        let is_bare = url.port().is_some() && !text.contains(['@', '/', '?', '#', ',']);
+        is_bare.then_some(url)
+    }
+}
+
+impl TryFrom<String> for Address {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::url_of(&text).ok_or("not one host with its port, such as \"kafka:9092\"")?;
+        Ok(Self(text))
+    }
+}
+
 /// A file of the server's machine. It is taken from the config file only: over the API, it would let a caller
 /// have any file sent to a receiver of their own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -27,6 +27,8 @@ pub const RESULT_BYTES: usize = 64 << 10;
 pub const PROGRESS_BYTES: usize = 4 << 10;
 /// Bytes of JSON in the message of a schedule.
 pub const SCHEDULE_MESSAGE_BYTES: usize = 64 << 10;
+/// Bytes of JSON in a policy's annotations.
+pub const ANNOTATION_BYTES: usize = 128 << 10;
 /// Schedules of one queue.
 pub const SCHEDULES: usize = 100_000;
 /// Subscriptions to one topic.

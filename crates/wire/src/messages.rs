@@ -164,6 +164,8 @@ message_shape! {
         accepted_at: Timestamp,
         /// How far an earlier holder said that it had come.
         progress: RawJson,
+        /// When it was sent, if the claim has asked for `with_created_at`.
+        created_at: Timestamp,
         /// A JSON body's text, in place of `body`, if the claim has asked for `json_as_text`.
         body_json: String,
         /// Its queue, in the reply to a claim across queues.

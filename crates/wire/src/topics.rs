@@ -56,6 +56,9 @@ shapes! {
         queue: String,
         /// Its id.
         id: String,
+    } + optional {
+        /// True if it has died there, and this queue is that one's `dead_queue`.
+        dead_letter: bool,
     }
 
     /// Messages that wait to move from one queue to another.

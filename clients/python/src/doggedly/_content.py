@@ -81,7 +81,7 @@ class Content:
         return self.fields.get("tag")
 
     @property
-    def source(self) -> dict[str, str] | None:
+    def source(self) -> dict[str, Any] | None:
         """The `queue` and the `id` of the message of which this is a copy or a follow-up."""
         return self.fields.get("source")
 

@@ -30,6 +30,8 @@ pub struct Policy {
     #[serde(with = "bound::forever")]
     pub(crate) max_age: Option<Span>,
     pub(crate) dedup_window: Span,
+    #[serde(deserialize_with = "any_case")]
+    pub(crate) dedup_from: DedupFrom,
     #[serde(with = "bound::forever")]
     pub(crate) replace_max: Option<Span>,
     #[serde(deserialize_with = "count::up_to::<MAX_PRIORITY_SPARE, _>")]
@@ -51,6 +53,8 @@ pub struct Policy {
     pub(crate) pool: Option<Pool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) notify: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) dead_queue: Option<Arc<str>>,
 }
 
 /// `resend.interval`, where no policy gives one.
@@ -62,6 +66,7 @@ fn defaults() -> Value {
         "max_failures": 25,
         "max_age": "7d",
         "dedup_window": "10m",
+        "dedup_from": "end",
         "replace_max": "1h",
         "priority_spare": 10,
         "keep_result": "10m",
@@ -91,6 +96,16 @@ pub(crate) enum OnDead {
     Continue,
 }
 
+/// From when `dedup_window` counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DedupFrom {
+    /// A key is taken for as long as its message lives, and then for the window.
+    End,
+    /// A key is taken for the window alone, however long its message lives.
+    Send,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table of retry settings")]
 pub(crate) struct Retry {
@@ -98,6 +113,9 @@ pub(crate) struct Retry {
     pub(crate) not_ready: Backoff,
     pub(crate) busy: Backoff,
     pub(crate) contended: Span,
+    /// Without this, there is no delay after one such outcome, and that of `failed` after more in a row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) lease_expired: Option<Span>,
     pub(crate) jitter: f64,
     pub(crate) after_max: Span,
 }
@@ -167,7 +185,7 @@ impl Policy {
                 .into_iter()
                 .flat_map(|table| table.keys().cloned())
                 .collect();
-            [with_defaults, vec!["pool".into(), "notify".into()]].concat()
+            [with_defaults, vec!["pool".into(), "notify".into(), "dead_queue".into()]].concat()
         });
         &KEYS
     }
@@ -231,6 +249,9 @@ impl Policy {
         if let Some(queue) = &self.notify {
             check_queue_name(queue).map_err(|cause| format!("notify: {cause}"))?;
         }
+        if let Some(queue) = &self.dead_queue {
+            check_queue_name(queue).map_err(|cause| format!("dead_queue: {cause}"))?;
+        }
         if let Some(pool) = &self.pool {
             pool.check()?;
         }
@@ -266,6 +287,11 @@ impl Policy {
     /// How long a claim that doesn't say holds its messages.
     pub fn lease(&self) -> Span {
         self.lease
+    }
+
+    /// The queue to which messages move that have died of failures or a rejection.
+    pub fn dead_queue(&self) -> Option<&str> {
+        self.dead_queue.as_deref()
     }
 
     /// Whether workers take turns.

@@ -17,11 +17,13 @@ impl Queue {
         if slot.end() == Some(End::Dead(DeadReason::Damaged)) {
             return Some(metadata);
         }
+        // A dead letter that can't be read can't move.
+        let changes_its_end = slot.end().is_none() || self.is_dead_letter(slot);
         self.changes.push(Change::Damaged(seq, Box::new(metadata.clone())));
         self.changes.push(Change::Error(seq, cause.into()));
         let now = self.now;
         self.update(seq, |progress, _, _| {
-            if progress.ending.is_none() {
+            if changes_its_end {
                 progress.finish(End::Dead(DeadReason::Damaged), now);
             }
         });

@@ -8,7 +8,7 @@ use super::{Event, Queue};
 use crate::id::{Ids, LaneId};
 use crate::lanes::Lanes;
 use crate::order::KeyPriority;
-use crate::policy::OnDead;
+use crate::policy::{DedupFrom, OnDead};
 use crate::ready::{Line, Ready, SendKind};
 use crate::slot::{Kept, Slot};
 use crate::time::earlier;
@@ -105,6 +105,9 @@ impl Queue {
             self.watches.ended.push(seq);
         }
         let Some(key) = self.slot(seq).keys().dedup else { return };
+        if self.policy.dedup_from == DedupFrom::Send && end != End::Erased {
+            return;
+        }
         let id = self.ids.id(seq);
         let is_taken_over = self.dedup.live(key).is_some_and(|holder| holder > seq);
         match end {
@@ -307,6 +310,7 @@ impl Queue {
                 Kept::AsUsual if slot.state == State::Dead => &mut self.dead,
                 Kept::AsUsual => &mut self.finished,
                 Kept::ForResult => &mut self.with_result,
+                Kept::ForMove => &mut self.dead_letters,
                 Kept::ForWatcher => return,
             };
             if slot.lease().is_none() {

@@ -8,6 +8,7 @@ mod act;
 mod claim;
 mod clock;
 mod damage;
+mod dead_letters;
 mod index;
 mod inspect;
 mod intake;
@@ -34,6 +35,7 @@ use doggedly_wire::{Counts, DeadReason, Outcome, Span};
 
 pub use self::act::Action;
 pub use self::claim::{Claim, Granted};
+pub use self::dead_letters::DeadLetter;
 pub use self::inspect::{Figures, View};
 pub use self::intake::Intake;
 pub use self::load::Loader;
@@ -127,6 +129,8 @@ pub struct Queue {
     dead: Timeline,
     /// Messages that are in neither of those two until `keep_result` has passed, by when they ended.
     with_result: Timeline,
+    /// Dead messages that have yet to move to the `dead_queue`, by when they died.
+    dead_letters: Timeline,
 }
 
 /// Something to count.
@@ -245,7 +249,13 @@ impl Queue {
             finished: Timeline::default(),
             dead: Timeline::default(),
             with_result: Timeline::default(),
+            dead_letters: Timeline::default(),
         }
+    }
+
+    /// Its settings.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     /// The time of the last [`Queue::advance`].
@@ -280,6 +290,7 @@ impl Queue {
         let old = &self.policy;
         let moves_messages = old.pool != policy.pool
             || old.on_dead != policy.on_dead
+            || old.dead_queue.is_some() != policy.dead_queue.is_some()
             || old.resend.hold_quota != policy.resend.hold_quota;
         if moves_messages {
             self.reindex(policy);

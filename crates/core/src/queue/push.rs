@@ -42,8 +42,7 @@ impl Queue {
         } else {
             self.breaker.answered(has_success);
         }
-        let blame =
-            if self.breaker.others_got_through(ticket) { Blame::Message } else { Blame::Usual };
+        let others_got_through = self.breaker.others_got_through(ticket);
         for (_, verdict) in verdicts {
             match (verdict.outcome, &verdict.error) {
                 (Outcome::Done, Some(_)) => self.events.push(Event::Merged),
@@ -53,6 +52,11 @@ impl Queue {
         }
         self.follow_sink(verdicts, has_success);
         for (receipt, verdict) in verdicts {
+            let blame = if others_got_through && !verdict.is_outage {
+                Blame::Message
+            } else {
+                Blame::Usual
+            };
             // A lease that ended meanwhile has had its own outcome.
             drop(self.settle_as(*receipt, verdict, blame));
         }

@@ -37,6 +37,8 @@ impl Queue {
         };
         if self.watches.has(seq) {
             Kept::ForWatcher
+        } else if self.is_dead_letter(slot) {
+            Kept::ForMove
         } else if slot.result_bytes() > 0 && ending.at + self.policy.keep_result > self.now {
             Kept::ForResult
         } else {

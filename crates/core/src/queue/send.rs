@@ -4,6 +4,7 @@ use doggedly_wire::State;
 
 use super::{Event, Queue, Refused};
 use crate::mark::Mark;
+use crate::policy::DedupFrom;
 use crate::{Change, Id, KeyHash, Message, Note};
 
 /// The result of a send.
@@ -49,6 +50,13 @@ impl Queue {
         let seq = self.next_seq;
         let id = Id { epoch: self.epoch, counter: seq };
         message.metadata.id = id;
+        if let Some(key) = message.metadata.keys.dedup
+            && self.policy.dedup_from == DedupFrom::Send
+            && !self.policy.dedup_window.is_zero()
+        {
+            // The state is given only once the message has been deleted.
+            self.dedup.remember(key, id, State::Gone, self.now, &mut self.changes);
+        }
         self.admit(seq, &message.metadata, None);
         self.changes.push(Change::Insert(seq, message));
         self.events.push(Event::Sent);
@@ -100,11 +108,16 @@ impl Queue {
 
     /// The result of a send with this dedup key, if the key is taken.
     fn duplicate_of(&self, key: KeyHash) -> Option<Admitted> {
-        let (id, state) = match self.dedup.live(key) {
+        let is_taken_while_live = self.policy.dedup_from == DedupFrom::End;
+        let (id, state) = match self.dedup.live(key).filter(|_| is_taken_while_live) {
             Some(seq) => (self.ids.id(seq), self.slot(seq).state),
             None => {
-                let ended = self.dedup.ended(key)?;
-                (ended.id, ended.state)
+                let remembered = self.dedup.ended(key)?;
+                let state = match (remembered.state, self.find(remembered.id)) {
+                    (State::Gone, Some(seq)) => self.slot(seq).state,
+                    (state, _) => state,
+                };
+                (remembered.id, state)
             }
         };
         Some(Admitted { id, state, duplicate: true, replaced: false })

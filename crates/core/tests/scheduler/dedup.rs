@@ -71,3 +71,45 @@ fn at_the_bound_a_new_key_is_refused_and_no_key_is_forgotten_early() {
     f.pass("8m");
     assert!(!f.try_send(dedup_key("c")).unwrap().duplicate);
 }
+
+/// The model is a time for each key. What becomes of the messages must make no difference.
+#[test]
+fn a_window_from_the_send_is_the_same_whatever_becomes_of_the_message() {
+    let seed = std::env::var("SIMULATION_SEED").map_or(1, |text| text.parse().unwrap());
+    println!("SIMULATION_SEED={seed}");
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut f =
+        Fixture::new(json!({ "dedup_from": "send", "dedup_window": "5m", "keep_done_count": 2 }));
+    let mut taken = std::collections::BTreeMap::new();
+    let mut duplicates = 0;
+    for _ in 0..5000 {
+        let key = random.u8(..8).to_string();
+        let now = f.queue.now();
+        taken.retain(|_, (_, until)| *until > now);
+        match random.u8(..10) {
+            0..4 => {
+                let sent = f.try_send(dedup_key(&key)).unwrap();
+                assert_eq!(sent.duplicate, taken.contains_key(&key));
+                let (id, _) = *taken.entry(key).or_insert((sent.id, now + span("5m")));
+                assert_eq!((sent.id, sent.state), (id, f.state(id)));
+                duplicates += u32::from(sent.duplicate);
+            }
+            4 => {
+                for granted in f.claim(2) {
+                    f.settle(
+                        &granted,
+                        random.choice([Outcome::Done, Outcome::Rejected, Outcome::Failed]).unwrap(),
+                    );
+                }
+            }
+            5 => {
+                if let Some(&(id, _)) = taken.get(&key) {
+                    f.act_on(Action::Cancel, id);
+                }
+            }
+            6 => f.restart(),
+            _ => f.pass(random.choice(["1ms", "20s", "1m"]).unwrap()),
+        }
+    }
+    assert!((200..1800).contains(&duplicates), "{duplicates}");
+}

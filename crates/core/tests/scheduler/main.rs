@@ -5,6 +5,7 @@
 mod acting;
 mod clock;
 mod damage;
+mod dead_letters;
 mod dedup;
 mod fairness;
 mod fixture;

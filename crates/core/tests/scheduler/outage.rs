@@ -75,3 +75,15 @@ fn a_request_that_hangs_into_an_outage_is_no_failure_though_another_got_through(
     f.queue.end_push(ticket, &[(slow[0].receipt, Outcome::Unavailable.into())]);
     assert_eq!(f.state(sent[0]), State::Retrying);
 }
+
+/// A broker stops between two acknowledgements, so the last requests before its outage have seen others get through.
+#[test]
+fn what_a_sink_knows_to_be_an_outage_is_no_failure_though_another_got_through() {
+    let mut f = Fixture::new(json!({ "max_failures": 1 }));
+    let sent = f.send_many(2, plain);
+    let (ticket, slow) = f.queue.begin_push(&up_to(1)).unwrap();
+    push(&mut f, |_| Outcome::Done);
+    let outage = doggedly_core::Verdict { is_outage: true, ..Outcome::Unavailable.into() };
+    f.queue.end_push(ticket, &[(slow[0].receipt, outage)]);
+    assert_eq!(f.state(sent[0]), State::Retrying);
+}

@@ -9,7 +9,7 @@ use crate::harness::*;
 
 /// Each setting of a policy with a value that is not its default, and where it is taken: on a queue for
 /// `w`orkers, or one with an `h`ttp sink, an http sink with `b`atches, or a `r`edis sink.
-const POLICY: [(&str, &str, &str); 56] = [
+const POLICY: [(&str, &str, &str); 63] = [
     ("lease", "'7s'", "w"),
     ("max_failures", "7", "whbr"),
     ("max_age", "'7h'", "whbr"),
@@ -27,6 +27,13 @@ const POLICY: [(&str, &str, &str); 56] = [
     ("keep_done_count", "7", "whbr"),
     ("keep_done_count", "'unlimited'", "whbr"),
     ("notify", "'seven'", "whbr"),
+    ("dead_queue", "'seven'", "whbr"),
+    ("dead_queue", "'q'", ""),
+    ("dedup_from", "'send'", "whbr"),
+    ("annotations.team", "'seven'", "whbr"),
+    ("annotations", "7", ""),
+    ("retry.lease_expired", "'7s'", "whbr"),
+    ("dead_queue", "'a b'", ""),
     ("keep_dead", "'7s'", "whbr"),
     ("on_dead", "'continue'", "whbr"),
     ("retry.failed.base", "'7h'", "whbr"),
@@ -243,8 +250,8 @@ async fn each_setting_of_the_server_takes_effect_with_each_store_or_is_refused()
             );
         }
     }
-    // `tls` and `outboxes` have tests of their own, which run on both stores.
-    let tested_otherwise = ["store", "storage", "cluster", "tls", "outboxes"];
+    // `tls`, `sqs` and `outboxes` have tests of their own, which run on both stores.
+    let tested_otherwise = ["store", "storage", "cluster", "tls", "sqs", "outboxes"];
     for name in names_in(&probe, "", "").await {
         assert!(OF_BOTH_STORES.contains(&name) || tested_otherwise.contains(&&*name), "{name}");
     }

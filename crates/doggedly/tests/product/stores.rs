@@ -121,6 +121,7 @@ fn act(queue: &mut Queue, rng: &mut Rng) {
             outcome: outcome.unwrap_or(Outcome::Failed),
             error: rng.bool().then(|| "a\0\"b".into()),
             retry_after: None,
+            is_outage: false,
             result: (rng.u8(..4) == 0).then(|| format!("[{}]", rng.u64(..))),
             exchange: rng.bool().then(|| {
                 Arc::new(Exchange {

@@ -11,10 +11,11 @@ use syn::{UseTree, Visibility};
 use crate::harness::in_repository;
 
 /// Each crate, and the crates that its `[dependencies]` must not name.
-const FORBIDDEN: [(&str, &[&str]); 4] = [
-    ("engine", &["api", "outbox", "server"]),
+const FORBIDDEN: [(&str, &[&str]); 5] = [
+    ("engine", &["api", "outbox", "server", "sqs"]),
     ("sinks", &["engine", "store"]),
-    ("api", &["store", "sinks", "outbox", "server"]),
+    ("api", &["store", "sinks", "outbox", "server", "sqs"]),
+    ("sqs", &["store", "sinks", "outbox", "server"]),
     ("outbox", &["engine", "server"]),
 ];
 

@@ -143,7 +143,9 @@ async fn deliver(queue: &LocalQueue<'_>, leases: Leases) -> Result<Deliveries> {
     leases.deliver(&read.sound);
     let mut messages = Vec::with_capacity(read.sound.len());
     for Outgoing { granted, message } in read.sound {
+        let created_at = message.metadata.created_at;
         let mut delivery = convert::delivery(&granted, message);
+        delivery.created_at = Some(created_at);
         if granted.has_checkpoint {
             delivery.progress = checkpoints.next().flatten();
         }

@@ -27,6 +27,8 @@ pub enum PolicyChange {
     Replace(Object),
     /// This JSON merge patch is applied to it.
     Patch(Object),
+    /// This takes its place, if the queue is as good as new: it has no policy of its own, and no message.
+    Initial(Object),
 }
 
 /// The policy to store, with the secrets of `before` in place of their masks, and all that follows from it.
@@ -39,7 +41,7 @@ pub(crate) fn checked_policy(
 ) -> Result<(Object, Resolved)> {
     refuse_if_from_config(setup, queue)?;
     let mut policy = match change {
-        PolicyChange::Replace(policy) => policy,
+        PolicyChange::Replace(policy) | PolicyChange::Initial(policy) => policy,
         PolicyChange::Patch(patch) => {
             let mut policy = Value::from(stored.clone());
             json_patch::merge(&mut policy, &patch.into());
@@ -82,6 +84,9 @@ impl Call for SetPolicy {
         let change = self.change.clone();
         queue
             .run(|queue| {
+                if matches!(change, PolicyChange::Initial(_)) && !is_as_new(queue) {
+                    return Ok(());
+                }
                 let (stored, resolved) = checked_policy(
                     &queue.setup,
                     &queue.name,
@@ -95,6 +100,11 @@ impl Call for SetPolicy {
             })
             .await
     }
+}
+
+fn is_as_new(queue: &QueueState) -> bool {
+    let counts = queue.scheduler.figures().counts;
+    !queue.policy.from_config && queue.policy.own.is_empty() && counts.live() + counts.dead == 0
 }
 
 /// A PUT that forgets the sink must not quietly stop all copies.

@@ -12,3 +12,4 @@ pub use doggedly_sinks::Object;
 pub(crate) use self::current::CurrentPolicies;
 pub use self::policies::Policies;
 pub(crate) use self::resolved::Resolved;
+pub use self::resolved::destinations_in;

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use doggedly_core::{Filter, Policy, PolicyError, Schedule};
 use doggedly_sinks::{Object, SinkSettings, table};
-use doggedly_wire::limits::check_queue_name;
+use doggedly_wire::limits::{ANNOTATION_BYTES, check_queue_name};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::ineffective;
-use super::resolved::Resolved;
+use super::resolved::{ANNOTATIONS, Resolved};
 use super::schedules::{self, ConfigSchedules};
 use super::subscriptions::{self, ConfigSubscriptions};
 
@@ -138,7 +138,13 @@ impl Policies {
         if let Some(sink) = merged.get_mut("sink") {
             table::drop_those_of_other_kinds(sink, own.get("sink").unwrap_or(&Value::Null));
         }
-        serde_json::from_value(merged).expect("objects merge into an object")
+        let mut merged: Object =
+            serde_json::from_value(merged).expect("objects merge into an object");
+        // Defaults may name one dead queue for all queues, that one included.
+        if merged.get("dead_queue").is_some_and(|name| name == queue) {
+            merged.remove("dead_queue");
+        }
+        merged
     }
 
     /// The policy of a queue that is given `stored` over the API. Each of its own settings must have an effect,
@@ -197,7 +203,7 @@ impl Policies {
         };
         let merged = self.merge(queue, stored);
         let mut rest = merged.clone();
-        rest.retain(|key, _| key != "sink" && key != "pool");
+        rest.retain(|key, _| key != "sink" && key != "pool" && key != ANNOTATIONS);
         let scheduling = Policy::new(&rest.into())?;
         tracing::error!(
             queue,
@@ -217,6 +223,9 @@ impl Policies {
     fn combine(&self, queue: &str, stored: &Object) -> Result<Resolved, PolicyError> {
         let from_config = self.sets(queue);
         let own = self.queues.get(queue).unwrap_or(stored);
+        if own.get("dead_queue").is_some_and(|name| name == queue) {
+            return Err(PolicyError("dead_queue: name another queue than this one".into()));
+        }
         let mut merged = self.merge(queue, own);
         if merged.get("sink").is_some_and(table::is_topic) {
             return topic(own, merged, from_config);
@@ -281,6 +290,7 @@ fn parse(
 ) -> Result<(Policy, Option<SinkSettings>), PolicyError> {
     let sink =
         settings.remove("sink").map(|sink| SinkSettings::new(sink, is_guarded)).transpose()?;
+    check_annotations(&settings.remove(ANNOTATIONS).unwrap_or_default())?;
     if settings.get(schedules::KEY).is_some_and(|table| !table.is_null()) {
         return Err(PolicyError(
             "schedules: they are no part of a policy; set each under [queues.NAME.schedules.NAME], or with \
@@ -301,11 +311,29 @@ fn parse(
         settings.iter().find(|(key, value)| !value.is_null() && !keys.contains(key))
     {
         return Err(PolicyError(format!(
-            "{key}: unknown field `{key}`, expected one of `sink`, `{}`",
+            "{key}: unknown field `{key}`, expected one of `sink`, `{ANNOTATIONS}`, `{}`",
             keys.join("`, `")
         )));
     }
     Ok((Policy::new(&settings.into())?, sink))
+}
+
+fn check_annotations(annotations: &Value) -> Result<(), PolicyError> {
+    let bytes = match annotations {
+        Value::Null => return Ok(()),
+        Value::Object(_) => annotations.to_string().len(),
+        _ => {
+            return Err(PolicyError(
+                "annotations: give a table, such as {\"team\": \"billing\"}".into(),
+            ));
+        }
+    };
+    if bytes > ANNOTATION_BYTES {
+        return Err(PolicyError(format!(
+            "annotations: {bytes} bytes of JSON is more than the limit of {ANNOTATION_BYTES}"
+        )));
+    }
+    Ok(())
 }
 
 /// Checks defaults as they would be with the least that a queue could add.

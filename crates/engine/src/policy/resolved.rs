@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 use super::ineffective;
 use crate::error::Error;
 
+/// The key of a table that is kept with a policy, and that means nothing to the engine.
+pub(super) const ANNOTATIONS: &str = "annotations";
+
 #[derive(Debug)]
 pub(crate) struct Resolved {
     pub(crate) own: Object,
@@ -26,6 +29,10 @@ pub(crate) struct Resolved {
 impl Resolved {
     pub(super) fn ineffective(&self) -> Vec<Ineffective> {
         ineffective::find(&self.own, &self.merged)
+    }
+
+    pub(crate) fn annotations(&self) -> &Value {
+        self.merged.get(ANNOTATIONS).unwrap_or(&Value::Null)
     }
 
     /// Whether its messages are handed out by the server itself, and not to workers.
@@ -63,6 +70,9 @@ impl Resolved {
         } else if self.is_topic {
             all.insert("sink".into(), json!({ "type": table::TOPIC }));
         }
+        if !self.annotations().is_null() {
+            all.insert(ANNOTATIONS.into(), self.annotations().clone());
+        }
         // So it can be sent back as a policy.
         for setting in ineffective::find(&all, &all) {
             setting.mend(&mut all);
@@ -84,4 +94,9 @@ fn masked(mut policy: Object) -> Value {
         table::mask(sink);
     }
     policy.into()
+}
+
+/// The settings by which a queue sends to others, each with the queue that it names.
+pub fn destinations_in(policy: &Object) -> impl Iterator<Item = (&'static str, &str)> {
+    ["notify", "dead_queue"].into_iter().filter_map(|key| Some((key, policy.get(key)?.as_str()?)))
 }

@@ -25,6 +25,7 @@ pub(super) struct Waiting {
     pub(super) pushes: Vec<Push>,
     pub(super) shipments: Vec<Shipment>,
     pub(super) has_batch_to_route: bool,
+    pub(super) has_dead_letters: bool,
 }
 
 impl Waiting {
@@ -33,6 +34,7 @@ impl Waiting {
         self.pushes.append(&mut later.pushes);
         self.shipments.append(&mut later.shipments);
         self.has_batch_to_route |= std::mem::take(&mut later.has_batch_to_route);
+        self.has_dead_letters |= std::mem::take(&mut later.has_dead_letters);
     }
 
     pub(super) fn fail(&mut self, error: &Error) {

@@ -90,7 +90,7 @@ impl Read {
     }
 }
 
-pub(super) async fn find_leased(
+pub(super) async fn find_messages(
     queue: &str,
     store: &dyn QueueStore,
     seqs: Vec<Seq>,
@@ -105,6 +105,6 @@ pub(crate) async fn read_leased(
     leases: &[Granted],
 ) -> Result<Read> {
     let found =
-        find_leased(queue, store, leases.iter().map(|granted| granted.seq).collect()).await?;
+        find_messages(queue, store, leases.iter().map(|granted| granted.seq).collect()).await?;
     Ok(Read::of(leases, found.into_iter()))
 }

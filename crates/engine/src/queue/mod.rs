@@ -1,6 +1,7 @@
 //! Each queue's scheduler lives in a task of its own. All others reach it through a [`QueueHandle`].
 
 mod commits;
+mod dead_letters;
 mod early;
 mod handle;
 mod job;

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use doggedly_core::Seq;
-use doggedly_store::WriteKind;
+use doggedly_core::{DeadLetter, Seq};
+use doggedly_store::{Found, WriteKind};
 use doggedly_wire::Outcome;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::leases::check;
 use super::routing::{Unread, WORKER};
 use super::state::QueueState;
 
@@ -31,7 +32,7 @@ impl QueueState {
         }
     }
 
-    /// Begins a topic's next batch, and as many shipments as may go. Each goes on once all changes up to now are stored.
+    /// Begins a topic's next batch, the next batch of dead letters, and as many shipments as may go. Each goes on once all changes up to now are stored.
     pub(super) fn begin_moves(&mut self) {
         // Nobody else holds a topic's leases, so after a crash there is no need to wait for their end.
         if self.policy.is_topic && !std::mem::replace(&mut self.routing.has_recovered, true) {
@@ -40,8 +41,25 @@ impl QueueState {
         if self.policy.is_topic && self.routing.begin(&mut self.scheduler, &self.setup) {
             self.waiting.has_batch_to_route = true;
         }
+        if self.dead_letters.begin(&self.scheduler, &self.setup) {
+            self.waiting.has_dead_letters = true;
+        }
         while let Some(shipment) = self.shipments.begin_next(&mut self.scheduler) {
             self.waiting.shipments.push(shipment);
+        }
+    }
+
+    pub(super) fn move_dead_letters(&mut self, read: Vec<(DeadLetter, Found)>) {
+        // The disk may have filled since they were chosen.
+        if self.setup.admit(WriteKind::Growth).is_err() {
+            return;
+        }
+        for (letter, found) in read {
+            match check(letter.id, found) {
+                Ok(Some(message)) => self.scheduler.move_dead_letter(message),
+                Ok(None) => {}
+                Err(damage) => drop(self.end_as_damaged(&damage)),
+            }
         }
     }
 

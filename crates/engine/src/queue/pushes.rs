@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 
-use super::leases::{Damage, Read, find_leased};
+use super::leases::{Damage, Read, find_messages};
 use super::setup::QueueSetup;
 use crate::clock::Clock;
 use crate::policy::Resolved;
@@ -222,7 +222,7 @@ async fn load(
     store: Arc<dyn QueueStore>,
     clock: Arc<Clock>,
 ) -> Vec<Loaded> {
-    let mut found = find_leased(&queue, &*store, seqs).await.unwrap_or_default().into_iter();
+    let mut found = find_messages(&queue, &*store, seqs).await.unwrap_or_default().into_iter();
     let with_messages = |push: Push| {
         let read = Read::of(&push.granted, &mut found);
         Loaded { push, read, clock: clock.clone() }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use doggedly_core::{Claim, Event, Granted, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
 use doggedly_store::{Commit, Settings, WriteKind};
 use doggedly_wire::{Outcome, QueueInfo, Span, WaitReason};
+use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::commits::{COMMIT_BYTES, COMMIT_CHANGES, Waiting};
+use super::dead_letters::DeadLetters;
 use super::leases::{Damage, HandBack, Leases};
 use super::posting::Poster;
 use super::pushes::{Pushes, Report};
@@ -33,6 +35,7 @@ pub struct QueueState {
     pub(super) waiters: Waiters,
     pub(super) pushes: Pushes,
     pub(super) routing: Routing,
+    pub(super) dead_letters: DeadLetters,
     pub(super) shipments: Shipments,
     pub(super) poster: Poster,
     /// For each live message whose end is awaited, the channel that is closed then.
@@ -74,6 +77,7 @@ impl QueueState {
             waiters: Waiters::default(),
             pushes: Pushes::default(),
             routing: Routing::default(),
+            dead_letters: DeadLetters::default(),
             shipments: Shipments::default(),
             poster: Poster::default(),
             ends: BTreeMap::new(),
@@ -275,6 +279,11 @@ impl QueueState {
     }
 
     // Settings.
+
+    /// The `annotations` of its policy, with those that it inherits; or `null`.
+    pub fn annotations(&self) -> &Value {
+        self.policy.annotations()
+    }
 
     pub(crate) fn settings(&self) -> &Settings {
         self.record.settings()

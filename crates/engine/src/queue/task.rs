@@ -57,6 +57,7 @@ impl Task<'_> {
             if state.is_stopping() {
                 state.pushes.stop_asking();
                 state.shipments.retry_at = None;
+                state.dead_letters.retry_at = None;
             } else {
                 state.serve_waiters();
                 state.begin_pushes();
@@ -93,6 +94,10 @@ impl Task<'_> {
                     self.catch_up().await?;
                     self.state.give_up_routing(unread);
                 }
+                read = self.state.dead_letters.next_read(), if has_room => {
+                    self.catch_up().await?;
+                    self.state.move_dead_letters(read);
+                }
                 shipped = self.state.shipments.next_ended() => {
                     self.catch_up().await?;
                     self.state.shipments.end(shipped, &mut self.state.scheduler);
@@ -128,6 +133,7 @@ impl Task<'_> {
             state.waiters.deadline(),
             state.pushes.retry_at,
             state.routing.retry_at,
+            state.dead_letters.retry_at,
             state.shipments.retry_at,
             state.poster.again_at,
             state.stop_by,
@@ -324,6 +330,9 @@ impl Task<'_> {
         self.state.shipments.start(waiting.shipments, name, store, &self.state.setup);
         if waiting.has_batch_to_route {
             self.state.routing.start(name, store);
+        }
+        if waiting.has_dead_letters {
+            self.state.dead_letters.start(name, store);
         }
     }
 

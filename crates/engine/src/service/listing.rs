@@ -27,7 +27,7 @@ impl Service {
         let (first_queue, first_start) =
             cursor.map_or(Some(("", 0)), read_cursor).ok_or_else(Error::bad_cursor)?;
         let start_in = |queue: &str| if queue == first_queue { first_start } else { 0 };
-        let mut names = self.0.host.registry.setup.store.queues().await?;
+        let mut names = self.queue_names().await?;
         names.retain(|name| name.as_str() >= first_queue && wanted(name));
 
         let mut messages = Vec::new();

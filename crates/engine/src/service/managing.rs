@@ -39,6 +39,11 @@ impl QueueRef {
         self.describe().await.map_err(|error| error.after("the policy was changed"))
     }
 
+    /// Changes its policy, if it exists.
+    pub async fn change_policy(&self, change: PolicyChange) -> Result<()> {
+        self.call(&mut SetPolicy { change, creates_queue: false }).await
+    }
+
     /// Stops it from handing messages out, or ends that.
     pub async fn set_paused(&self, paused: bool) -> Result<()> {
         self.call(&mut SetPaused(paused)).await

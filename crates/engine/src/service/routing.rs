@@ -49,7 +49,7 @@ impl Service {
 
     /// Does some work on each of these queues, several at a time, and gives the results in their order. A queue that
     /// doesn't exist, as when it was deleted meanwhile, is passed over.
-    pub(super) async fn on_each<T, Work: Future<Output = Result<T>>>(
+    pub async fn on_each<T, Work: Future<Output = Result<T>>>(
         &self,
         names: &[String],
         work: impl Fn(QueueRef) -> Work,
@@ -79,6 +79,11 @@ impl QueueRef {
     /// Has the request's memory count until its calls are stored or have failed, even if its caller hangs up.
     pub fn holding(self, memory: Reservation) -> Self {
         Self { memory: Some(Arc::new(memory)), ..self }
+    }
+
+    /// The queue's name.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub(super) fn shared(&self) -> &Shared {

@@ -31,6 +31,11 @@ impl Service {
         })
     }
 
+    /// The names of all queues, in order.
+    pub async fn queue_names(&self) -> Result<Vec<String>> {
+        Ok(self.0.host.registry.setup.store.queues().await?)
+    }
+
     /// Up to `limit` queues by name, of those that come after `cursor` and are `wanted`.
     pub async fn queues(
         &self,
@@ -39,7 +44,7 @@ impl Service {
         is_brief: bool,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<QueuePage> {
-        let mut names = self.0.host.registry.setup.store.queues().await?;
+        let mut names = self.queue_names().await?;
         names.retain(|name| cursor.is_none_or(|cursor| name.as_str() > cursor) && wanted(name));
         let cursor = (names.len() > limit).then(|| names[limit - 1].clone());
         names.truncate(limit);

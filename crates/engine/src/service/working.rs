@@ -25,6 +25,11 @@ impl Service {
         self.0.auto_create
     }
 
+    /// The most bytes that a message's body may have.
+    pub fn max_body(&self) -> usize {
+        self.0.max_body
+    }
+
     /// Checks a message that was sent at `created_at`, and puts it in the scheduler's terms.
     pub fn accept(&self, message: wire::Message, created_at: Timestamp) -> Result<Message> {
         Ok(convert::accept(message, created_at, self.0.max_body)?)

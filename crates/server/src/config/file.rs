@@ -33,6 +33,7 @@ pub(super) struct File {
     pub(super) tls: Option<TlsSection>,
     pub(super) tokens: Vec<tokens::Section>,
     pub(super) sinks: SinksSection,
+    pub(super) sqs: SqsSection,
     pub(super) metrics: MetricsSection,
     pub(super) defaults: BTreeMap<String, Object>,
     pub(super) queues: BTreeMap<String, Object>,
@@ -69,6 +70,12 @@ pub(crate) struct SinksSection {
     #[serde(deserialize_with = "ranges")]
     pub(crate) allow: Option<Vec<IpNet>>,
     pub(crate) max_connections: Option<NonZeroUsize>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct SqsSection {
+    pub(super) account: doggedly_sqs::Account,
 }
 
 #[derive(Debug, Default, Deserialize)]

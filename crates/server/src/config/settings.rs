@@ -7,6 +7,7 @@ use doggedly_api::Tokens;
 use doggedly_engine::{Policies, QueueLabels};
 use doggedly_log::Folder;
 use doggedly_outbox::Outbox;
+use doggedly_sinks::table::locate_files;
 use doggedly_store::database::Database;
 use doggedly_wire::{Size, Span, limits};
 
@@ -57,6 +58,7 @@ pub struct Config {
     pub(crate) auto_create: bool,
     pub(crate) tokens: Tokens,
     pub(crate) sinks: SinksSection,
+    pub(crate) sqs_account: doggedly_sqs::Account,
     pub(crate) queue_labels: QueueLabels,
     pub(crate) policies: Arc<Policies>,
 }
@@ -79,7 +81,7 @@ impl Config {
     }
 
     /// Paths in the file are relative to `folder`, which is its own.
-    fn new(file: File, folder: &Path, overrides: &Overrides) -> Result<Self, String> {
+    fn new(mut file: File, folder: &Path, overrides: &Overrides) -> Result<Self, String> {
         let max_body = overrides.max_body.or(file.max_body).unwrap_or(Size(1 << 20));
         if !(1..=limits::BODY_BYTES as u64).contains(&max_body.0) {
             return Err(format!(
@@ -146,6 +148,14 @@ impl Config {
                 "storage.key_file: a key alone encrypts nothing; add cipher = \"aes-gcm\"".into()
             );
         }
+        for (section, tables) in [("defaults", &mut file.defaults), ("queues", &mut file.queues)] {
+            for (name, policy) in tables {
+                if let Some(sink) = policy.get_mut("sink") {
+                    locate_files(sink, folder)
+                        .map_err(|cause| format!("{section}.{name}.{cause}"))?;
+                }
+            }
+        }
         let policies = Policies::new(file.defaults, file.queues)?;
         policies.check_bodies(max_body.0 as usize)?;
         Ok(Self {
@@ -166,6 +176,7 @@ impl Config {
             auto_create: overrides.auto_create.or(file.auto_create).unwrap_or(true),
             tokens: tokens::read(file.tokens, folder)?,
             sinks: file.sinks,
+            sqs_account: file.sqs.account,
             queue_labels: file.metrics.labels()?,
             policies: Arc::new(policies),
         })

@@ -13,6 +13,7 @@ use super::text::read_text;
 pub(super) struct Section {
     token: Option<String>,
     token_file: Option<PathBuf>,
+    access_key: Option<String>,
     scopes: Vec<AnyCase<Scope>>,
     queues: Option<Vec<String>>,
 }
@@ -38,10 +39,24 @@ fn add(tokens: &mut Tokens, section: Section, folder: &Path) -> Result<(), Strin
         return Err(": a token is one word of visible ASCII characters".into());
     }
     if section.scopes.is_empty() {
-        return Err(".scopes: name at least one of send, work, read and admin".into());
+        return Err(".scopes: name at least one of send, work, read, operate and admin".into());
     }
     if !tokens.add(token, section.scopes.iter().map(|scope| scope.0).collect(), section.queues) {
         return Err(": the same token is given twice".into());
+    }
+    if let Some(access_key) = section.access_key {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if access_key.is_empty() || !access_key.bytes().all(is_allowed) {
+            return Err(".access_key: use only A-Z a-z 0-9 . _ -".into());
+        }
+        if access_key == token {
+            return Err(
+                ".access_key: it is sent in the clear, so it must differ from the token".into()
+            );
+        }
+        if !tokens.add_access_key(access_key, token) {
+            return Err(".access_key: another token has the same".into());
+        }
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use url::Url;
 use utoipa::ToSchema;
 
-use crate::sink::{Outgoing, Setup, Sink, verdict};
+use crate::sink::{Outgoing, Setup, Sink, outage, verdict};
 use crate::template::Template;
 use crate::values::Endpoint;
 
@@ -88,6 +88,9 @@ impl Sink for RedisSink {
     }
 
     fn check(settings: &Settings) -> Result<(), String> {
+        if settings.key.is_empty() {
+            return Err("key: must not be empty".into());
+        }
         login(&settings.url.0).map(drop).map_err(|error| format!("url: {error}"))
     }
 
@@ -103,7 +106,7 @@ impl Sink for RedisSink {
         }
         let exchange =
             async { self.connect().await?.req_packed_commands(&pipeline, 0, count).await };
-        let all_unavailable = |cause| vec![verdict(Outcome::Unavailable, cause); count];
+        let all_unavailable = |cause| vec![outage(cause); count];
         let timeout = self.setup.timeout;
         let verdicts = match tokio::time::timeout(timeout.duration(), exchange).await {
             Ok(Ok(replies)) => replies.iter().map(|reply| self.judge(reply)).collect(),
@@ -187,10 +190,10 @@ impl RedisSink {
                 let (code, text) = (error.code(), error.details().unwrap_or_default());
                 let is_outage = OUTAGE_CODES.contains(&code)
                     || OUTAGE_TEXTS.iter().any(|start| text.starts_with(start));
-                let outcome = if is_outage { Outcome::Unavailable } else { Outcome::Failed };
                 // An unknown command is quoted with its arguments, of which the body is one.
                 let text = text.split(", with args beginning").next().unwrap_or_default();
-                verdict(outcome, format!("{code} {text}"))
+                let cause = format!("{code} {text}");
+                if is_outage { outage(cause) } else { verdict(Outcome::Failed, cause) }
             }
             Value::Int(0) if self.settings.command == Command::Zadd => {
                 verdict(Outcome::Done, "merged: the sorted set had a member with this body already")

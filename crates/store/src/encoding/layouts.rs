@@ -126,7 +126,7 @@ fixed_enum!(DeadReason {
     5: Loop,
     6: QueueFull
 });
-fixed_enum!(Descent { 0: Copy, 1: FollowUp, 2: Notice });
+fixed_enum!(Descent { 0: Copy, 1: FollowUp, 2: Notice, 3: DeadLetter });
 fixed_enum!(HoldPurpose { 0: Export, 1: Import });
 fixed_enum!(Meter { 0: Queue, 1: Resend, 2: Lane(name) });
 fixed_enum!(Outcome {

@@ -192,6 +192,8 @@ impl Entry {
             self.set_due(at + retry_after);
         } else if outcome == Outcome::Accepted {
             self.set_due(at + RESEND_INTERVAL);
+        } else if let Some(delay) = rules.after_lapse.filter(|_| self.lapsed && counts) {
+            self.set_due(at + delay);
         } else {
             self.not_before = if self.lapsed { at } else { at + SHORTEST_DELAY };
             self.due_by = at + LONGEST_DELAY;

@@ -1,4 +1,4 @@
-//! Topics and follow-ups among several queues, each with a store of its own, over a network that loses, repeats and
+//! Topics, follow-ups and dead letters among several queues, each with a store of its own, over a network that loses, repeats and
 //! delays. Any queue may crash between any two steps. The ledger knows only what was sent, and what each store was given.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,9 @@ use crate::fixture::*;
 
 const STEPS: usize = 4000;
 const TOPICS: [&str; 2] = ["front", "back"];
-const WORKED: [&str; 4] = ["all", "small", "reds", "after"];
+const WORKED: [&str; 5] = ["all", "small", "reds", "after", DEAD_QUEUE];
+/// That of `reds`.
+const DEAD_QUEUE: &str = "spoiled";
 /// A topic, a queue that subscribes to it, and the one lane that it wants, if not all.
 const SUBSCRIPTIONS: [(&str, &str, Option<&str>); 5] = [
     ("front", "all", None),
@@ -76,6 +78,9 @@ impl World {
             let mut policy = json!({ "lease": "2s", "max_age": "forever", "max_failures": "unlimited", "keep_done_count": 0 });
             if name == "small" {
                 policy["limits"] = json!({ "messages": 3 });
+            }
+            if name == "reds" {
+                policy["dead_queue"] = DEAD_QUEUE.into();
             }
             let mut fixture = Fixture::seeded(policy, (seed << 24) + (place << 20));
             fixture.set_name(name);
@@ -169,6 +174,13 @@ impl World {
         let granted = self.node(name).fixture.claim(most);
         self.commit(name);
         for lease in granted {
+            if name == "reds" && self.rng.bool() {
+                let node = self.node(name);
+                node.promised
+                    .push((DEAD_QUEUE, node.fixture.stored_message(lease.seq).content.body));
+                node.fixture.settle(&lease, Outcome::Rejected);
+                continue;
+            }
             let mut follow_ups = Vec::new();
             while may_follow_up && self.rng.u8(..5) == 0 {
                 let destination = self.any_queue();
@@ -189,6 +201,16 @@ impl World {
                 State::Done
             );
             queue.settle_then(lease.receipt, &done, follow_ups).unwrap();
+        }
+    }
+
+    fn move_dead_letters(&mut self) {
+        let letters = self.node("reds").fixture.queue.dead_letters(1);
+        self.commit("reds");
+        let fixture = &mut self.node("reds").fixture;
+        for letter in letters {
+            let message = fixture.stored_message(letter.seq);
+            fixture.queue.move_dead_letter(message);
         }
     }
 
@@ -272,6 +294,7 @@ impl World {
                 let length = Span::from_millis(self.rng.u64(..3000));
                 self.node(queue).fixture.queue.hold(purpose, "export".into(), length);
             }
+            91 | 92 => self.move_dead_letters(),
             _ => {
                 let millis = self.rng.u64(..500);
                 self.pass(millis);
@@ -282,7 +305,8 @@ impl World {
     fn is_at_rest(&self) -> bool {
         let is_idle = |node: &Node| {
             let queue = &node.fixture.queue;
-            queue.figures().counts.live() == 0 && queue.transfers(0).next().is_none()
+            let counts = queue.figures().counts;
+            counts.live() + counts.dead == 0 && queue.transfers(0).next().is_none()
         };
         self.network.is_empty() && self.nodes.values().all(is_idle)
     }
@@ -299,6 +323,7 @@ impl World {
             for name in WORKED {
                 self.work(name, false);
             }
+            self.move_dead_letters();
             for name in TOPICS.into_iter().chain(WORKED) {
                 self.ship(name);
                 self.deliver(false);

@@ -35,6 +35,7 @@ pub(super) struct Rules {
     pub(super) dead_blocks: bool,
     pub(super) max_failures: u32,
     pub(super) max_age: Option<u64>,
+    pub(super) after_lapse: Option<u64>,
     pub(super) keep_done_count: u32,
     pub(super) max_dedup_keys: usize,
     /// 0 without a pool.
@@ -86,6 +87,7 @@ impl Rules {
             dead_blocks: random.bool(),
             max_failures: random.u32(1..6),
             max_age: sometimes(random, |random| random.u64(2000..30_000)),
+            after_lapse: sometimes(random, |random| random.u64(..2) * SHORTEST_DELAY),
             keep_done_count: random.u32(..5),
             max_dedup_keys: sometimes(random, |random| random.usize(1..4)).unwrap_or(100),
             members: sometimes(random, |random| random.usize(1..=3)).unwrap_or(0),
@@ -108,7 +110,13 @@ impl Rules {
             "max_age": self.max_age.map_or("forever".into(), time),
             "keep_done_count": self.keep_done_count,
             "dedup_window": time(DEDUP_WINDOW),
-            "retry": { "failed": backoff, "not_ready": backoff, "busy": backoff, "contended": time(LONGEST_DELAY) },
+            "retry": {
+                "failed": backoff,
+                "not_ready": backoff,
+                "busy": backoff,
+                "contended": time(LONGEST_DELAY),
+                "lease_expired": self.after_lapse.map(time),
+            },
             "resend": {
                 "interval": time(RESEND_INTERVAL),
                 "backoff": time(SHORTEST_DELAY),

@@ -1,7 +1,6 @@
 //! Starts each language's program.
 
 use std::fs;
-use std::path::PathBuf;
 use std::process::Command;
 
 use doggedly_client::{Client, Message};
@@ -25,15 +24,6 @@ const SHELL_HANDLER: &str = r#"body=$(cat); echo $DOGGEDLY_MESSAGE_ID >> started
         hold|spin) until [ -e release ]; do sleep 0.01; done;;
         stuck) exec sleep 600;;
     esac"#;
-
-/// A path that `scripts/test` has made.
-pub(super) fn installed(path: &str) -> PathBuf {
-    let path = in_repository(path);
-    assert!(path.exists(), "there is no {}; scripts/test makes it", path.display());
-    path
-}
-
-pub(super) const PYTHON: &str = "clients/python/.venv/bin/python";
 
 impl Language {
     fn command(self, arguments: &[&str], url: &str) -> Command {

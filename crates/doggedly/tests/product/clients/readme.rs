@@ -6,7 +6,6 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use super::program::{PYTHON, installed};
 use crate::harness::*;
 
 /// A server, in whose folder one program of a page has been saved.

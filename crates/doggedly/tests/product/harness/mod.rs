@@ -176,3 +176,20 @@ pub(crate) fn samples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
         .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
         .collect()
 }
+
+/// A path that `scripts/test` has made.
+pub(crate) fn installed(path: &str) -> std::path::PathBuf {
+    let path = in_repository(path);
+    assert!(path.exists(), "there is no {}; scripts/test makes it", path.display());
+    path
+}
+
+pub(crate) const PYTHON: &str = "clients/python/.venv/bin/python";
+
+/// Waits until a server that the test has started listens on this port of loopback.
+pub(crate) async fn listens(port: u16) {
+    eventually("a port to open", async || {
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+    })
+    .await;
+}

@@ -14,6 +14,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::policy::destinations_in;
 use crate::portable::Portable;
 use crate::positions::{ExportedPosition, Positions};
 
@@ -89,7 +90,7 @@ impl Item {
     pub(super) fn destinations(&self) -> Vec<&str> {
         match self {
             Self::Settings(settings) => {
-                Vec::from_iter(settings.policy.get("notify").and_then(|name| name.as_str()))
+                destinations_in(&settings.policy).map(|(_, queue)| queue).collect()
             }
             Self::Subscription { queue, .. } => vec![queue],
             Self::Transfer { destinations, .. } => {
