@@ -11,7 +11,7 @@ use utoipa::PartialSchema;
 
 use crate::fields::Fields;
 use crate::ineffective::Ineffective;
-use crate::sink::{Outgoing, Setup, Sink};
+use crate::sink::{Login, Outgoing, Setup, Sink};
 
 /// A sink of any kind that is ready to push.
 #[async_trait]
@@ -33,6 +33,7 @@ pub(crate) struct Kind {
     pub(crate) name: &'static str,
     pub(crate) schemes: &'static [&'static str],
     pub(crate) batch: usize,
+    pub(crate) login: Option<Login>,
     /// The names of its own settings.
     pub(crate) keys: Vec<String>,
     pub(crate) fields: Fields,
@@ -60,6 +61,7 @@ impl Kind {
             name: S::TYPE,
             schemes: S::SCHEMES,
             batch: S::BATCH,
+            login: S::LOGIN,
             keys: schema["properties"]
                 .as_object()
                 .into_iter()

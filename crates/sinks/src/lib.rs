@@ -26,7 +26,7 @@ pub use self::ineffective::Ineffective;
 pub use self::kind::OpenSink;
 pub use self::kinds::{Rotated, rotate_secret};
 pub use self::settings::SinkSettings;
-pub use self::sink::{Outgoing, Setup, Sink};
+pub use self::sink::{Login, Outgoing, Setup, Sink};
 pub use self::values::{Endpoint, FilePath, Secret};
 
 /// A table of settings, as it was written.

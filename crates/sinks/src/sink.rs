@@ -32,6 +32,15 @@ pub struct Setup {
     pub dialer: Dialer,
 }
 
+/// Where a sink's table has a login, and what decides who gets to see that. Each is a JSON pointer.
+#[derive(Clone, Copy, Debug)]
+pub struct Login {
+    /// The password, or the file that has it.
+    pub secret: &'static str,
+    /// The settings that say where it is sent, and how.
+    pub bound_to: &'static [&'static str],
+}
+
 /// One kind of sink.
 pub trait Sink: Sized + Send + Sync + 'static {
     /// Its own keys of the `sink` table. Give a secret the type [`Secret`](crate::Secret), an address the type
@@ -44,6 +53,8 @@ pub trait Sink: Sized + Send + Sync + 'static {
     const SCHEMES: &[&str];
     /// The default of `sink.batch`.
     const BATCH: usize;
+    /// Its login, if that is not part of its endpoint's URL.
+    const LOGIN: Option<Login> = None;
 
     /// A valid value for each setting that is required. Defaults that leave those out are checked with these.
     fn least_settings() -> Value;

@@ -100,6 +100,31 @@ pub fn refuse_files(table: &Value) -> Result<(), PolicyError> {
     }
 }
 
+/// Refuses a table from the API that would send a login of the config file elsewhere than that file says.
+pub fn refuse_borrowed_login(
+    own: &Value,
+    inherited: &Value,
+    merged: &Value,
+) -> Result<(), PolicyError> {
+    let Some(login) = kind_of(merged).login else { return Ok(()) };
+    if merged.pointer(login.secret).is_none() || own.pointer(login.secret).is_some() {
+        return Ok(());
+    }
+    let text = |table: &Value, pointer: &str| match table.pointer(pointer) {
+        None | Some(Value::Bool(false)) => String::new(),
+        Some(value) => value.to_string().to_ascii_lowercase(),
+    };
+    let name = |pointer: &str| format!("sink{}", pointer.replace('/', "."));
+    match login.bound_to.iter().find(|pointer| text(merged, pointer) != text(inherited, pointer)) {
+        Some(changed) => Err(PolicyError(format!(
+            "{}: the queue inherits {}, so only the config file may set this; set it there, or give the queue a login of its own",
+            name(changed),
+            name(login.secret)
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// Makes the paths in a table of the config file relative to that file's `folder`, and checks that they can be read.
 pub fn locate_files(table: &mut Value, folder: &Path) -> Result<(), String> {
     for field in FIELDS.find(table).iter().filter(|field| field.role == Role::File) {

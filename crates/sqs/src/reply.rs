@@ -58,6 +58,6 @@ pub(crate) fn refusal_of_query_protocol() -> Response {
     let body = "<?xml version=\"1.0\"?><ErrorResponse><Error><Type>Sender</Type>\
         <Code>AWS.SimpleQueueService.UnsupportedOperation</Code>\
         <Message>Doggedly speaks SQS's JSON protocol, and this request is in the older Query protocol; \
-        use an AWS SDK from 2024 or later</Message></Error></ErrorResponse>";
+        upgrade the AWS SDK</Message></Error></ErrorResponse>";
     (StatusCode::BAD_REQUEST, [(CONTENT_TYPE, "text/xml")], body).into_response()
 }

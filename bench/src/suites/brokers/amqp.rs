@@ -1,5 +1,5 @@
 use std::cell::RefCell;
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
@@ -7,7 +7,7 @@ use lapin::options::{BasicPublishOptions, ConfirmSelectOptions, QueueDeclareOpti
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
 use serde_json::{Value, json};
 
-use super::{BATCHES_UNDER_WAY, Broker};
+use super::broker::{BATCHES_UNDER_WAY, Broker};
 use crate::load::body;
 use crate::postgres::free_port;
 use crate::process::Process;
@@ -21,6 +21,7 @@ pub(super) struct Rabbit {
     _server: Process,
     /// Erlang's registry of nodes. Left to itself, RabbitMQ would start one that outlives it.
     _registry: Process,
+    _folder: tempfile::TempDir,
 }
 
 impl Broker for Rabbit {
@@ -29,35 +30,37 @@ impl Broker for Rabbit {
 
     async fn start() -> Result<Self> {
         let registry = Process::start("epmd", "-address 127.0.0.1 -port PORT", "")?;
-        Socket::connect(registry.port).await?;
-        let registry_port = registry.port.to_string();
-        let nodes_port = free_port().to_string();
+        let folder = tempfile::tempdir()?;
+        let port = free_port();
+        let [registry_port, own_port, nodes_port] =
+            [registry.port, port, free_port()].map(|port| PathBuf::from(port.to_string()));
+        let [none, log, data] = ["none", "log", "data"].map(|name| folder.path().join(name));
+        let for_erlang = "-noinput -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}";
         let variables = [
-            ("HOME", "."),
+            ("HOME", folder.path()),
             ("ERL_EPMD_PORT", &registry_port),
             // With this the script becomes the server, so that a kill reaches that.
-            ("RABBITMQ_ALLOW_INPUT", "true"),
-            (
-                "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
-                "-noinput -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-            ),
+            ("RABBITMQ_ALLOW_INPUT", "true".as_ref()),
+            ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", for_erlang.as_ref()),
+            ("RABBITMQ_NODENAME", "bench@localhost".as_ref()),
+            ("RABBITMQ_NODE_IP_ADDRESS", "127.0.0.1".as_ref()),
+            ("RABBITMQ_NODE_PORT", &own_port),
             ("RABBITMQ_DIST_PORT", &nodes_port),
-            ("RABBITMQ_NODENAME", "bench@localhost"),
-            ("RABBITMQ_CONF_ENV_FILE", "none"),
-            ("RABBITMQ_ADVANCED_CONFIG_FILE", "config"),
-            ("RABBITMQ_ENABLED_PLUGINS_FILE", "none"),
-            ("RABBITMQ_LOG_BASE", "log"),
-            ("RABBITMQ_MNESIA_BASE", "data"),
+            ("RABBITMQ_CONF_ENV_FILE", &none),
+            ("RABBITMQ_CONFIG_FILE", &none),
+            ("RABBITMQ_ENABLED_PLUGINS_FILE", &none),
+            ("RABBITMQ_LOG_BASE", &log),
+            ("RABBITMQ_MNESIA_BASE", &data),
         ];
         let server = Process::start_with(
             "/usr/lib/rabbitmq/bin/rabbitmq-server",
+            "-noshell",
             "",
-            r#"[{rabbit, [{tcp_listeners, [{"127.0.0.1", PORT}]}]}]."#,
-            &variables.map(|(name, value)| (name, Path::new(value))),
+            &variables,
         )?;
-        Socket::connect(server.port).await?;
+        Socket::connect(port).await?;
 
-        let url = format!("amqp://guest:guest@127.0.0.1:{}", server.port);
+        let url = format!("amqp://guest:guest@127.0.0.1:{port}");
         let connection = Connection::connect(&url, ConnectionProperties::default()).await?;
         let mut channels = Vec::new();
         for _ in 0..BATCHES_UNDER_WAY {
@@ -73,6 +76,7 @@ impl Broker for Rabbit {
             _connection: connection,
             _server: server,
             _registry: registry,
+            _folder: folder,
         })
     }
 

@@ -2,6 +2,7 @@
 //! acknowledgements. Both have as many messages under way.
 
 mod amqp;
+mod broker;
 mod kafka;
 mod nats;
 
@@ -9,26 +10,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
 
+use self::broker::{BATCHES_UNDER_WAY, Broker};
 use super::sink::{BACKLOG, drain};
 use crate::figures::{headings, in_turns};
 use crate::plan::Plan;
-
-/// The default of `sink.concurrency`.
-const BATCHES_UNDER_WAY: usize = 32;
-
-/// A broker that has just been started, with a connection of its library.
-trait Broker: Sized {
-    const NAME: &str;
-    /// The default of `sink.batch`.
-    const BATCH: usize;
-
-    async fn start() -> Result<Self>;
-    fn sink(&self) -> Value;
-    /// Publishes one message for each id, and waits until all are acknowledged.
-    async fn publish(&self, ids: Vec<String>) -> Result<()>;
-}
 
 async fn publish_directly<B: Broker>(broker: &B) -> Result<f64> {
     let began = Instant::now();

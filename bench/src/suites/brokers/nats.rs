@@ -3,7 +3,7 @@ use async_nats::{Client, HeaderMap};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::Broker;
+use super::broker::Broker;
 use crate::load::body;
 use crate::systems;
 

@@ -236,6 +236,12 @@ impl Policy {
                     .into(),
             );
         }
+        if self.dedup_from == DedupFrom::Send && self.dedup_window.is_zero() {
+            return Err(
+                "dedup_from: with a dedup_window of 0s from the send, no key would ever be taken"
+                    .into(),
+            );
+        }
         for name in self.lanes.keys() {
             check_label("lanes", name)?;
         }

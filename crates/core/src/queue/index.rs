@@ -105,10 +105,14 @@ impl Queue {
             self.watches.ended.push(seq);
         }
         let Some(key) = self.slot(seq).keys().dedup else { return };
+        let id = self.ids.id(seq);
         if self.policy.dedup_from == DedupFrom::Send && end != End::Erased {
+            let sent_at = Time::floor(self.slot(seq).created_at()).min(self.now);
+            if self.dedup.ended(key).is_none() && sent_at + self.policy.dedup_window > self.now {
+                self.dedup.remember(key, id, State::Gone, sent_at, &mut self.changes);
+            }
             return;
         }
-        let id = self.ids.id(seq);
         let is_taken_over = self.dedup.live(key).is_some_and(|holder| holder > seq);
         match end {
             End::Done | End::Dead(_) if !is_taken_over && !self.policy.dedup_window.is_zero() => {

@@ -5,7 +5,7 @@ use doggedly_wire::State;
 use super::{Event, Queue, Refused};
 use crate::mark::Mark;
 use crate::policy::DedupFrom;
-use crate::{Change, Id, KeyHash, Message, Note};
+use crate::{Change, Id, KeyHash, Message, Note, Seq, Time};
 
 /// The result of a send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ impl Queue {
     /// Adds a message and gives it its id. If its dedup key is taken, it is dropped or replaces that key's message.
     pub fn send(&mut self, message: Message) -> Result<Admitted, Refused> {
         if let Some(key) = message.metadata.keys.dedup
-            && let Some(duplicate) = self.duplicate_of(key)
+            && let Some(duplicate) = self.duplicate_of(key, message.metadata.replaces_duplicate)
         {
             if message.metadata.replaces_duplicate {
                 return self.replace(key, message);
@@ -52,7 +52,6 @@ impl Queue {
         message.metadata.id = id;
         if let Some(key) = message.metadata.keys.dedup
             && self.policy.dedup_from == DedupFrom::Send
-            && !self.policy.dedup_window.is_zero()
         {
             // The state is given only once the message has been deleted.
             self.dedup.remember(key, id, State::Gone, self.now, &mut self.changes);
@@ -107,9 +106,14 @@ impl Queue {
     }
 
     /// The result of a send with this dedup key, if the key is taken.
-    fn duplicate_of(&self, key: KeyHash) -> Option<Admitted> {
-        let is_taken_while_live = self.policy.dedup_from == DedupFrom::End;
-        let (id, state) = match self.dedup.live(key).filter(|_| is_taken_while_live) {
+    fn duplicate_of(&self, key: KeyHash, replaces: bool) -> Option<Admitted> {
+        // Under `send`, a live message's key is remembered too, unless it was sent under another policy.
+        let takes_key = |&seq: &Seq| {
+            self.policy.dedup_from == DedupFrom::End
+                || replaces
+                || Time::floor(self.slot(seq).created_at()) + self.policy.dedup_window > self.now
+        };
+        let (id, state) = match self.dedup.live(key).filter(takes_key) {
             Some(seq) => (self.ids.id(seq), self.slot(seq).state),
             None => {
                 let remembered = self.dedup.ended(key)?;

@@ -113,3 +113,21 @@ fn a_window_from_the_send_is_the_same_whatever_becomes_of_the_message() {
     }
     assert!((200..1800).contains(&duplicates), "{duplicates}");
 }
+
+#[test]
+fn a_window_from_the_send_holds_for_messages_from_before_the_setting_and_ends_no_debounce() {
+    let mut f = Fixture::new(json!({}));
+    let id = f.send(dedup_key("k"));
+    f.pass("1m");
+    f.set_policy(&json!({ "dedup_from": "send", "dedup_window": "5m" }));
+    assert_eq!(f.send(dedup_key("k")), id);
+    f.delay_after(id, Outcome::Done);
+    f.pass("239s");
+    assert_eq!(f.send(dedup_key("k")), id);
+    f.pass("1s");
+    let next = f.send(dedup_key("k"));
+    assert_ne!(next, id);
+
+    f.pass("10m");
+    assert_eq!(f.send(both(dedup_key("k"), |metadata| metadata.replaces_duplicate = true)), next);
+}

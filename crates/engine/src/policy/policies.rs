@@ -244,6 +244,12 @@ impl Policies {
         let sink_from_api = own.get("sink").filter(|_| !from_config);
         if let Some(sink) = sink_from_api {
             table::refuse_files(sink)?;
+            let inherited = self.merge(queue, &Object::new()).remove("sink").unwrap_or_default();
+            table::refuse_borrowed_login(
+                sink,
+                &inherited,
+                merged.get("sink").unwrap_or(&Value::Null),
+            )?;
         }
         let (scheduling, sink) =
             parse(merged.clone(), sink_from_api.is_some_and(table::has_endpoint))?;

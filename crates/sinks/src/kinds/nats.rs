@@ -1,7 +1,7 @@
 //! The NATS sink: a JetStream publish for each message, with its id as `Nats-Msg-Id`.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::{
     Client, ConnectOptions, Event, HeaderMap, HeaderName, HeaderValue, Request, RequestErrorKind,
@@ -21,13 +21,15 @@ use utoipa::ToSchema;
 
 use crate::broker::{self, Publisher, Verdicts};
 use crate::shared::{Connection, Shared};
-use crate::sink::{Outgoing, Setup, Sink, outage, verdict};
+use crate::sink::{Login, Outgoing, Setup, Sink, outage, verdict};
 use crate::template::Template;
 use crate::values::{Endpoint, FilePath};
 
 const DEFAULT_PORT: u16 = 4222;
 /// How long JetStream is given to say which stream takes a subject.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+/// The library remembers each request that has had no answer, for as long as its connection lasts.
+const MOST_UNANSWERED_PUSHES: u32 = 1000;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(super) struct Settings {
@@ -47,8 +49,16 @@ pub(super) struct NatsConnection {
     client: Client,
     /// The library would reconnect by itself, and leave the requests that were lost to their timeout.
     broken: CancellationToken,
+    heard: Arc<Mutex<Heard>>,
+}
+
+/// What tells a subject that gets no answer from a server that gives none.
+#[derive(Default)]
+struct Heard {
+    last_at: Option<Instant>,
     /// The server reports a missing permission apart from the request that lacked it.
-    last_complaint: Arc<Mutex<Option<String>>>,
+    complaint: Option<(Instant, String)>,
+    unanswered_pushes: u32,
 }
 
 impl Connection for NatsConnection {
@@ -79,6 +89,7 @@ impl Sink for NatsSink {
     const TYPE: &str = "nats";
     const SCHEMES: &[&str] = &["nats", "tls"];
     const BATCH: usize = 100;
+    const LOGIN: Option<Login> = Some(Login { secret: "/credentials_file", bound_to: &["/url"] });
 
     fn least_settings() -> serde_json::Value {
         json!({ "url": "nats://localhost", "subject": "subject" })
@@ -124,13 +135,16 @@ impl Publisher for NatsSink {
         }
 
         let broken = CancellationToken::new();
-        let last_complaint = Arc::new(Mutex::new(None));
+        let heard = Arc::new(Mutex::new(Heard::default()));
         let on_event = {
-            let (broken, last_complaint) = (broken.clone(), last_complaint.clone());
+            let broken = broken.clone();
+            let heard = heard.clone();
             move |event| {
                 match event {
                     Event::Disconnected | Event::Closed => broken.cancel(),
-                    Event::ServerError(error) => *last_complaint.lock() = Some(error.to_string()),
+                    Event::ServerError(error) => {
+                        heard.lock().complaint = Some((Instant::now(), error.to_string()))
+                    }
                     _ => {}
                 }
                 std::future::ready(())
@@ -148,7 +162,7 @@ impl Publisher for NatsSink {
             .tls_server_name(host.trim_matches(['[', ']']))
             .event_callback(on_event);
         let client = options.connect(servers).await.map_err(|error| error.to_string())?;
-        Ok(NatsConnection { client, broken, last_complaint })
+        Ok(NatsConnection { client, broken, heard })
     }
 
     async fn publish(
@@ -165,17 +179,33 @@ impl Publisher for NatsSink {
         }
         loop {
             match connection.broken.run_until_cancelled(under_way.next()).await {
-                Some(Some((place, verdict))) => verdicts.set(place, verdict),
+                Some(Some((place, verdict))) => {
+                    if verdict.outcome == Outcome::Done {
+                        connection.heard.lock().last_at = Some(Instant::now());
+                    }
+                    verdicts.set(place, verdict);
+                }
                 Some(None) => return Ok(()),
                 None => return Err("the connection was lost".into()),
             }
         }
     }
 
+    /// Other subjects and queues keep the connection, if the server has been heard on it while this push waited.
     fn give_up(&self, connection: &NatsConnection) -> Option<String> {
-        connection.broken.cancel();
-        let hint = || "a subscriber that is no stream would not answer".into();
-        Some(connection.last_complaint.lock().take().unwrap_or_else(hint))
+        let is_recent =
+            |at: Instant| at.elapsed() <= self.setup.timeout.duration() + LOOKUP_TIMEOUT;
+        let mut heard = connection.heard.lock();
+        heard.unanswered_pushes += 1;
+        let complaint = heard.complaint.clone().filter(|(at, _)| is_recent(*at));
+        let is_alive = complaint.is_some() || heard.last_at.is_some_and(is_recent);
+        if !is_alive || heard.unanswered_pushes > MOST_UNANSWERED_PUSHES {
+            connection.broken.cancel();
+        }
+        Some(
+            complaint
+                .map_or("a subscriber that is no stream would not answer".into(), |(_, text)| text),
+        )
     }
 }
 

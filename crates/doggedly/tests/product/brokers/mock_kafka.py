@@ -105,7 +105,10 @@ def main():
     library = ctypes.CDLL(str(next(libraries.glob("librdkafka*"))))
     library.rd_kafka_new.restype = library.rd_kafka_mock_cluster_new.restype = ctypes.c_void_p
     library.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p
-    handle = ctypes.c_void_p(library.rd_kafka_new(0, None, None, 0))
+    library.rd_kafka_conf_new.restype = ctypes.c_void_p
+    quiet = ctypes.c_void_p(library.rd_kafka_conf_new())
+    library.rd_kafka_conf_set(quiet, b"log_level", b"3", None, 0)
+    handle = ctypes.c_void_p(library.rd_kafka_new(0, quiet, None, 0))
     count = 1 if sys.argv[1:] else 3
     cluster = ctypes.c_void_p(library.rd_kafka_mock_cluster_new(handle, count))
     brokers = library.rd_kafka_mock_cluster_bootstraps(cluster).decode()
@@ -129,8 +132,6 @@ def main():
             case ["produce-errors", *codes]:
                 errors = (ctypes.c_int * len(codes))(*map(int, codes))
                 library.rd_kafka_mock_push_request_errors_array(cluster, PRODUCE, ctypes.c_size_t(len(codes)), errors)
-            case ["newest-versions"]:
-                library.rd_kafka_mock_set_apiversion(cluster, API_VERSIONS, 0, 4)
             case ["advertise", host, port]:
                 for broker in range(1, count + 1):
                     library.rd_kafka_mock_broker_set_host_port(cluster, broker, host.encode(), int(port))

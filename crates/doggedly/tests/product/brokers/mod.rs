@@ -185,3 +185,32 @@ async fn wrong_settings_are_refused_by_name_and_the_guard_holds() {
         one_ends(&server, sink, "unavailable", "not a public address").await;
     }
 }
+
+/// Whoever may set one queue's policy could otherwise have the config file's password sent to a broker of their own.
+#[tokio::test]
+async fn an_inherited_login_goes_only_where_the_config_file_says() {
+    let mut server = Server::new(
+        "[defaults.'kafka'.sink]\nbrokers = ['127.0.0.1:9']\ntopic = 't'\ntls = true
+         sasl = { mechanism = 'SCRAM-SHA-512', username = 'app', password = 'hunter2' }
+         [defaults.'nats'.sink]\nurl = 'nats://127.0.0.1:9'\nsubject = 's'\ncredentials_file = 'doggedly.toml'",
+    );
+    server.start().await;
+    for (queue, sink) in [
+        ("kafka", json!({ "brokers": ["127.0.0.1:7"] })),
+        ("kafka", json!({ "tls": false })),
+        ("kafka", json!({ "sasl": { "mechanism": "plain" } })),
+        ("nats", json!({ "url": "nats://127.0.0.1:7" })),
+    ] {
+        server.refuses("PUT", queue, json!({ "sink": sink }), 400, "the queue inherits").await;
+    }
+    let shown =
+        server.put("kafka", json!({ "sink": { "topic": "other" } })).await["effective_policy"]
+            .take();
+    server.put("kafka", shown).await;
+    server
+        .put(
+            "kafka",
+            json!({ "sink": { "brokers": ["127.0.0.1:7"], "sasl": { "password": "mine" } } }),
+        )
+        .await;
+}

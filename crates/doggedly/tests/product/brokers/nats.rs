@@ -169,6 +169,17 @@ async fn a_wrong_login_a_missing_right_and_no_jetstream_are_outages() {
 }
 
 #[tokio::test]
+async fn each_push_that_lacks_a_right_says_so_and_none_ends_the_connection_of_another() {
+    let (server, nats) = tokio::join!(Server::with(""), Nats::start());
+    let url = format!("nats://limited:hunter2@127.0.0.1:{}", nats.port);
+    let with_timeout = |timeout| with(nats.sink(), json!({ "url": url, "timeout": timeout }));
+    tokio::join!(
+        one_ends(&server, with_timeout("3s"), "unavailable", "Permissions Violation"),
+        one_ends(&server, with_timeout("5s"), "unavailable", "Permissions Violation"),
+    );
+}
+
+#[tokio::test]
 async fn queues_share_one_connection() {
     let monitor = free_port();
     let config = format!("http: 127.0.0.1:{monitor}\njetstream {{ store_dir: data }}");

@@ -22,7 +22,7 @@ use utoipa::ToSchema;
 
 use crate::broker::{self, Publisher, Verdicts};
 use crate::shared::{Connection, Shared};
-use crate::sink::{Outgoing, Setup, Sink, outage, verdict};
+use crate::sink::{Login, Outgoing, Setup, Sink, outage, verdict};
 use crate::template::Template;
 use crate::values::{Address, Secret};
 
@@ -100,6 +100,10 @@ impl Sink for KafkaSink {
     const TYPE: &str = "kafka";
     const SCHEMES: &[&str] = &[Address::SCHEME];
     const BATCH: usize = 500;
+    const LOGIN: Option<Login> = Some(Login {
+        secret: "/sasl/password",
+        bound_to: &["/brokers", "/tls", "/sasl/mechanism"],
+    });
 
     fn least_settings() -> serde_json::Value {
         json!({ "brokers": ["localhost:9092"], "topic": "topic" })
@@ -176,6 +180,10 @@ impl Publisher for KafkaSink {
         let mut by_topic: BTreeMap<String, Vec<(usize, &Message)>> = BTreeMap::new();
         for (place, Outgoing { message, .. }) in messages.iter().enumerate() {
             let topic = self.settings.topic.fill(&self.setup.queue, message);
+            if let Some(others) = by_topic.get_mut(&topic) {
+                others.push((place, message));
+                continue;
+            }
             match check_topic(&topic) {
                 Ok(()) => by_topic.entry(topic).or_default().push((place, message)),
                 Err(cause) => verdicts.set(place, verdict(Outcome::Failed, cause)),

@@ -1,0 +1,1 @@
+../../../../../crates/sinks/src/kinds/kafka/versions.rs
