@@ -151,6 +151,18 @@ pub enum Note {
     },
 }
 
+impl Note {
+    /// The length of its texts that can be long.
+    pub fn text_bytes(&self) -> usize {
+        match self {
+            Self::Mark { value: text, .. }
+            | Self::Schedule { definition: text, .. }
+            | Self::Subscription { filter: Some(text), .. } => text.len(),
+            _ => 0,
+        }
+    }
+}
+
 /// What a rate limits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Meter {
@@ -210,8 +222,7 @@ impl Changes {
             Change::Attach(_, Attachment::Result(json) | Attachment::Checkpoint(json)) => {
                 json.len()
             }
-            Change::Note(_, Note::Schedule { definition, .. }) => definition.len(),
-            Change::Note(_, Note::Subscription { filter: Some(json), .. }) => json.len(),
+            Change::Note(_, note) => note.text_bytes(),
             _ => 0,
         };
         if self.list.is_empty() {

@@ -56,7 +56,7 @@ async fn commits_are_bounded_in_bytes_and_large_senders_are_slowed_and_not_refus
     let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);
     server.send_bodies("q", ["first"]).await;
     // While the first commit waits for this lock, all other requests come in.
-    sql(&database, "BEGIN; LOCK doggedly.messages IN SHARE MODE").await;
+    sql(&database, "BEGIN; LOCK doggedly.folded, doggedly.journal IN SHARE MODE").await;
     let body = large_send(2);
     let sends = join_all((0..20).map(|_| server.raw("POST", "q/messages", body.clone())));
     let (replies, ()) = tokio::join!(sends, async {
@@ -67,7 +67,8 @@ async fn commits_are_bounded_in_bytes_and_large_senders_are_slowed_and_not_refus
         sql(&database, "COMMIT").await;
     });
     assert!(replies.iter().all(|(status, _)| *status == 200), "{replies:?}");
-    let largest = "SELECT max(count) FROM (SELECT count(*) FROM doggedly.messages GROUP BY xmin::text) commits";
+    let largest =
+        "SELECT max(count) FROM (SELECT count(*) FROM doggedly.folded GROUP BY xmin::text) commits";
     assert!(database.query_one(largest, &[]).await.unwrap().get::<_, i64>(0) <= 10);
     server.has("q", 41, "ready").await;
 }
@@ -114,10 +115,10 @@ async fn a_claim_whose_messages_cannot_be_read_leaves_nothing_leased() {
     let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);
     server.has("q", 2, "ready").await;
 
-    sql(&database, "ALTER TABLE doggedly.messages RENAME form TO hidden").await;
+    sql(&database, "ALTER TABLE doggedly.folded RENAME form TO hidden").await;
     server.refuses("POST", "q/claim", r#"{"max": 2}"#, 503, "form").await;
     server.has("q", 2, "ready").await;
-    sql(&database, "ALTER TABLE doggedly.messages RENAME hidden TO form").await;
+    sql(&database, "ALTER TABLE doggedly.folded RENAME hidden TO form").await;
     assert_eq!(server.drain("q").await, ["a", "b"]);
 }
 

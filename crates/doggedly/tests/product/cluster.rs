@@ -109,7 +109,7 @@ async fn a_commit_that_arrives_after_a_takeover_writes_nothing() {
     let cluster = Nodes::start(2, "2s", "").await;
     cluster.nodes[0].send_bodies("q", ["kept"]).await;
     let owner = cluster.owner(0, "q").await;
-    cluster.proxies[owner].swallow_from("doggedly.write", Lands::Late);
+    cluster.proxies[owner].swallow_from("doggedly.append", Lands::Late);
     cluster.nodes[owner]
         .refuses("POST", "q/cancel", json!({ "all": true }), 503, "no answer")
         .await;
@@ -118,7 +118,7 @@ async fn a_commit_that_arrives_after_a_takeover_writes_nothing() {
 
     let database = connect(&cluster.postgres.url()).await;
     cluster.proxies[owner].heal();
-    cluster.proxies[owner].hears_late("has been loaded again").await;
+    cluster.proxies[owner].hears_late("COMMIT").await;
     rows(&database, "doggedly.messages WHERE state = 'waiting'", 1).await;
 }
 
@@ -154,7 +154,7 @@ async fn a_slow_deletion_holds_up_no_other_queue() {
     let cluster = Nodes::start(1, "1h", "").await;
     let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);
     server.send_bodies("old", ["x"]).await;
-    sql(&database, "BEGIN; SELECT FROM doggedly.messages FOR UPDATE").await;
+    sql(&database, "BEGIN; SELECT FROM doggedly.folded FOR UPDATE").await;
     tokio::join!(server.call("DELETE", "old", Value::Null), async {
         rows(&database, "pg_locks WHERE NOT granted", 1).await;
         server.send_bodies("new", ["y"]).await;

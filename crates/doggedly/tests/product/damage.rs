@@ -106,8 +106,9 @@ async fn a_row_that_was_edited_by_hand_is_dead_and_goes_once_it_is_mended() {
     server.start().await;
     for (edit, cause) in edits {
         let ids = send_ten(&server, |number| json!({ "number": number })).await;
-        sql(&database, &format!("UPDATE doggedly.messages SET {edit} WHERE tag = 'hit'")).await;
-        sql(&database, "UPDATE doggedly.messages SET history = '7'; INSERT INTO doggedly.notes VALUES ('q', 0, 'x')").await;
+        folded(&database).await;
+        sql(&database, &format!("UPDATE doggedly.folded SET {edit} WHERE tag = 'hit'")).await;
+        sql(&database, "UPDATE doggedly.folded SET history = '7'; INSERT INTO doggedly.notes VALUES ('q', 0, 'x')").await;
         server.start().await;
         assert_eq!(list(&server.claim("q", json!({ "max": 10 })).await).len(), 9, "{edit}");
         let dead = server.get("q/messages?state=dead&tag=hit").await["messages"].take();
@@ -118,7 +119,7 @@ async fn a_row_that_was_edited_by_hand_is_dead_and_goes_once_it_is_mended() {
         );
         assert!(text(&dead[0]["last_error"]).contains(cause), "{dead}");
 
-        sql(&database, "UPDATE doggedly.messages SET body = '[3]', headers = NULL, form = 'json' WHERE tag = 'hit'").await;
+        sql(&database, "UPDATE doggedly.folded SET body = '[3]', headers = NULL, form = 'json' WHERE tag = 'hit'").await;
         server.post("q/replay", json!({ "tag": "hit" })).await;
         let mended = server.claim("q", json!({})).await;
         assert_eq!((&mended[0]["id"], &mended[0]["body"]), (&json!(ids[3]), &json!([3])), "{edit}");
@@ -134,8 +135,7 @@ async fn a_row_that_was_deleted_by_hand_holds_up_no_claim() {
     cluster.nodes[0].start().await;
     let server = &cluster.nodes[0];
     server.has("q", 2, "ready").await;
-    sql(&connect(&cluster.postgres.url()).await, "DELETE FROM doggedly.messages WHERE seq = 0")
-        .await;
+    sql(&connect(&cluster.postgres.url()).await, "DELETE FROM doggedly.folded WHERE seq = 0").await;
     let claimed = tokio::time::timeout(PATIENCE, server.claim("q", json!({}))).await.unwrap();
     assert_eq!(claimed[0]["body"], "next");
     assert_eq!(server.record("q", &ids[0]).await["last_error"], "its stored record is missing");

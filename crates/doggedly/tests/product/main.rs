@@ -23,6 +23,7 @@ mod harness;
 mod http_sink;
 mod jobs;
 mod jobs_in_a_cluster;
+mod journal;
 mod later_server;
 mod life_cycle;
 mod like_curl;

@@ -151,7 +151,7 @@ async fn slow_deletions_leave_connections_for_reads_and_commits() {
     for name in names.iter().map(String::as_str).chain(["busy"]) {
         server.send_bodies(name, ["x"]).await;
     }
-    sql(&database, "BEGIN; SELECT FROM doggedly.messages WHERE queue <> 'busy' FOR UPDATE").await;
+    sql(&database, "BEGIN; SELECT FROM doggedly.folded WHERE queue <> 'busy' FOR UPDATE").await;
     tokio::join!(
         join_all(names.iter().map(|name| server.call("DELETE", name, Value::Null))),
         async {
@@ -194,16 +194,12 @@ async fn a_queue_that_cannot_be_loaded_stops_no_start_and_can_be_deleted() {
         cluster.nodes[0].send_bodies(queue, ["x"]).await;
     }
     cluster.nodes[0].stop().await;
-    // A load reads this column, but only of a queue that has had a message.
-    sql(
-        &connect(&cluster.postgres.url()).await,
-        "ALTER TABLE doggedly.messages RENAME progress TO hidden",
-    )
-    .await;
+    let damage = "INSERT INTO doggedly.journal SELECT name, 0, 0, '[]', 'nonsense' FROM doggedly.queues";
+    sql(&connect(&cluster.postgres.url()).await, damage).await;
     cluster.nodes[0].start().await;
     let server = &cluster.nodes[0];
     server.send_bodies("sound", ["x"]).await;
-    server.refuses("GET", "bad", "", 503, "progress").await;
+    server.refuses("GET", "bad", "", 503, "is damaged").await;
     server.call("DELETE", "bad", Value::Null).await;
     server.refuses("GET", "bad", "", 404, "no queue").await;
 }

@@ -15,7 +15,11 @@ async fn a_cancel_that_meets_a_handover_goes_on_at_the_next_owner_and_counts_eac
     let (database, watcher) =
         (connect(&cluster.postgres.url()).await, connect(&cluster.postgres.url()).await);
     // The second step's commit waits for this lock, and its owner is told to stop meanwhile.
-    sql(&database, "BEGIN; SELECT FROM doggedly.messages WHERE seq = 1500 FOR UPDATE").await;
+    folded(&database).await;
+    let trap = r#"CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NEW; END $$;
+        CREATE TRIGGER wait BEFORE INSERT ON doggedly.journal FOR EACH ROW WHEN (NEW.summary LIKE '%"seq":1500,%') EXECUTE FUNCTION wait()"#;
+    sql(&database, trap).await;
+    sql(&database, "BEGIN; SELECT pg_advisory_xact_lock(7)").await;
     let (cancelled, ()) =
         tokio::join!(cluster.nodes[1 - owner].post("q/cancel", json!({ "all": true })), async {
             rows(&watcher, "pg_locks WHERE NOT granted", 1).await;
@@ -53,8 +57,8 @@ async fn a_commit_that_certainly_did_not_land_is_tried_again_without_a_reload() 
             "DROP SEQUENCE IF EXISTS tries; CREATE SEQUENCE tries;
              CREATE OR REPLACE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
                 IF nextval('tries') <= 2 THEN RAISE 'not now' USING ERRCODE = '{code}'; END IF; RETURN NULL; END $$;
-             DROP TRIGGER IF EXISTS fail ON doggedly.messages;
-             CREATE TRIGGER fail BEFORE INSERT ON doggedly.messages EXECUTE FUNCTION fail()"
+             DROP TRIGGER IF EXISTS fail ON doggedly.journal;
+             CREATE TRIGGER fail BEFORE INSERT ON doggedly.journal EXECUTE FUNCTION fail()"
         )
     };
     let reloads = async || server.metric(r#"queue_reloads_total{cause="store"}"#).await;

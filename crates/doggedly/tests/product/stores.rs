@@ -18,7 +18,7 @@ use fastrand::Rng;
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use crate::harness::{Postgres, number_from};
+use crate::harness::{Postgres, connect, number_from};
 
 #[derive(Default)]
 struct Model {
@@ -162,7 +162,8 @@ async fn join(url: &str) -> doggedly_store::Postgres {
     joining.join("here".into(), 1).await.unwrap()
 }
 
-async fn suite<S: Store>(start: impl AsyncFn() -> S) {
+/// `check` is called now and then, for what only one store promises.
+async fn suite<S: Store>(start: impl AsyncFn() -> S, check: impl AsyncFn(&dyn QueueStore)) {
     let mut rng = Rng::with_seed(number_from("STORE_SEED", fastrand::u64(..)));
     let policy = json!({ "keep_done_count": 3, "keep_dead": "1m", "lease": "3s", "retry": { "failed": { "base": "1s", "max": "1s" } }, "limits": { "rate": "500/10s" } });
     let policy = Policy::new(&policy).unwrap();
@@ -194,7 +195,7 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
             policy: json!({ "lease": run }).as_object().unwrap().clone(),
             paused: rng.bool(),
         };
-        for _ in 0..12 {
+        for round in 0..12 {
             let mut under_way = VecDeque::new();
             for step in 0..rng.usize(1..6) {
                 for _ in 0..rng.usize(1..3) {
@@ -207,7 +208,7 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
                 if under_way.len() == queue_store.commits_at_once() {
                     assert_eq!(under_way.pop_front().unwrap().await, Ok(()));
                 }
-                let record = (step == 0)
+                let record = (round % 4 == 0 && step == 0)
                     .then(|| QueueRecord { settings: kept.clone(), next_seq: queue.horizon() });
                 under_way.push_back(queue_store.clone().commit(Commit { record, changes }));
             }
@@ -223,8 +224,13 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
                 .unzip();
             assert!(queue_store.messages(seqs.clone()).await.unwrap() == messages);
             assert_eq!(queue_store.histories(seqs).await.unwrap(), histories);
+            if round % 3 == 0 {
+                check(&*queue_store).await;
+            }
         }
-        queue_store.scrub().await.unwrap();
+        if rng.bool() {
+            queue_store.scrub().await.unwrap();
+        }
         store.close().await.unwrap();
     }
 }
@@ -233,16 +239,37 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S) {
 async fn the_embedded_log_keeps_what_it_is_told() {
     let folder = tempfile::tempdir().unwrap();
     let options = || Options { block_size: 64 << 10, ..Options::default() };
-    suite(async || {
+    let start = async || {
         Embedded::open(Arc::new(Folder::create(folder.path()).unwrap()), options()).unwrap()
-    })
-    .await;
+    };
+    suite(start, async |_| {}).await;
 }
 
 #[tokio::test]
 async fn postgresql_keeps_what_it_is_told_also_through_pgbouncer() {
     for way in ["postgres", "pgbouncer"] {
-        let (_postgres, url) = Postgres::reached_by(way).await;
-        suite(async || join(&url).await).await;
+        let (postgres, url) = Postgres::reached_by(way).await;
+        let database = connect(&postgres.url()).await;
+        let shown = async |from: &str| {
+            let select = format!(
+                "SELECT (queue, seq, id, state, body, form, headers::jsonb, lane, order_key, dedup_key, tag, created_at, due_at, deliveries,
+                    failures, dead_reason, last_error, history, result)::text FROM doggedly.{from} ORDER BY seq"
+            );
+            Vec::from_iter(
+                database
+                    .query(&select, &[])
+                    .await
+                    .unwrap()
+                    .iter()
+                    .map(|row| row.get::<_, String>(0)),
+            )
+        };
+        // The view reads the journal by itself, and must show what a fold will write.
+        let check = async |store: &dyn QueueStore| {
+            let before = shown("messages").await;
+            store.scrub().await.unwrap();
+            assert_eq!(before, shown("folded").await);
+        };
+        suite(async || join(&url).await, check).await;
     }
 }

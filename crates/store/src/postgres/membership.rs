@@ -133,7 +133,8 @@ impl Postgres {
         );
         let members = Statement::new("SELECT id, address, pass, settings_hash FROM doggedly.nodes");
         let size = Statement::new(
-            "SELECT pg_total_relation_size('doggedly.messages') + pg_total_relation_size('doggedly.notes')",
+            "SELECT pg_total_relation_size('doggedly.folded') + pg_total_relation_size('doggedly.journal')
+                + pg_total_relation_size('doggedly.notes')",
         );
         // The size comes first: it may wait for a lock on a table, and must hold none on a row meanwhile.
         let statements = [

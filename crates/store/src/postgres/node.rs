@@ -6,15 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
+use super::journal::{Journal, Shared};
 use super::lease::Lease;
 use super::pool::Pool;
 use super::queue::PostgresQueue;
-use super::recent::Recent;
 use super::statement::Statement;
 use crate::{Error, Opened, Owner, QueueRecord, Settings, Store, WriteKind};
 
@@ -27,7 +26,7 @@ pub struct Postgres {
     /// The size of the tables, as of the last round.
     pub(super) bytes: AtomicU64,
     renewal: AbortHandle,
-    recent: Arc<Mutex<Recent>>,
+    shared: Arc<Shared>,
 }
 
 impl Postgres {
@@ -42,28 +41,24 @@ impl Postgres {
         pool.transaction(&[replace.with(&address, Type::TEXT)]).await?;
         let lease = Arc::new(Lease::take(pool.clone(), address, protocol, lease).await?);
         let renewal = tokio::spawn(lease.clone().keep()).abort_handle();
-        Ok(Self { pool, lease, secret, bytes: AtomicU64::new(0), renewal, recent: Arc::default() })
+        let shared = Arc::new(Shared::new(pool.clone(), lease.clone()));
+        Ok(Self { pool, lease, secret, bytes: AtomicU64::new(0), renewal, shared })
     }
 
     /// A queue for which `node` has just begun a term.
-    fn opened_here(
-        &self,
-        name: &str,
-        node: i64,
-        row: &Row,
-        next_seq: i64,
-    ) -> Result<Opened, Error> {
+    fn opened_here(&self, name: &str, node: i64, row: &Row, found: &Row) -> Result<Opened, Error> {
         let policy = serde_json::from_str(row.get("policy")).map_err(|error| {
             Error::Refused(format!("the policy of queue {name:?} is no object: {error}"))
         })?;
-        let queue = PostgresQueue {
-            pool: self.pool.clone(),
-            lease: self.lease.clone(),
-            recent: self.recent.clone(),
+        let journal = Journal::new(
+            self.shared.clone(),
+            name.into(),
+            row.get("term"),
             node,
-            name: name.into(),
-            term: row.get("term"),
-        };
+            found.get("has_entries"),
+        );
+        let queue = PostgresQueue { journal: Arc::new(journal) };
+        let next_seq: i64 = found.get("next_seq");
         let settings = Settings { policy, paused: row.get("paused") };
         Ok(Opened::Here(Arc::new(queue), QueueRecord { settings, next_seq: next_seq as u64 }))
     }
@@ -93,7 +88,8 @@ impl Store for Postgres {
         );
         // A statement of its own, so that it sees the last commit that the new term has waited for.
         let find = about(
-            "SELECT id, address, greatest(next_seq, (SELECT max(seq) + 1 FROM doggedly.messages WHERE queue = $1)) AS next_seq
+            "SELECT id, address, greatest(next_seq, (SELECT max(seq) + 1 FROM doggedly.folded WHERE queue = $1)) AS next_seq,
+                EXISTS (SELECT FROM doggedly.journal WHERE queue = $1) AS has_entries
              FROM doggedly.queues LEFT JOIN doggedly.nodes ON id = owner WHERE name = $1",
         );
         let statements =
@@ -101,7 +97,7 @@ impl Store for Postgres {
         let results = self.pool.transaction(&statements).await?;
         let Some(found) = results[3].first() else { return Ok(Opened::Missing) };
         if let Some(term) = results[2].first() {
-            return self.opened_here(name, node, term, found.get("next_seq"));
+            return self.opened_here(name, node, term, found);
         }
         match found.get("id") {
             Some(node) => Ok(Opened::Elsewhere(Owner { node, address: found.get("address") })),

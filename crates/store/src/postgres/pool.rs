@@ -24,6 +24,9 @@ const COMMIT_KIB: usize = 32 << 10;
 /// A connection keeps buffers as large as its largest request, so it is closed after a commit of this size.
 const LARGE_COMMIT_KIB: usize = 12 << 10;
 
+/// The database gives up after this share of a timeout, so that a slow statement is known not to have landed.
+const DATABASES_SHARE: f64 = 0.9;
+
 /// The code with which `doggedly.fence` refuses a term.
 const TERM_LOST: &str = "DG001";
 /// The starts of the codes of errors that may pass by themselves: a lost connection, a read-only standby, a
@@ -177,22 +180,31 @@ impl Pool {
         timeout: Duration,
         keeps_connection: bool,
     ) -> Result<Results, Error> {
+        // Statements find their rows by key and in its order, whatever the statistics say of tables that churn.
+        let opening = format!(
+            "{} SET LOCAL statement_timeout = {}; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off",
+            begin(self.timeout),
+            timeout.mul_f64(DATABASES_SHARE).as_millis()
+        );
+        self.run_after(&opening, statements, timeout, keeps_connection).await
+    }
+
+    async fn run_after(
+        &self,
+        opening: &str,
+        statements: &[Statement<'_>],
+        timeout: Duration,
+        keeps_connection: bool,
+    ) -> Result<Results, Error> {
         let connection = match self.idle_connection() {
             Some(connection) => connection,
             None => self.connect(timeout).await?,
         };
         let deadline = Instant::now() + timeout;
-        // The database gives up a little before this side does, so that a slow statement is known not to have landed.
-        // Statements find their rows by key and in its order, whatever the statistics say of tables that churn.
-        let opening = format!(
-            "{} SET LOCAL statement_timeout = {}; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off",
-            begin(self.timeout),
-            timeout.mul_f64(0.9).as_millis()
-        );
         // Requests go out in the order of their first poll. After an error the rest fail, and COMMIT rolls back.
         let queries = join_all(statements.iter().map(|statement| statement.run(&connection)));
         let exchange = async {
-            tokio::join!(biased; connection.batch_execute(&opening), queries, connection.batch_execute("COMMIT"))
+            tokio::join!(biased; connection.batch_execute(opening), queries, connection.batch_execute("COMMIT"))
         };
         let Ok((begun, results, committed)) = timeout_at(deadline, exchange).await else {
             self.idle.lock().clear(); // Whatever swallowed this one has the others too.
@@ -215,5 +227,12 @@ impl CommitTurn<'_> {
     pub(super) async fn run(self, statements: &[Statement<'_>]) -> Result<(), Error> {
         let keeps_connection = self.kib.num_permits() < LARGE_COMMIT_KIB;
         self.pool.run(statements, self.pool.timeout, keeps_connection).await.map(drop)
+    }
+
+    /// The same for the one statement that nearly all commits are. It needs no settings for the planner.
+    pub(super) async fn append(self, statement: Statement<'_>) -> Result<Vec<Row>, Error> {
+        let timeout = self.pool.timeout;
+        let opening = begin(timeout.mul_f64(DATABASES_SHARE));
+        Ok(self.pool.run_after(&opening, &[statement], timeout, true).await?.remove(0))
     }
 }

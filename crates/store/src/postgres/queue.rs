@@ -7,46 +7,38 @@ use std::time::Duration;
 use async_trait::async_trait;
 use doggedly_core::{Loader, Seq, Stored};
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use tokio::time::Instant;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use super::commit::Writes;
-use super::lease::Lease;
+use super::journal::Journal;
 use super::pool::Pool;
-use super::recent::Recent;
 use super::rows;
 use super::statement::Statement;
+use super::unfolded::{Place, joined};
 use crate::{Commit, Error, Found, History, QueueStore};
 
 const ROWS_PER_PAGE: usize = 10_000;
 const DELETE_TIMEOUT: Duration = Duration::from_secs(600);
-/// A commit that certainly did not land is tried again for this long, while the node holds its lease. So a restart
-/// of the database costs no queue a load.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
-const COMMIT_RETRY_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub(super) struct PostgresQueue {
-    pub(super) pool: Arc<Pool>,
-    pub(super) lease: Arc<Lease>,
-    pub(super) recent: Arc<Mutex<Recent>>,
-    pub(super) node: i64,
-    pub(super) name: String,
-    pub(super) term: i64,
+    pub(super) journal: Arc<Journal>,
 }
 
 impl PostgresQueue {
+    fn pool(&self) -> &Pool {
+        &self.journal.shared.pool
+    }
+
     fn about<'a>(&'a self, sql: &'a str) -> Statement<'a> {
-        Statement::new(sql).with(&self.name, Type::TEXT)
+        self.journal.about(sql)
     }
 
     /// The rows of `select` that come after `after`, by the number in their first column, which `after` then becomes.
     /// After the last page it is `None`.
     async fn next_page(&self, select: &str, after: &mut Option<i64>) -> Result<Vec<Row>, Error> {
         let select = format!("{select} ORDER BY 1 LIMIT {ROWS_PER_PAGE}");
-        let rows = self.pool.read(self.about(&select).with(*after, Type::INT8)).await?;
+        let rows = self.pool().read(self.about(&select).with(*after, Type::INT8)).await?;
         *after = rows.get(ROWS_PER_PAGE - 1).map(|last| last.get(0));
         Ok(rows)
     }
@@ -65,9 +57,9 @@ impl PostgresQueue {
         // Given `seq = ANY(…)` and stale statistics, the planner would read the whole queue.
         let select = format!(
             "SELECT found.* FROM unnest($2) wanted,
-                LATERAL (SELECT seq, {columns} FROM doggedly.messages WHERE queue = $1 AND seq = wanted OFFSET 0) found"
+                LATERAL (SELECT seq, {columns} FROM doggedly.folded WHERE queue = $1 AND seq = wanted OFFSET 0) found"
         );
-        let rows = self.pool.read(self.about(&select).with(&seqs, Type::INT8_ARRAY)).await?;
+        let rows = self.pool().read(self.about(&select).with(&seqs, Type::INT8_ARRAY)).await?;
         let rows: HashMap<i64, &Row> = rows.iter().map(|row| (row.get(0), row)).collect();
         Ok(seqs.iter().map(|seq| rows.get(seq).map(|row| read(row))).collect())
     }
@@ -92,35 +84,14 @@ impl PostgresQueue {
     /// Left in place, its number could be given to a new note.
     async fn drop_damaged_note(&self, number: i64) -> Result<(), Error> {
         tracing::error!(
-            queue = self.name,
+            queue = self.journal.queue,
             "row {number} of doggedly.notes can't be read, and is deleted; a dedup key, a rate, a schedule, a subscription or a position is forgotten"
         );
         let delete = self.about("DELETE FROM doggedly.notes WHERE queue = $1 AND number = $2");
-        self.pool.transaction(&[self.fence(), delete.with(number, Type::INT8)]).await.map(drop)
-    }
-
-    fn fence(&self) -> Statement<'_> {
-        self.about("SELECT FROM doggedly.fence($1, $2)").with(self.term, Type::INT8)
-    }
-
-    async fn write(&self, writes: &Writes) -> Result<(), Error> {
-        let mut give_up_at = None;
-        loop {
-            let turn = self.pool.commit_turn(writes.bytes).await;
-            if !self.is_held() {
-                let lapsed = || Error::Unavailable(self.pool.says("this node's lease has run out"));
-                return Err(self.lease.trouble().unwrap_or_else(lapsed));
-            }
-            match turn.run(&writes.statements(&self.name, self.term)).await {
-                Err(Error::Unavailable(_))
-                    if Instant::now()
-                        < *give_up_at.get_or_insert(Instant::now() + COMMIT_PATIENCE) =>
-                {
-                    tokio::time::sleep(COMMIT_RETRY_AFTER).await;
-                }
-                result => return result,
-            }
-        }
+        self.pool()
+            .transaction(&[self.journal.fence(), delete.with(number, Type::INT8)])
+            .await
+            .map(drop)
     }
 }
 
@@ -143,8 +114,9 @@ async fn add_page(mut loader: Loader, page: Vec<Stored>) -> Result<Loader, Error
 #[async_trait]
 impl QueueStore for PostgresQueue {
     async fn load(&self, mut loader: Loader, end: Seq) -> Result<Loader, Error> {
+        self.journal.fold().await?;
         let messages = format!(
-            "SELECT seq, terms, progress FROM doggedly.messages WHERE queue = $1 AND seq > $2 AND seq < {end}"
+            "SELECT seq, terms, progress FROM doggedly.folded WHERE queue = $1 AND seq > $2 AND seq < {end}"
         );
         let mut after = (end > 0).then_some(-1);
         while after.is_some() {
@@ -174,56 +146,80 @@ impl QueueStore for PostgresQueue {
     }
 
     fn commit(self: Arc<Self>, commit: Commit) -> BoxFuture<'static, Result<(), Error>> {
-        Box::pin(async move {
-            let writes = Writes::new(commit);
-            self.write(&writes).await?;
-            let mut recent = self.recent.lock();
-            for seq in writes.deleted {
-                recent.take((self.term, seq));
-            }
-            for (seq, message) in writes.inserted {
-                recent.keep((self.term, seq), message);
-            }
-            Ok(())
-        })
+        Box::pin(async move { self.journal.commit(commit).await })
     }
 
     async fn messages(&self, seqs: Vec<Seq>) -> Result<Vec<Found>, Error> {
-        let at_hand: Vec<_> =
-            seqs.iter().map(|&seq| self.recent.lock().read((self.term, seq))).collect();
-        let others = seqs.into_iter().zip(&at_hand).filter(|(_, message)| message.is_none());
+        let at_hand: Vec<Option<Found>> = {
+            // A fold takes the two locks in this order.
+            let mut recent = self.journal.shared.recent.lock();
+            self.journal.look(|unfolded| {
+                let find = |&seq: &Seq| match unfolded.place_of(seq) {
+                    Place::Here(message) => Some(Found::Sound(message.clone())),
+                    Place::Deleted => Some(Found::Deleted),
+                    Place::InItsRow => recent.read((self.journal.term, seq)).map(Found::Sound),
+                };
+                seqs.iter().map(find).collect()
+            })
+        };
+        let others = seqs.into_iter().zip(&at_hand).filter(|(_, found)| found.is_none());
         let others: Vec<Seq> = others.map(|(seq, _)| seq).collect();
         let mut read = self.find(rows::MESSAGE_COLUMNS, others, rows::message).await?.into_iter();
-        let found = at_hand.into_iter().map(|message| match message {
-            Some(message) => Found::Sound(message),
-            None => read.next().flatten().unwrap_or(Found::Deleted),
-        });
+        let found = at_hand
+            .into_iter()
+            .map(|found| found.or_else(|| read.next().flatten()).unwrap_or(Found::Deleted));
         Ok(found.collect())
     }
 
     async fn histories(&self, seqs: Vec<Seq>) -> Result<Vec<History>, Error> {
-        let histories = self.find(rows::HISTORY_COLUMNS, seqs, rows::history).await?;
-        Ok(histories.into_iter().map(Option::unwrap_or_default).collect())
+        let (has_row, added): (Vec<bool>, Vec<Option<History>>) = self.journal.look(|unfolded| {
+            let look_up = |&seq: &Seq| {
+                (
+                    matches!(unfolded.place_of(seq), Place::InItsRow),
+                    unfolded.added_history(seq).cloned(),
+                )
+            };
+            seqs.iter().map(look_up).unzip()
+        });
+        let with_rows = seqs
+            .into_iter()
+            .zip(&has_row)
+            .filter(|(_, has_row)| **has_row)
+            .map(|(seq, _)| seq)
+            .collect();
+        let mut read =
+            self.find(rows::HISTORY_COLUMNS, with_rows, rows::history).await?.into_iter();
+        let mut histories = Vec::with_capacity(added.len());
+        for (has_row, added) in has_row.into_iter().zip(added) {
+            let stored = if has_row { read.next().flatten() } else { None };
+            histories.push(joined(stored.unwrap_or_default(), added.unwrap_or_default()));
+        }
+        Ok(histories)
     }
 
-    /// The rows are deleted already. Their remains are the database's to reclaim.
+    /// Deletes the rows that still have what was erased. Their remains are the database's to reclaim.
     async fn scrub(&self) -> Result<(), Error> {
-        Ok(())
+        self.journal.fold().await
     }
 
     async fn delete(&self) -> Result<(), Error> {
         let deletions = [
-            "DELETE FROM doggedly.messages WHERE queue = $1",
+            "DELETE FROM doggedly.folded WHERE queue = $1",
             "DELETE FROM doggedly.notes WHERE queue = $1",
+            "DELETE FROM doggedly.journal WHERE queue = $1",
             "DELETE FROM doggedly.queues WHERE name = $1",
         ];
-        let statements: Vec<_> =
-            [self.fence()].into_iter().chain(deletions.map(|sql| self.about(sql))).collect();
-        let _turn = self.pool.deleting_turns.acquire().await;
-        self.pool.slow_transaction(&statements, DELETE_TIMEOUT).await.map(drop)
+        // A fold that ran beside this would wait for its locks, and this for the fold's.
+        let _no_writes = self.journal.pause().await;
+        let statements: Vec<_> = [self.journal.fence()]
+            .into_iter()
+            .chain(deletions.map(|sql| self.about(sql)))
+            .collect();
+        let _turn = self.pool().deleting_turns.acquire().await;
+        self.pool().slow_transaction(&statements, DELETE_TIMEOUT).await.map(drop)
     }
 
     fn is_held(&self) -> bool {
-        self.lease.is_held_by(self.node)
+        self.journal.is_held()
     }
 }

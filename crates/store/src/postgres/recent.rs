@@ -1,4 +1,4 @@
-//! The messages that were written last and not read since. Most are claimed soon, and then need no query.
+//! The messages that were folded last and not read since. Most are claimed soon, and then need no query.
 //!
 //! This is no ordinary cache: each message is read once. One that resists scans would go on keeping a backlog that
 //! nobody claims, in place of the newest messages.

@@ -1,15 +1,17 @@
-//! Reads a queue's rows. A row that can't be read, as after an edit by hand, is damaged and harms no other.
+//! A queue's rows in `doggedly.folded` and `doggedly.notes`. A row that can't be read, as after an edit by hand, is damaged and harms no other.
 
 use std::collections::BTreeMap;
 
-use doggedly_core::{Content, Form, Keys, Message, Metadata, Stored};
+use doggedly_core::{Content, End, Form, Keys, Message, Metadata, Progress, Stored, Time};
 use doggedly_wire::Timestamp;
 use serde::de::IgnoredAny;
 use tokio_postgres::Row;
 
-use super::commit::FORMS;
 use crate::encoding::Encoded;
 use crate::{Found, History};
+
+const FORMS: [(Form, &str); 3] =
+    [(Form::Text, "text"), (Form::Json, "json"), (Form::Bytes, "bytes")];
 
 /// What [`message`] reads.
 pub(super) const MESSAGE_COLUMNS: &str =
@@ -29,7 +31,7 @@ fn decode<T: Encoded>(mut bytes: &[u8]) -> Option<T> {
 }
 
 fn cause(what_is_wrong: &str) -> String {
-    format!("its row in doggedly.messages is damaged: {what_is_wrong}; was it changed by hand?")
+    format!("its row in doggedly.folded is damaged: {what_is_wrong}; was it changed by hand?")
 }
 
 /// From the columns `seq`, `terms` and `progress`.
@@ -115,4 +117,33 @@ pub(super) fn history(row: &Row) -> History {
             .get::<_, Option<&str>>(5)
             .and_then(|json| serde_json::from_str(json).ok()),
     }
+}
+
+// The values of the columns that are for people.
+
+pub(super) fn form_name(form: Form) -> &'static str {
+    FORMS[form as usize].1
+}
+
+pub(super) fn headers_json(message: &Message) -> Option<String> {
+    let headers = &message.content.headers;
+    (!headers.is_empty()).then(|| serde_json::Value::from_iter(headers.iter().cloned()).to_string())
+}
+
+pub(super) fn first_due(metadata: &Metadata) -> Time {
+    Time::floor(metadata.created_at).max(metadata.run_at.unwrap_or_default())
+}
+
+/// Time alone moves a message between scheduled, blocked, ready and retrying, so the table says `waiting` for all four.
+pub(super) fn state_name(progress: &Progress) -> &'static str {
+    match progress.end() {
+        Some(end) => end.state().as_str(),
+        None if progress.lease.is_some() => "leased",
+        None if progress.accepted_at.is_some() => "accepted",
+        None => "waiting",
+    }
+}
+
+pub(super) fn dead_reason(progress: &Progress) -> Option<&'static str> {
+    if let End::Dead(reason) = progress.end()? { Some(reason.as_str()) } else { None }
 }

@@ -13,7 +13,7 @@ use crate::harness::*;
 
 const SENDS_BETWEEN_FAULTS: usize = 40;
 /// What every commit of a queue says to the database.
-const COMMIT: &str = "doggedly.write";
+const COMMIT: &str = "doggedly.append";
 /// Every request has this in it.
 const ANYTHING: &str = "";
 

@@ -21,7 +21,7 @@ pub(crate) use self::postgres::{Postgres, connect, free_port};
 pub(crate) use self::proxy::{Lands, Proxy};
 pub(crate) use self::receiver::{Receiver, Seen, reply};
 pub(crate) use self::server::Server;
-pub(crate) use self::sql::{rows, sql};
+pub(crate) use self::sql::{folded, rows, sql};
 
 /// Long enough for the slowest machine. A test that passes never waits for it.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);

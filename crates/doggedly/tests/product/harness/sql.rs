@@ -15,3 +15,8 @@ pub(crate) async fn rows(database: &Client, from: &str, count: i64) {
     })
     .await;
 }
+
+/// Waits until each message of a PostgreSQL store has its own row, in `doggedly.folded`.
+pub(crate) async fn folded(database: &Client) {
+    rows(database, "doggedly.journal", 0).await;
+}

@@ -100,6 +100,7 @@ async fn a_position_that_cant_be_read_is_named_and_holds_up_only_its_queue() {
     server.start().await;
     sql(&database, &insert("q", "first")).await;
     server.has("q", 1, "ready").await;
+    folded(&database).await;
     server.stop().await;
     let damage = "UPDATE doggedly.notes SET note = overlay(note PLACING 'pa$$' FROM position('pass' IN note))";
     sql(&database, damage).await;

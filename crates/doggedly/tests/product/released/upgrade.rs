@@ -50,3 +50,34 @@ async fn a_new_node_waits_for_the_old_ones_and_one_that_wakes_afterwards_can_wri
     }
     assert_eq!(server.drain("q").await, ["ready"]);
 }
+
+#[tokio::test]
+async fn those_who_read_the_table_of_messages_go_on_seeing_every_commit() {
+    let postgres = Postgres::start().await;
+    sql(&connect(&postgres.url()).await, &read_fixture("store.sql")).await;
+    let database = connect(&postgres.url()).await;
+    // Two roles that every database has stand for the user's own.
+    let users_own = "CREATE VIEW fresh WITH (security_barrier) AS SELECT id FROM doggedly.messages WHERE tag = 'fresh';
+        GRANT SELECT ON doggedly.messages TO pg_monitor; GRANT SELECT (tag) ON doggedly.messages TO pg_signal_backend";
+    sql(&database, users_own).await;
+    let mut server = node(&postgres.url(), "10s", "");
+    server.start().await;
+    server.send_bodies("q", ["first"]).await;
+    server.send("q", serde_json::json!([{ "body": "x", "tag": "fresh" }])).await;
+
+    let count = async |select: &str| database.query(select, &[]).await.map(|rows| rows.len()).ok();
+    assert_eq!(count("SELECT FROM fresh").await, Some(1));
+    assert_eq!(
+        count("SELECT FROM pg_class WHERE relname = 'fresh' AND reloptions IS NOT NULL").await,
+        Some(1)
+    );
+    for (role, may_read_bodies) in [("pg_monitor", true), ("pg_signal_backend", false)] {
+        let may_read = |column| {
+            format!(
+                "SELECT WHERE has_column_privilege('{role}', 'doggedly.messages', '{column}', 'SELECT')"
+            )
+        };
+        assert_eq!(count(&may_read("tag")).await, Some(1), "{role}");
+        assert_eq!(count(&may_read("body")).await, Some(may_read_bodies.into()), "{role}");
+    }
+}

@@ -1,0 +1,332 @@
+//! One queue's writes, for one term of its owner: which commit is an entry of the journal, and when entries are folded.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use doggedly_core::{Attachment, Change};
+use parking_lot::Mutex;
+use tokio::sync::{MutexGuard, Semaphore};
+use tokio::time::Instant;
+use tokio_postgres::types::Type;
+
+use super::appends::{self, Appends};
+use super::entry::{self, Entry};
+use super::fold;
+use super::lease::Lease;
+use super::pool::Pool;
+use super::recent::Recent;
+use super::statement::Statement;
+use super::unfolded::Unfolded;
+use crate::{Commit, Error, QueueRecord};
+
+/// A commit that would take a queue's entries past one of these is a fold. They bound what a new owner and the view
+/// `doggedly.messages` have to read, and how long a fold holds its queue up.
+const QUEUE_BYTES: usize = 8 << 20;
+const QUEUE_ROWS: usize = 4000;
+/// The same for all of a node's queues, whose unfolded changes are in its memory.
+const NODE_BYTES: usize = 64 << 20;
+/// About what a change takes beside its texts.
+const CHANGE_BYTES: usize = 150;
+/// Entries that no commit has folded are folded after this time, by so many queues at once.
+const FOLD_AFTER: Duration = Duration::from_secs(3);
+const TIMED_FOLDS_AT_ONCE: usize = 2;
+
+/// A write that certainly did not land is tried again for this long, while the node holds its lease. So a restart
+/// of the database costs no queue a load.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+/// What all queues of a node share.
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub(super) pool: Arc<Pool>,
+    pub(super) lease: Arc<Lease>,
+    pub(super) recent: Mutex<Recent>,
+    appends: Arc<Appends>,
+    bytes: AtomicUsize,
+    timed_folds: Semaphore,
+}
+
+impl Shared {
+    pub(super) fn new(pool: Arc<Pool>, lease: Arc<Lease>) -> Self {
+        Self {
+            appends: Arc::new(Appends::new(pool.clone())),
+            pool,
+            lease,
+            recent: Mutex::default(),
+            bytes: AtomicUsize::new(0),
+            timed_folds: Semaphore::new(TIMED_FOLDS_AT_ONCE),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Journal {
+    pub(super) shared: Arc<Shared>,
+    pub(super) queue: String,
+    pub(super) term: i64,
+    /// The node's number when the term began.
+    node: i64,
+    /// Whoever writes holds this, so commits and folds go one at a time.
+    writer: tokio::sync::Mutex<Writer>,
+    /// Only the writer changes it. It is shared with a fold that is under way, so that readers needn't wait for that.
+    unfolded: Mutex<Option<Arc<Unfolded>>>,
+}
+
+#[derive(Debug, Default)]
+struct Writer {
+    /// Whether an earlier term has left entries, which must be folded before anything else is done.
+    has_inherited: bool,
+    /// This term's entries that have yet to be folded have the numbers from `first` up to `next`.
+    first: i64,
+    next: i64,
+    /// About what those take.
+    bytes: usize,
+    has_timer: bool,
+    /// Set once memory and the database may differ. Nothing is written from then on, so the queue is loaded again.
+    failure: Option<Error>,
+}
+
+impl Journal {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        queue: String,
+        term: i64,
+        node: i64,
+        has_inherited: bool,
+    ) -> Self {
+        let writer = Writer { has_inherited, ..Writer::default() }.into();
+        Self { shared, queue, term, node, writer, unfolded: Mutex::default() }
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.shared.lease.is_held_by(self.node)
+    }
+
+    pub(super) fn about<'a>(&'a self, sql: &'a str) -> Statement<'a> {
+        Statement::new(sql).with(&self.queue, Type::TEXT)
+    }
+
+    pub(super) fn fence(&self) -> Statement<'_> {
+        self.about("SELECT FROM doggedly.fence($1, $2)").with(self.term, Type::INT8)
+    }
+
+    /// Looks at the unfolded changes. Do that before reading rows, so that a fold in between hides nothing.
+    pub(super) fn look<T>(&self, look: impl FnOnce(&Unfolded) -> T) -> T {
+        look(self.unfolded.lock().as_deref().unwrap_or(&Unfolded::default()))
+    }
+
+    pub(super) async fn commit(
+        self: &Arc<Self>,
+        Commit { record, changes }: Commit,
+    ) -> Result<(), Error> {
+        let mut writer = self.writer().await?;
+        let bytes = changes.iter().map(bytes_of).sum();
+        // The record and a damaged message's metadata are read from their rows alone.
+        let is_a_fold = record.is_some()
+            || changes.iter().any(|change| matches!(change, Change::Damaged(..)))
+            || writer.bytes + bytes > QUEUE_BYTES
+            || self.look(Unfolded::rows) > QUEUE_ROWS
+            || self.shared.bytes.load(Relaxed) + bytes > NODE_BYTES;
+
+        // This stays if the write fails, or if its caller gives up on it.
+        writer.failure =
+            Some(Error::Unavailable(self.shared.pool.says("an earlier commit has failed")));
+        if is_a_fold {
+            self.take_in(changes);
+            Box::pin(self.fold_with(&mut writer, record.as_ref(), bytes)).await?;
+        } else {
+            self.append(Entry::new(&self.queue, self.term, writer.next, &changes, bytes)).await?;
+            self.take_in(changes);
+            writer.next += 1;
+            writer.bytes += bytes;
+            self.shared.bytes.fetch_add(bytes, Relaxed);
+            if !std::mem::replace(&mut writer.has_timer, true) {
+                tokio::spawn(Self::fold_later(Arc::downgrade(self)));
+            }
+        }
+        writer.failure = None;
+        Ok(())
+    }
+
+    /// Folds all entries, those of an earlier term too.
+    pub(super) async fn fold(&self) -> Result<(), Error> {
+        let mut writer = self.writer().await?;
+        if writer.first == writer.next {
+            return Ok(());
+        }
+        writer.failure =
+            Some(Error::Unavailable(self.shared.pool.says("a fold of the journal had no answer")));
+        let folded = self.fold_with(&mut writer, None, 0).await;
+        if !matches!(folded, Err(Error::Unknown(_))) {
+            writer.failure = None;
+        }
+        folded
+    }
+
+    /// Keeps commits and folds from beginning, until the result is dropped.
+    pub(super) async fn pause(&self) -> impl Send {
+        self.writer.lock().await
+    }
+
+    /// It ends with the term. A fold that is refused is tried again after the next commit.
+    async fn fold_later(journal: Weak<Self>) {
+        tokio::time::sleep(FOLD_AFTER).await;
+        let Some(shared) = journal.upgrade().map(|journal| journal.shared.clone()) else { return };
+        let _turn = shared.timed_folds.acquire().await;
+        let Some(journal) = journal.upgrade() else { return };
+        journal.writer.lock().await.has_timer = false;
+        if let Err(error) = Box::pin(journal.fold()).await {
+            tracing::debug!(queue = journal.queue, "its journal is not folded: {error}");
+        }
+    }
+
+    async fn writer(&self) -> Result<MutexGuard<'_, Writer>, Error> {
+        let mut writer = self.writer.lock().await;
+        if let Some(failure) = &writer.failure {
+            return Err(failure.clone());
+        }
+        if writer.has_inherited {
+            writer.failure =
+                Some(Error::Unavailable(self.shared.pool.says("the journal was not folded")));
+            Box::pin(self.fold_inherited())
+                .await
+                .inspect_err(|error| writer.failure = Some(error.clone()))?;
+            *writer = Writer::default();
+        }
+        Ok(writer)
+    }
+
+    async fn fold_inherited(&self) -> Result<(), Error> {
+        let select = self.about(
+            "SELECT number, changes FROM doggedly.journal WHERE queue = $1 ORDER BY term, number",
+        );
+        let mut inherited = Unfolded::default();
+        let mut bytes = 0;
+        for row in self.shared.pool.read(select).await? {
+            let encoded: &[u8] = row.get("changes");
+            bytes += encoded.len();
+            // To go on without it could bring back a message that has ended.
+            let Some(changes) = entry::decode(encoded) else {
+                return Err(Error::Refused(format!(
+                    "its row {} in doggedly.journal is damaged; was it changed by hand? Restore it, or delete it to do without that commit",
+                    row.get::<_, i64>("number")
+                )));
+            };
+            for change in changes {
+                inherited.add(change);
+            }
+        }
+        let mut statements =
+            vec![self.fence(), self.about("DELETE FROM doggedly.journal WHERE queue = $1")];
+        statements.extend(fold::statements(&self.queue, &inherited, None));
+        self.write(&statements, bytes).await
+    }
+
+    fn take_in(&self, changes: Vec<Change>) {
+        let mut unfolded = self.unfolded.lock();
+        let unfolded = Arc::make_mut(unfolded.get_or_insert_default());
+        for change in changes {
+            unfolded.add(change);
+        }
+    }
+
+    async fn append(&self, entry: Entry) -> Result<(), Error> {
+        let entry = Arc::new(entry);
+        if self.is_held() && self.shared.appends.try_with_others(entry.clone()).await? {
+            return Ok(());
+        }
+        // The fence waits for the queue's lock, and has an error for a term that is over.
+        Box::pin(
+            self.write(&[self.fence(), appends::statement([&*entry].into_iter())], entry.bytes()),
+        )
+        .await
+    }
+
+    /// `more_bytes` are those of a commit that is part of this fold, and has no entry.
+    async fn fold_with(
+        &self,
+        writer: &mut Writer,
+        record: Option<&QueueRecord>,
+        more_bytes: usize,
+    ) -> Result<(), Error> {
+        let unfolded = self.unfolded.lock().clone().unwrap_or_default();
+        let mut statements = vec![self.fence()];
+        statements.extend(fold::statements(&self.queue, &unfolded, record));
+        if writer.first < writer.next {
+            // From `first` on, so that it doesn't walk over deleted rows that an old snapshot keeps.
+            let delete = self.about(
+                "DELETE FROM doggedly.journal WHERE queue = $1 AND term = $2 AND number >= $3",
+            );
+            statements.push(delete.with(self.term, Type::INT8).with(writer.first, Type::INT8));
+        }
+        self.write(&statements, writer.bytes + more_bytes).await?;
+        drop(statements);
+
+        writer.first = writer.next;
+        self.shared.bytes.fetch_sub(std::mem::take(&mut writer.bytes), Relaxed);
+        let mut recent = self.shared.recent.lock();
+        *self.unfolded.lock() = None;
+        let Unfolded { deleted, inserted, updated, .. } = Arc::unwrap_or_clone(unfolded);
+        for seq in deleted {
+            recent.take((self.term, seq));
+        }
+        for (seq, message) in inserted {
+            if updated.get(&seq).is_none_or(|update| update.progress.end().is_none()) {
+                recent.keep((self.term, seq), message);
+            }
+        }
+        Ok(())
+    }
+
+    async fn write(&self, statements: &[Statement<'_>], bytes: usize) -> Result<(), Error> {
+        let Shared { pool, lease, .. } = &*self.shared;
+        let mut give_up_at = None;
+        loop {
+            let turn = pool.commit_turn(bytes).await;
+            if !self.is_held() {
+                let lapsed = || Error::Unavailable(pool.says("this node's lease has run out"));
+                return Err(lease.trouble().unwrap_or_else(lapsed));
+            }
+            match turn.run(statements).await {
+                Err(Error::Unavailable(_))
+                    if Instant::now() < *give_up_at.get_or_insert(Instant::now() + PATIENCE) =>
+                {
+                    tokio::time::sleep(RETRY_AFTER).await;
+                }
+                result => return result,
+            }
+        }
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.shared.bytes.fetch_sub(self.writer.get_mut().bytes, Relaxed);
+    }
+}
+
+fn bytes_of(change: &Change) -> usize {
+    let texts = match change {
+        Change::Insert(_, message) => {
+            let headers =
+                message.content.headers.iter().map(|(name, value)| name.len() + value.len());
+            let destinations = message.metadata.destinations.iter().flat_map(|names| names.iter());
+            message.content.body.len()
+                + 2 * headers.sum::<usize>()
+                + destinations.map(|name| name.len()).sum::<usize>()
+        }
+        Change::Attempt(_, attempt) => {
+            [&attempt.error, &attempt.reply].into_iter().flatten().map(|text| 2 * text.len()).sum()
+        }
+        Change::Error(_, text)
+        | Change::Attach(_, Attachment::Result(text) | Attachment::Checkpoint(text)) => {
+            2 * text.len()
+        }
+        Change::Note(_, note) => note.text_bytes(),
+        _ => 0,
+    };
+    CHANGE_BYTES + texts
+}
