@@ -4,11 +4,16 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 
-pub(crate) const BODY_BYTES: usize = 256;
+pub(crate) const USUAL_BODY_BYTES: usize = 256;
 const WARM_UP: Duration = Duration::from_secs(1);
+
+thread_local! {
+    /// The length of every body. One thread makes all the load.
+    pub(crate) static BODY_BYTES: Cell<usize> = const { Cell::new(USUAL_BODY_BYTES) };
+}
 
 /// How many connections there are, and how many messages each request carries.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +29,8 @@ pub(crate) const SINGLES: Shape = Shape { connections: 32, batch: 1 };
 pub(crate) fn body() -> &'static str {
     static TEXT: LazyLock<String> =
         LazyLock::new(|| std::iter::repeat_with(fastrand::alphanumeric).take(128 << 10).collect());
-    &TEXT[fastrand::usize(..TEXT.len() - BODY_BYTES)..][..BODY_BYTES]
+    let length = BODY_BYTES.get();
+    &TEXT[fastrand::usize(..TEXT.len() - length)..][..length]
 }
 
 /// A running server with one queue.
@@ -41,6 +47,35 @@ pub(crate) trait System {
             length,
         )
         .await
+    }
+
+    /// Messages a second at which so many are first all sent, and then all claimed and settled.
+    async fn rate_through_backlog(&self, shape: Shape, messages: usize) -> Result<f64> {
+        let mut connections = try_join_all((0..shape.connections).map(|_| self.connect())).await?;
+        let batches_each = messages / shape.connections / shape.batch;
+        let began = Instant::now();
+        let fill = async |connection: &mut Self::Connection| {
+            for _ in 0..batches_each {
+                connection.send(shape.batch).await?;
+            }
+            anyhow::Ok(())
+        };
+        try_join_all(connections.iter_mut().map(fill)).await?;
+        let drain = async |connection: &mut Self::Connection| {
+            let mut count = 0;
+            while let claimed @ 1.. = connection.claim(shape.batch).await? {
+                connection.settle().await?;
+                count += claimed;
+            }
+            anyhow::Ok(count)
+        };
+        let drained: usize =
+            try_join_all(connections.iter_mut().map(drain)).await?.into_iter().sum();
+        ensure!(
+            drained == batches_each * shape.connections * shape.batch,
+            "{drained} messages were drained"
+        );
+        Ok(drained as f64 / began.elapsed().as_secs_f64())
     }
 
     /// Leaves so many messages waiting, in thousands.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 
-/// Measures Doggedly. Servers keep their data under TMPDIR.
+/// Measures Doggedly. Servers keep their data under TMPDIR. REDIS_SERVER names another Redis, or a Valkey.
 #[derive(Parser)]
 pub(crate) struct Plan {
     /// What to measure [default: everything]
@@ -29,7 +29,7 @@ pub(crate) struct Plan {
     /// Which cases of the suite edges to run [default: all]
     #[arg(long = "case", value_name = "CASE", value_delimiter = ',')]
     pub(crate) cases: Vec<Case>,
-    /// Runs the suite edges with this share of its messages, queues and connections
+    /// Runs the suites edges and other-loads with this share of their messages, queues and connections
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
     pub(crate) percent: u16,
 }
@@ -58,6 +58,8 @@ impl Plan {
 pub(crate) enum Suite {
     /// Both stores beside Redis, NATS, beanstalkd and a PostgreSQL table
     Peers,
+    /// A deep backlog, the default policy and large bodies
+    OtherLoads,
     /// Singles with the settle inside the claim, on one queue and across queues: their rate and their commits
     RoundTrips,
     /// The Python and TypeScript packages beside Dramatiq and BullMQ, and their memory over a million jobs
@@ -86,6 +88,8 @@ pub(crate) enum Suite {
     Scheduler,
     /// The outbox sweep
     Outbox,
+    /// The sweep into the PostgreSQL store, for one queue and for 200
+    OutboxQueues,
     /// The sweep of a table with a UUID key that keeps its rows: empty, and with ten million
     KeptRows,
     /// Memory and disk over ten minutes of full load

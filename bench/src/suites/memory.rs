@@ -35,9 +35,11 @@ async fn measure<S: System>(
     name: &str,
     mut system: S,
     process: fn(&mut S) -> &mut Process,
+    once_filled: impl AsyncFn(&S) -> Result<()>,
 ) -> Result<()> {
     let empty = process(&mut system).memory()?;
     system.fill(MESSAGES).await?;
+    once_filled(&system).await?;
     let (mut seconds, mut bytes) = (Samples::default(), Samples::default());
     for _ in 0..plan.rounds {
         process(&mut system).kill()?;
@@ -52,10 +54,17 @@ async fn measure<S: System>(
 
 pub(super) async fn run(plan: &Plan) -> Result<()> {
     headings(&["A million waiting", "Seconds to the first claim", "Bytes each", "MB when empty"]);
-    measure(plan, "Redis Streams", Redis::start().await?, |redis| &mut redis.process).await?;
+    measure(
+        plan,
+        "Redis Streams",
+        Redis::start().await?,
+        |redis| &mut redis.process,
+        Redis::rewrite_log,
+    )
+    .await?;
     for (name, fields) in KINDS {
         let server = Doggedly { fields, ..Doggedly::start(&plan.doggedly, "").await? };
-        measure(plan, name, server, |server| &mut server.process).await?;
+        measure(plan, name, server, |server| &mut server.process, async |_| Ok(())).await?;
     }
     Ok(())
 }

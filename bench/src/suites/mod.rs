@@ -8,7 +8,9 @@ mod edges;
 mod kept_rows;
 mod latency;
 mod memory;
+mod other_loads;
 mod outbox;
+mod outbox_queues;
 mod peers;
 mod round_trips;
 mod scale;
@@ -29,6 +31,7 @@ impl Suite {
     pub(crate) async fn run(self, plan: &Plan) -> Result<()> {
         match self {
             Self::Peers => peers::run(plan).await,
+            Self::OtherLoads => other_loads::run(plan).await,
             Self::RoundTrips => round_trips::run(plan).await,
             Self::Clients => clients::run(plan).await,
             Self::Topics => topics::run(plan).await,
@@ -43,6 +46,7 @@ impl Suite {
             Self::Codecs => codecs::run(plan).await,
             Self::Scheduler => Ok(scheduler::run(plan)),
             Self::Outbox => outbox::run(plan).await,
+            Self::OutboxQueues => outbox_queues::run(plan).await,
             Self::KeptRows => kept_rows::run(plan).await,
             Self::Soak => soak::run(plan).await,
             Self::Edges => edges::run(plan).await,

@@ -6,7 +6,7 @@ use crate::figures::{headings, in_turns, rounded};
 use crate::load::{Connection, SINGLES, System};
 use crate::plan::Plan;
 use crate::postgres::Postgres;
-use crate::systems::{Doggedly, Settling, database};
+use crate::systems::{Doggedly, Redis, Settling, database};
 
 const WAYS: [(&str, Settling); 3] = [
     ("send, claim, settle", Settling::Apart),
@@ -49,7 +49,33 @@ async fn commits_for_each_message(server: &Doggedly) -> Result<f64> {
     Ok((commits(server).await? - before) / COUNTED as f64)
 }
 
+/// Redis gets the same saving, by a pipeline.
+async fn beside_redis(plan: &Plan) -> Result<()> {
+    let subjects = [(true, false), (true, true), (false, true)];
+    let [redis, pipelined, ours] =
+        in_turns(plan, &subjects, async |&(is_redis, settles_in_claim)| {
+            if is_redis {
+                Redis { settles_in_claim, ..Redis::start().await? }
+                    .rate(SINGLES, plan.round())
+                    .await
+            } else {
+                start(plan, None, Settling::InClaim).await?.rate(SINGLES, plan.round()).await
+            }
+        })
+        .await?;
+    headings(&["Singles", "Messages a second", "Ratio"]);
+    for (name, rate) in [
+        ("Redis Streams: send, claim, settle", &redis),
+        ("Redis Streams: send, and one pipeline that settles and claims", &pipelined),
+        ("Embedded log: send, and a claim that settles", &ours),
+    ] {
+        println!("| {name} | {rate} | {} |", rate.against(&redis));
+    }
+    Ok(())
+}
+
 pub(super) async fn run(plan: &Plan) -> Result<()> {
+    beside_redis(plan).await?;
     headings(&["Singles", "Messages a second", "Ratio", "Commits for each, on one connection"]);
     for (store, is_on_postgres) in [("Embedded log", false), ("PostgreSQL", true)] {
         let fresh_database = async || if is_on_postgres { Some(database().await) } else { None };

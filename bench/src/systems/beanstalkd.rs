@@ -29,7 +29,8 @@ pub(crate) struct Tube {
 
 impl Connection for Tube {
     async fn send(&mut self, count: usize) -> Result<()> {
-        (0..count).for_each(|_| write!(self.socket, "put 0 0 30 {BODY_BYTES}\r\n{}\r\n", body()));
+        (0..count)
+            .for_each(|_| write!(self.socket, "put 0 0 30 {}\r\n{}\r\n", BODY_BYTES.get(), body()));
         self.socket.expect(count, "INSERTED").await
     }
 
@@ -41,7 +42,7 @@ impl Connection for Tube {
                 .strip_prefix("RESERVED ")
                 .and_then(|rest| rest.split(' ').next()?.parse().ok());
             self.reserved.push(id.with_context(|| format!("the server said {line:?}"))?);
-            self.socket.bytes(BODY_BYTES + 2).await?;
+            self.socket.bytes(BODY_BYTES.get() + 2).await?;
         }
         Ok(count)
     }

@@ -75,7 +75,7 @@ impl Session {
                 let is_status = line.starts_with("HMSG");
                 let payload = self.socket.bytes(length + 2).await?;
                 ensure!(
-                    length == BODY_BYTES || memmem::find(payload, b"\"error\"").is_none(),
+                    length == BODY_BYTES.get() || memmem::find(payload, b"\"error\"").is_none(),
                     "the server said {}",
                     payload.escape_ascii()
                 );

@@ -8,6 +8,8 @@ use crate::socket::Socket;
 
 pub(crate) struct Redis {
     pub(crate) process: Process,
+    /// Whether a settle goes in one pipeline with the next claim.
+    pub(crate) settles_in_claim: bool,
 }
 
 impl Redis {
@@ -22,11 +24,34 @@ impl Redis {
 
     async fn start_with(storage: &str) -> Result<Self> {
         let config = format!("bind 127.0.0.1\nport PORT\nsave \"\"\n{storage}");
-        let redis = Self { process: Process::start("redis-server", "./config", &config)? };
+        let program = std::env::var_os("REDIS_SERVER").unwrap_or("redis-server".into());
+        let redis = Self {
+            process: Process::start(program, "./config", &config)?,
+            settles_in_claim: false,
+        };
         let mut socket = redis.connect().await?.socket;
         write!(socket, "XGROUP CREATE q workers 0 MKSTREAM\r\n");
         socket.expect(1, "+OK").await?;
         Ok(redis)
+    }
+
+    /// Has it replace its log of commands by a snapshot, as it does by itself from time to time.
+    pub(crate) async fn rewrite_log(&self) -> Result<()> {
+        let mut socket = self.connect().await?.socket;
+        let mut has_asked = false;
+        loop {
+            write!(socket, "INFO persistence\r\n");
+            let length: usize = socket.line().await?[1..].parse()?;
+            let info = str::from_utf8(socket.bytes(length + 2).await?)?;
+            if !info.contains("aof_rewrite_in_progress:0") {
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            } else if std::mem::replace(&mut has_asked, true) {
+                return Ok(());
+            } else {
+                write!(socket, "BGREWRITEAOF\r\n");
+                socket.expect(1, "+").await?;
+            }
+        }
     }
 }
 
@@ -39,7 +64,12 @@ impl System for Redis {
         loop {
             write!(socket, "EXISTS q\r\n");
             if !socket.line().await?.starts_with("-LOADING") {
-                return Ok(Resp { socket, ids: String::new(), claimed: 0 });
+                return Ok(Resp {
+                    socket,
+                    ids: String::new(),
+                    claimed: 0,
+                    settles_in_claim: self.settles_in_claim,
+                });
             }
         }
     }
@@ -50,6 +80,19 @@ pub(crate) struct Resp {
     /// As arguments of a command.
     ids: String,
     claimed: usize,
+    settles_in_claim: bool,
+}
+
+impl Resp {
+    fn write_settle(&mut self) {
+        let Self { socket, ids, claimed, .. } = self;
+        write!(socket, "*{}\r\n$4\r\nXACK\r\n$1\r\nq\r\n$7\r\nworkers\r\n{ids}", *claimed + 3);
+        write!(socket, "*{}\r\n$4\r\nXDEL\r\n$1\r\nq\r\n{ids}", *claimed + 2);
+    }
+
+    async fn read_settled(&mut self) -> Result<()> {
+        self.socket.expect(2, &format!(":{}", std::mem::take(&mut self.claimed))).await
+    }
 }
 
 impl Connection for Resp {
@@ -57,7 +100,8 @@ impl Connection for Resp {
         for _ in 0..count {
             write!(
                 self.socket,
-                "*5\r\n$4\r\nXADD\r\n$1\r\nq\r\n$1\r\n*\r\n$1\r\nb\r\n${BODY_BYTES}\r\n{}\r\n",
+                "*5\r\n$4\r\nXADD\r\n$1\r\nq\r\n$1\r\n*\r\n$1\r\nb\r\n${}\r\n{}\r\n",
+                BODY_BYTES.get(),
                 body()
             );
         }
@@ -69,7 +113,14 @@ impl Connection for Resp {
     }
 
     async fn claim(&mut self, count: usize) -> Result<usize> {
+        let settles = self.settles_in_claim && self.claimed > 0;
+        if settles {
+            self.write_settle();
+        }
         write!(self.socket, "XREADGROUP GROUP workers worker COUNT {count} STREAMS q >\r\n");
+        if settles {
+            self.read_settled().await?;
+        }
         match self.socket.line().await? {
             "*1" => self.socket.expect(3, "").await?,
             "*-1" => return Ok(0),
@@ -83,15 +134,16 @@ impl Connection for Resp {
                 self.ids.extend([self.socket.line().await?, "\r\n"]);
             }
             self.socket.expect(4, "").await?;
-            self.socket.bytes(BODY_BYTES + 2).await?;
+            self.socket.bytes(BODY_BYTES.get() + 2).await?;
         }
         Ok(self.claimed)
     }
 
     async fn settle(&mut self) -> Result<()> {
-        let Self { socket, ids, claimed } = self;
-        write!(socket, "*{}\r\n$4\r\nXACK\r\n$1\r\nq\r\n$7\r\nworkers\r\n{ids}", *claimed + 3);
-        write!(socket, "*{}\r\n$4\r\nXDEL\r\n$1\r\nq\r\n{ids}", *claimed + 2);
-        socket.expect(2, &format!(":{claimed}")).await
+        if self.settles_in_claim {
+            return Ok(());
+        }
+        self.write_settle();
+        self.read_settled().await
     }
 }

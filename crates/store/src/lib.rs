@@ -86,7 +86,7 @@ pub trait QueueStore: Debug + Send + Sync {
     /// Deletes the queue with all that is in it.
     async fn delete(&self) -> Result<(), Error>;
 
-    /// Whether it is certain that no other node has taken the queue over. Nothing is answered otherwise.
+    /// Whether it is certain that no other node has taken the queue over, and what the store has of it. Nothing is answered otherwise.
     fn is_held(&self) -> bool {
         true
     }

@@ -194,7 +194,8 @@ async fn a_queue_that_cannot_be_loaded_stops_no_start_and_can_be_deleted() {
         cluster.nodes[0].send_bodies(queue, ["x"]).await;
     }
     cluster.nodes[0].stop().await;
-    let damage = "INSERT INTO doggedly.journal SELECT name, 0, 0, '[]', 'nonsense' FROM doggedly.queues";
+    let damage =
+        "INSERT INTO doggedly.journal SELECT name, 0, 0, '[]', 'nonsense' FROM doggedly.queues";
     sql(&connect(&cluster.postgres.url()).await, damage).await;
     cluster.nodes[0].start().await;
     let server = &cluster.nodes[0];

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::backlog::LineId;
 use super::obstacle::Obstacle;
@@ -278,7 +279,11 @@ impl Sweep {
         let has_work = self.had_more_cancels
             || self.backlog.has_new_rows()
             || self.lister.has_more(&self.backlog);
-        let when_idle = self.pass.began + self.setup.interval;
+        if self.pass.has_relayed {
+            self.relayed_at = Some(self.now);
+        }
+        let quiet_for = self.relayed_at.map(|at| self.now.saturating_sub(at));
+        let when_idle = self.pass.began + pause(self.setup.interval, quiet_for);
         let next_pass = match self.backlog.next_due() {
             _ if !self.pass.has_lock => when_idle,
             _ if has_work => self.now,
@@ -293,4 +298,18 @@ impl Sweep {
             ..report
         }
     }
+}
+
+/// The time between two passes. Rows tend to come in runs, so it is a tenth of `interval` just after one, and grows back as
+/// the table stays quiet: with the default of 50 ms, within 400 ms.
+fn pause(interval: Duration, quiet_for: Option<Duration>) -> Duration {
+    quiet_for.map_or(interval, |quiet_for| (quiet_for / 8).clamp(interval / 10, interval))
+}
+
+#[test]
+fn a_table_is_looked_at_often_only_while_rows_keep_coming() {
+    let millis = Duration::from_millis;
+    let pauses = [None, Some(0), Some(160), Some(400), Some(1_000_000)]
+        .map(|quiet_for| pause(millis(50), quiet_for.map(millis)));
+    assert_eq!(pauses, [50, 5, 20, 50, 50].map(millis));
 }

@@ -32,6 +32,8 @@ pub struct Sweep {
     pub(super) uncancelled: BTreeMap<Arc<str>, Uncancelled>,
     /// Whether the last reading of cancels stopped at its limit.
     pub(super) had_more_cancels: bool,
+    /// When a pass last sent rows.
+    pub(super) relayed_at: Option<Duration>,
     /// Each queue's position from the last pass that committed, without the rows that are removed by that.
     pub(super) committed: BTreeMap<Arc<str>, Position>,
     pub(super) ancestors: Ancestors,
@@ -82,6 +84,7 @@ impl Sweep {
             replays: 0,
             uncancelled: BTreeMap::new(),
             had_more_cancels: false,
+            relayed_at: None,
             committed: BTreeMap::new(),
             ancestors: Ancestors::default(),
             complained_of: Vec::new(),

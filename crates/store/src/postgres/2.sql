@@ -135,14 +135,18 @@ DO $$
 DECLARE
     granted record;
     own_view record;
+    has_row_security boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = 'doggedly.folded'::regclass);
 BEGIN
+    IF has_row_security THEN
+        RAISE WARNING 'no grant is carried over to the view doggedly.messages, since row security would not apply to it';
+    END IF;
     FOR granted IN
         SELECT coalesce(quote_ident(rolname), 'PUBLIC') AS role, privilege_type, on_columns FROM (
             SELECT (aclexplode(relacl)).*, '' AS on_columns FROM pg_class WHERE oid = 'doggedly.folded'::regclass
             UNION ALL
             SELECT (aclexplode(attacl)).*, format('(%I)', attname) FROM pg_attribute
             WHERE attrelid = 'doggedly.folded'::regclass AND attname NOT IN ('terms', 'progress')
-        ) rights LEFT JOIN pg_roles ON pg_roles.oid = grantee
+        ) rights LEFT JOIN pg_roles ON pg_roles.oid = grantee WHERE NOT has_row_security
     LOOP
         IF granted.privilege_type = 'SELECT' THEN
             EXECUTE format('GRANT SELECT %s ON doggedly.messages TO %s', granted.on_columns, granted.role);

@@ -1,7 +1,7 @@
 //! One queue's writes, for one term of its owner: which commit is an entry of the journal, and when entries are folded.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -73,6 +73,8 @@ pub(super) struct Journal {
     writer: tokio::sync::Mutex<Writer>,
     /// Only the writer changes it. It is shared with a fold that is under way, so that readers needn't wait for that.
     unfolded: Mutex<Option<Arc<Unfolded>>>,
+    /// Set if a fold that was no commit has had no answer. The queue's task learns of that here, and loads the queue again.
+    is_in_doubt: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -98,11 +100,19 @@ impl Journal {
         has_inherited: bool,
     ) -> Self {
         let writer = Writer { has_inherited, ..Writer::default() }.into();
-        Self { shared, queue, term, node, writer, unfolded: Mutex::default() }
+        Self {
+            shared,
+            queue,
+            term,
+            node,
+            writer,
+            unfolded: Mutex::default(),
+            is_in_doubt: AtomicBool::new(false),
+        }
     }
 
     pub(super) fn is_held(&self) -> bool {
-        self.shared.lease.is_held_by(self.node)
+        self.shared.lease.is_held_by(self.node) && !self.is_in_doubt.load(Relaxed)
     }
 
     pub(super) fn about<'a>(&'a self, sql: &'a str) -> Statement<'a> {
@@ -135,8 +145,12 @@ impl Journal {
         writer.failure =
             Some(Error::Unavailable(self.shared.pool.says("an earlier commit has failed")));
         if is_a_fold {
-            self.take_in(changes);
-            Box::pin(self.fold_with(&mut writer, record.as_ref(), bytes)).await?;
+            // A copy, since readers must not see this commit before it is stored.
+            let mut all = self.look(Unfolded::clone);
+            for change in changes {
+                all.add(change);
+            }
+            Box::pin(self.fold_with(&mut writer, Arc::new(all), record.as_ref(), bytes)).await?;
         } else {
             self.append(Entry::new(&self.queue, self.term, writer.next, &changes, bytes)).await?;
             self.take_in(changes);
@@ -151,17 +165,24 @@ impl Journal {
         Ok(())
     }
 
-    /// Folds all entries, those of an earlier term too.
-    pub(super) async fn fold(&self) -> Result<(), Error> {
-        let mut writer = self.writer().await?;
-        if writer.first == writer.next {
+    /// Folds all entries, those of an earlier term too. It has a task of its own, so that a caller who gives up, or is not
+    /// polled for a while, holds up no commit.
+    pub(super) async fn fold(self: &Arc<Self>) -> Result<(), Error> {
+        let journal = self.clone();
+        let folded =
+            tokio::spawn(async move { journal.fold_entries(journal.writer().await?).await });
+        folded.await.unwrap_or_else(|error| Err(Error::Unknown(self.shared.pool.says(error))))
+    }
+
+    async fn fold_entries(&self, mut writer: MutexGuard<'_, Writer>) -> Result<(), Error> {
+        if writer.first == writer.next || writer.failure.is_some() {
             return Ok(());
         }
-        writer.failure =
-            Some(Error::Unavailable(self.shared.pool.says("a fold of the journal had no answer")));
-        let folded = self.fold_with(&mut writer, None, 0).await;
-        if !matches!(folded, Err(Error::Unknown(_))) {
-            writer.failure = None;
+        let unfolded = self.unfolded.lock().clone().unwrap_or_default();
+        let folded = self.fold_with(&mut writer, unfolded, None, 0).await;
+        if let Err(Error::Unknown(cause)) = &folded {
+            writer.failure = Some(Error::Unavailable(cause.clone()));
+            self.is_in_doubt.store(true, Relaxed);
         }
         folded
     }
@@ -173,13 +194,23 @@ impl Journal {
 
     /// It ends with the term. A fold that is refused is tried again after the next commit.
     async fn fold_later(journal: Weak<Self>) {
-        tokio::time::sleep(FOLD_AFTER).await;
-        let Some(shared) = journal.upgrade().map(|journal| journal.shared.clone()) else { return };
-        let _turn = shared.timed_folds.acquire().await;
-        let Some(journal) = journal.upgrade() else { return };
-        journal.writer.lock().await.has_timer = false;
-        if let Err(error) = Box::pin(journal.fold()).await {
-            tracing::debug!(queue = journal.queue, "its journal is not folded: {error}");
+        loop {
+            tokio::time::sleep(FOLD_AFTER).await;
+            let Some(shared) = journal.upgrade().map(|journal| journal.shared.clone()) else {
+                return;
+            };
+            let _turn = shared.timed_folds.acquire().await;
+            let Some(journal) = journal.upgrade() else { return };
+            // A deletion may have the writer for minutes, and other queues need this turn.
+            let Ok(mut writer) = tokio::time::timeout(RETRY_AFTER, journal.writer.lock()).await
+            else {
+                continue;
+            };
+            writer.has_timer = false;
+            if let Err(error) = Box::pin(journal.fold_entries(writer)).await {
+                tracing::debug!(queue = journal.queue, "its journal is not folded: {error}");
+            }
+            return;
         }
     }
 
@@ -249,10 +280,10 @@ impl Journal {
     async fn fold_with(
         &self,
         writer: &mut Writer,
+        unfolded: Arc<Unfolded>,
         record: Option<&QueueRecord>,
         more_bytes: usize,
     ) -> Result<(), Error> {
-        let unfolded = self.unfolded.lock().clone().unwrap_or_default();
         let mut statements = vec![self.fence()];
         statements.extend(fold::statements(&self.queue, &unfolded, record));
         if writer.first < writer.next {

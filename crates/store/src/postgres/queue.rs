@@ -203,11 +203,12 @@ impl QueueStore for PostgresQueue {
     }
 
     async fn delete(&self) -> Result<(), Error> {
+        // The first waits for any write of this term that has had no answer, so that the others see its rows.
         let deletions = [
+            "DELETE FROM doggedly.queues WHERE name = $1",
             "DELETE FROM doggedly.folded WHERE queue = $1",
             "DELETE FROM doggedly.notes WHERE queue = $1",
             "DELETE FROM doggedly.journal WHERE queue = $1",
-            "DELETE FROM doggedly.queues WHERE name = $1",
         ];
         // A fold that ran beside this would wait for its locks, and this for the fold's.
         let _no_writes = self.journal.pause().await;
