@@ -46,6 +46,8 @@ fn delivery_tag(id: Id, random: u32, delivery: u32) -> u32 {
     (rest.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 ^ delivery
 }
 
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
+
 /// Writes numbers in hexadecimal with dashes between, and the first with all its digits. This is done three
 /// times for every message, and `{:x}` takes several times as long.
 fn write_dashed(f: &mut fmt::Formatter<'_>, numbers: &[u64]) -> fmt::Result {
@@ -56,7 +58,7 @@ fn write_dashed(f: &mut fmt::Formatter<'_>, numbers: &[u64]) -> fmt::Result {
         let digits = if length == 0 { 16 } else { (number | 1).ilog2() as usize / 4 + 1 };
         let mut rest = number;
         for digit in text[length..length + digits].iter_mut().rev() {
-            *digit = b"0123456789abcdef"[(rest % 16) as usize];
+            *digit = DIGITS[(rest % 16) as usize];
             rest /= 16;
         }
         length += digits + 1;
@@ -97,9 +99,13 @@ impl FromStr for Id {
 impl Id {
     /// The same 128 bits in the form of a UUID, for a program that takes no other. It can be read back as an id.
     pub fn as_uuid(self) -> String {
-        let mut text = format!("{:016x}{:016x}", self.epoch, self.counter);
-        for place in [20, 16, 12, 8] {
-            text.insert(place, '-');
+        let bits = (u128::from(self.epoch) << 64) | u128::from(self.counter);
+        let mut text = String::with_capacity(36);
+        for place in 0..32 {
+            if matches!(place, 8 | 12 | 16 | 20) {
+                text.push('-');
+            }
+            text.push(char::from(DIGITS[(bits >> (124 - 4 * place)) as usize % 16]));
         }
         text
     }

@@ -95,8 +95,11 @@ impl LocalQueue<'_> {
 }
 
 impl Host {
-    /// Refuses a call for which this node's store has no room.
+    /// Refuses a call for which this node's store or memory has no room.
     pub(crate) fn admit<C: Call>(&self) -> Result<()> {
+        if C::WRITE_KIND == Some(WriteKind::Growth) {
+            self.registry.setup.memory_gate.admit()?;
+        }
         match C::WRITE_KIND {
             Some(kind) => self.registry.setup.admit(kind),
             None => Ok(()),

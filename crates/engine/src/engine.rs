@@ -16,6 +16,8 @@ use crate::call::{CallTable, Host};
 use crate::calls;
 use crate::clock::Clock;
 use crate::error::Result;
+use crate::memory_limit::{Gate, MemoryLimit};
+use crate::memory_watch;
 use crate::meters::{Meters, QueueLabels};
 use crate::metrics::MetricsSource;
 use crate::placement::{Cluster, Placement, Standalone};
@@ -42,6 +44,8 @@ pub struct Options {
     pub start_paused: bool,
     /// The largest body of a message.
     pub max_body: usize,
+    /// At this, finished messages are forgotten early, and then sends are refused.
+    pub memory_limit: Option<MemoryLimit>,
     /// What a sink that was aimed over the API may reach.
     pub guard: Arc<Guard>,
     /// How many pushes may be under way.
@@ -119,7 +123,7 @@ impl Engine {
         }));
         let other_queues = Arc::downgrade(&service.0);
         registry.setup.other_queues.set(other_queues).expect("an engine starts once");
-        let background = spawn_vital(keep_up(placement.clone(), registry.setup.clone()));
+        let background = spawn_vital(keep_up(placement.clone(), registry.clone()));
         let engine =
             Self { service, registry, placement, _background: AbortOnDropHandle::new(background) };
         if let Err(error) = engine.load_at_start().await {
@@ -210,6 +214,7 @@ fn new_registry(store: Arc<dyn Store>, now: Timestamp, options: &Options) -> Arc
         dialers: Dialers::new(options.guard.clone()),
         sink_budget: Arc::new(Budget::new(options.max_sink_connections)),
         meters: Meters::new(options.queue_labels),
+        memory_gate: Gate::new(options.memory_limit),
         shutdown: Arc::default(),
         other_queues: OnceLock::new(),
         paused_at_start: options.start_paused.then(Default::default),
@@ -217,12 +222,18 @@ fn new_registry(store: Arc<dyn Store>, now: Timestamp, options: &Options) -> Arc
 }
 
 /// All that goes on by itself, for as long as the engine runs.
-async fn keep_up(placement: Arc<dyn Placement>, setup: Arc<QueueSetup>) {
+async fn keep_up(placement: Arc<dyn Placement>, registry: Arc<Registry>) {
+    let setup = &registry.setup;
     let give_signs_of_life = async {
         loop {
             setup.presence.back_at(setup.clock.elapsed());
             sleep(BEAT).await;
         }
     };
-    tokio::join!(placement.tend(), setup.sink_budget.give_trials(), give_signs_of_life);
+    tokio::join!(
+        placement.tend(),
+        setup.sink_budget.give_trials(),
+        give_signs_of_life,
+        memory_watch::watch(&registry)
+    );
 }

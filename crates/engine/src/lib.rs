@@ -11,6 +11,7 @@
 //! | `error`, `clock`, `memory`, `meters`, `policy`, `board` and their like | Plain parts, which know no queue |
 //! | `queue` | One queue's task, around its scheduler |
 //! | `registry` | The state of each queue's name on this node |
+//! | `memory_watch` | Has queues forget finished messages, and closes the gate to sends, at the memory limit |
 //! | `call`, `calls` | What can be done to a queue that is here, one step each |
 //! | `survey` | Which of this node's queues have work for a claim across queues |
 //! | `placement` | Whether a queue is here, or on which node |
@@ -27,6 +28,8 @@ mod creations;
 mod engine;
 mod error;
 mod memory;
+mod memory_limit;
+mod memory_watch;
 mod meters;
 mod metrics;
 mod placement;
@@ -45,6 +48,7 @@ pub use self::calls::{Filter, Listing, PolicyChange};
 pub use self::engine::{Engine, Options};
 pub use self::error::{Applied, Error, Result};
 pub use self::memory::{Memory, Purpose, Reservation};
+pub use self::memory_limit::MemoryLimit;
 pub use self::meters::QueueLabels;
 pub use self::metrics::MetricsSource;
 pub use self::placement::{PEER_BYTES, PEER_ROUTE, PROTOCOL};

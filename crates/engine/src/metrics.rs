@@ -30,6 +30,7 @@ pub trait MetricsSource: Debug + Send + Sync {
 pub(crate) struct ServerFigures {
     pub(crate) store_bytes: u64,
     pub(crate) is_store_writable: bool,
+    pub(crate) is_memory_full: bool,
     pub(crate) nodes: u64,
     pub(crate) request_bytes: usize,
 }
@@ -191,6 +192,11 @@ fn register_server(registry: &mut Registry, meters: &Meters, server: &ServerFigu
         "store_writable",
         "0 while the store refuses sends: it is full, hangs, has failed or can't be reached",
         server.is_store_writable.into(),
+    );
+    gauge(
+        "memory_full",
+        "1 while sends are refused at max_memory",
+        f64::from(server.is_memory_full),
     );
     gauge("nodes", "Nodes that held a lease when this one last looked", server.nodes as f64);
     gauge(

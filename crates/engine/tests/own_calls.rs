@@ -38,6 +38,7 @@ async fn start() -> Engine {
         policies: Arc::new(Policies::new(BTreeMap::new(), BTreeMap::new()).unwrap()),
         auto_create: true,
         start_paused: false,
+        memory_limit: None,
         max_body: 100,
         guard: Arc::new(Guard::new(([127, 0, 0, 1], 0).into())),
         max_sink_connections: 1,

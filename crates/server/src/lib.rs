@@ -8,6 +8,7 @@ mod data_folder;
 mod descriptors;
 mod error;
 mod joining;
+mod machine_memory;
 mod outbox;
 mod server;
 

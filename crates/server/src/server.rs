@@ -180,6 +180,7 @@ fn engine_options(
         auto_create: config.auto_create,
         start_paused: config.start_paused,
         max_body: config.max_body,
+        memory_limit: config.memory_limit,
         guard,
         max_sink_connections: descriptors.sink_connections,
         max_waiting_claims: descriptors.waiting_claims,

@@ -76,6 +76,11 @@ pub(crate) fn check_token(name: &str, token: Option<&str>) -> Result<()> {
 
 /// The first character that SQS doesn't carry. It carries those of XML.
 pub(crate) fn forbidden_character(text: &str) -> Option<char> {
+    // Each is a control character, or begins with this byte. With no early way out, the compiler looks at many bytes at a time.
+    let is_suspect = |byte: u8| (byte < b' ') | (byte == 0xef);
+    if !text.bytes().fold(false, |found, byte| found | is_suspect(byte)) {
+        return None;
+    }
     text.chars()
         .find(|&letter| !matches!(letter, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..))
 }

@@ -25,6 +25,8 @@ pub struct Figures {
     pub oldest_accepted_at: Option<Time>,
     /// When the most overdue re-send was due.
     pub oldest_resend_at: Option<Time>,
+    /// How many done and cancelled messages are kept only by `keep_done`.
+    pub finished: u64,
     /// How many dedup keys of ended messages are remembered.
     pub remembered_keys: u64,
     /// How many schedules the queue has.
@@ -70,6 +72,7 @@ impl Queue {
             oldest_due_at: self.ages.oldest(),
             oldest_accepted_at: self.accepted.earliest(),
             oldest_resend_at: self.overdue.earliest(),
+            finished: self.finished.len() as u64,
             remembered_keys: self.dedup.remembered() as u64,
             schedules: self.schedules.len() as u64,
             subscriptions: self.subscriptions.in_force() as u64,

@@ -25,6 +25,14 @@ impl Queue {
         std::mem::take(&mut self.watches.ended)
     }
 
+    /// Deletes up to so many of the messages that only `keep_done` keeps, before their time.
+    pub fn forget_oldest_finished(&mut self, count: usize) {
+        for _ in 0..count {
+            let Some((_, seq)) = self.finished.first() else { return };
+            self.delete(seq);
+        }
+    }
+
     fn derive_retention(&mut self, seq: Seq) {
         if self.table.get(seq).is_some_and(|slot| slot.end().is_some()) {
             self.refresh(seq);

@@ -118,7 +118,7 @@ async fn a_commit_that_arrives_after_a_takeover_writes_nothing() {
 
     let database = connect(&cluster.postgres.url()).await;
     cluster.proxies[owner].heal();
-    cluster.proxies[owner].hears_late("COMMIT").await;
+    cluster.proxies[owner].hears_late("SELECT 0").await;
     rows(&database, "doggedly.messages WHERE state = 'waiting'", 1).await;
 }
 

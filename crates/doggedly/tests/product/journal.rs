@@ -96,3 +96,24 @@ async fn commits_of_many_queues_share_transactions_and_one_whose_term_is_over_fa
     let counted = database.query_one(counted, &[]).await.unwrap();
     assert!(counted.get::<_, i64>(0) == 49 && counted.get::<_, i64>(1) < 25, "{counted:?}");
 }
+
+#[tokio::test]
+async fn an_entry_is_synced_also_where_the_database_would_not_do_that() {
+    let postgres = Postgres::start().await;
+    let database = connect(&postgres.url()).await;
+    sql(&database, "ALTER ROLE current_user SET synchronous_commit = off").await;
+    let mut server = node(&postgres.url(), "10s", "");
+    server.start().await;
+    server.send_bodies("q", ["first"]).await;
+    // A deferred trigger runs as the transaction ends, when the function's own settings are gone.
+    let spy = "CREATE TABLE seen (setting text);
+        CREATE FUNCTION spy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO seen VALUES (current_setting('synchronous_commit')); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER spy AFTER INSERT ON doggedly.journal INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION spy()";
+    sql(&database, spy).await;
+    server.send_bodies("q", ["second"]).await;
+    assert_eq!(
+        database.query_one("SELECT setting FROM seen", &[]).await.unwrap().get::<_, &str>(0),
+        "on"
+    );
+}

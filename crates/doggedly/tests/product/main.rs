@@ -29,6 +29,7 @@ mod life_cycle;
 mod like_curl;
 mod like_psql;
 mod manual;
+mod memory_limit;
 mod mistakes;
 mod monitoring;
 mod neighbours;

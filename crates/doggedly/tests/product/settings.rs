@@ -250,8 +250,8 @@ async fn each_setting_of_the_server_takes_effect_with_each_store_or_is_refused()
             );
         }
     }
-    // `tls`, `sqs` and `outboxes` have tests of their own, which run on both stores.
-    let tested_otherwise = ["store", "storage", "cluster", "tls", "sqs", "outboxes"];
+    // `max_memory`, `tls`, `sqs` and `outboxes` have tests of their own, which run on both stores.
+    let tested_otherwise = ["store", "storage", "cluster", "max_memory", "tls", "sqs", "outboxes"];
     for name in names_in(&probe, "", "").await {
         assert!(OF_BOTH_STORES.contains(&name) || tested_otherwise.contains(&&*name), "{name}");
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use doggedly_net::{HttpClient, with_causes};
 use doggedly_store::{Owner, Postgres};
+use futures_util::future::BoxFuture;
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use serde::de::DeserializeOwned;
@@ -100,6 +101,49 @@ impl Peer {
                 "too many requests of this node wait for other nodes; try again",
             ));
         };
+        let pass = self.link.store.pass();
+        let json = serde_json::to_vec(call).expect("every call is JSON");
+        let answer = self.post(queue, name, &pass, json, time_limit).await?;
+        match serde_json::from_slice(&answer) {
+            Ok(Answer::Done(output)) => Ok(output),
+            Ok(Answer::Failed(error)) => Err(error),
+            Ok(Answer::Stranger) => Err(self.drop_as_stranger(queue, &pass).await),
+            Err(_) => Err(Error::Unknown(self.says(queue, "gave an answer that is no node's"))),
+        }
+    }
+
+    /// This and the next are boxed, or they would be compiled anew for each kind of call.
+    fn post<'a>(
+        &'a self,
+        queue: &'a str,
+        name: &'a str,
+        pass: &'a str,
+        json: Vec<u8>,
+        time_limit: Duration,
+    ) -> BoxFuture<'a, Result<Bytes>> {
+        Box::pin(self.exchange_in_time(queue, name, pass, json, time_limit))
+    }
+
+    fn drop_as_stranger<'a>(&'a self, queue: &'a str, pass: &'a str) -> BoxFuture<'a, Error> {
+        Box::pin(async move {
+            if self.link.store.drop_stranger(self.owner.node, pass).await.unwrap_or(false) {
+                tracing::warn!(
+                    "the node at {} serves another copy of this database, and is no longer counted as one of this cluster",
+                    self.owner.address
+                );
+            }
+            Error::Moving(self.says(queue, "doesn't know this node"))
+        })
+    }
+
+    async fn exchange_in_time(
+        &self,
+        queue: &str,
+        name: &str,
+        pass: &str,
+        json: Vec<u8>,
+        time_limit: Duration,
+    ) -> Result<Bytes> {
         let deposed = async {
             self.gone.cancelled().await;
             sleep(self.link.grace).await;
@@ -109,7 +153,7 @@ impl Peer {
             sleep(LAST_ANSWERS).await;
         };
         let silence = tokio::select! {
-            result = self.exchange(queue, name, call) => return result,
+            result = self.exchange(queue, name, pass, json) => return result,
             () = deposed => "didn't answer before it lost the queue",
             () = closed => "didn't answer before this node shut down",
             () = sleep(time_limit) => "didn't answer in time",
@@ -121,21 +165,14 @@ impl Peer {
         format!("the owner of queue {queue:?}, {}, {cause}; try again", self.owner.address)
     }
 
-    async fn exchange<Output: DeserializeOwned>(
-        &self,
-        queue: &str,
-        name: &str,
-        call: &impl Serialize,
-    ) -> Result<Output> {
+    async fn exchange(&self, queue: &str, name: &str, pass: &str, json: Vec<u8>) -> Result<Bytes> {
         let not_applied = |cause: &str| Error::Moving(self.says(queue, cause));
         let unknown = |cause: &str| Error::Unknown(self.says(queue, cause));
-        let store = &self.link.store;
-        let pass = store.pass();
         let request = Request::post(format!("{}/v1/calls/{queue}/{name}", self.owner.address))
             .header(PROTOCOL_HEADER, PROTOCOL)
-            .header(SECRET_HEADER, store.secret())
-            .header(PASS_HEADER, &*pass)
-            .body(Full::new(Bytes::from(serde_json::to_vec(call).expect("every call is JSON"))))
+            .header(SECRET_HEADER, self.link.store.secret())
+            .header(PASS_HEADER, pass)
+            .body(Full::new(Bytes::from(json)))
             .map_err(|_| Error::unavailable(self.says(queue, "has no valid address")))?;
         let response = match self.link.client.request(request).await {
             Ok(response) => response,
@@ -150,20 +187,6 @@ impl Peer {
             status => return Err(unknown(&format!("answered HTTP {status}"))),
         }
         let body = Limited::new(response.into_body(), PEER_BYTES).collect().await;
-        let body = body.map_err(|_| unknown("didn't finish its answer"))?.to_bytes();
-        match serde_json::from_slice(&body) {
-            Ok(Answer::Done(output)) => Ok(output),
-            Ok(Answer::Failed(error)) => Err(error),
-            Ok(Answer::Stranger) => {
-                if store.drop_stranger(self.owner.node, &pass).await.unwrap_or(false) {
-                    tracing::warn!(
-                        "the node at {} serves another copy of this database, and is no longer counted as one of this cluster",
-                        self.owner.address
-                    );
-                }
-                Err(not_applied("doesn't know this node"))
-            }
-            Err(_) => Err(unknown("gave an answer that is no node's")),
-        }
+        Ok(body.map_err(|_| unknown("didn't finish its answer"))?.to_bytes())
     }
 }

@@ -12,6 +12,7 @@ use super::other_queues::OtherQueues;
 use crate::board::Board;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
+use crate::memory_limit::Gate;
 use crate::meters::Meters;
 use crate::policy::CurrentPolicies;
 use crate::presence::Presence;
@@ -31,6 +32,7 @@ pub(crate) struct QueueSetup {
     pub(crate) dialers: Dialers,
     pub(crate) sink_budget: Arc<Budget>,
     pub(crate) meters: Meters,
+    pub(crate) memory_gate: Gate,
     pub(crate) shutdown: Arc<Shutdown>,
     /// Set before the first queue is loaded. It is weak, since it holds this setup.
     pub(crate) other_queues: OnceLock<Weak<dyn OtherQueues>>,

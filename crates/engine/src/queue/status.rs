@@ -31,6 +31,11 @@ impl Status {
         )
     }
 
+    /// How many of its messages are done or cancelled, and kept only for the record.
+    pub(crate) fn finished(&self) -> u64 {
+        self.figures.as_ref().map_or(0, |figures| figures.finished)
+    }
+
     /// Whether its sink has requests under way.
     pub(crate) fn is_pushing(&self) -> bool {
         self.policy.sink.is_some()

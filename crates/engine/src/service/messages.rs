@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use doggedly_core::{Action, Seq};
 use doggedly_wire::{Causes, Code, Record, RecordPage, Span, limits};
+use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::routing::{QueueRef, RETRY_AFTER};
@@ -70,7 +71,12 @@ impl QueueRef {
     ///
     /// It selects all first, and then acts in bounded steps. If the queue moves meanwhile, only the step that it
     /// missed is repeated, so no message is counted or replayed twice.
-    pub async fn act(self, filter: Filter) -> Result<u64> {
+    pub fn act(self, filter: Filter) -> BoxFuture<'static, Result<u64>> {
+        // So that its many calls are compiled once, here, and not in each way in.
+        Box::pin(self.check_and_act(filter))
+    }
+
+    async fn check_and_act(self, filter: Filter) -> Result<u64> {
         match (filter.selection.narrows(), filter.selection.all == Some(true)) {
             (false, false) => {
                 return Err(Error::invalid(

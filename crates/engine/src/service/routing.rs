@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use tokio::time::{Instant, sleep};
 
 use crate::call::{Call, CallTable, Host, LocalQueue};
@@ -91,7 +91,13 @@ impl QueueRef {
     }
 
     /// Runs a call where the queue is. While the call is known to have had no effect, it waits out a move.
-    pub async fn call<C: Call>(&self, call: &mut C) -> Result<C::Output> {
+    ///
+    /// It is boxed, or the code of each call would be copied into every caller, and the build would take minutes longer.
+    pub fn call<'a, C: Call>(&'a self, call: &'a mut C) -> BoxFuture<'a, Result<C::Output>> {
+        Box::pin(self.call_patiently(call))
+    }
+
+    async fn call_patiently<C: Call>(&self, call: &mut C) -> Result<C::Output> {
         let placement = &self.shared().placement;
         let mut give_up_at = None;
         loop {
@@ -128,8 +134,7 @@ impl QueueRef {
             }
             Place::Nowhere => Err(Error::NoSuchQueue(self.name.clone())),
             Place::At(peer) => {
-                // Boxed, so that a call on a queue that is here doesn't carry the state of an HTTP exchange.
-                let result = Box::pin(peer.call(&self.name, call)).await;
+                let result = peer.call(&self.name, call).await;
                 if matches!(result, Err(Error::NoSuchQueue(_) | Error::Unknown(_))) {
                     placement.forget(&self.name);
                 }

@@ -68,6 +68,7 @@ impl Service {
             let server = ServerFigures {
                 store_bytes: setup.store.bytes(),
                 is_store_writable: setup.admit(WriteKind::Growth).is_ok(),
+                is_memory_full: setup.memory_gate.is_closed(),
                 nodes: shared.placement.node_count(),
                 request_bytes: shared.memory.used(),
             };

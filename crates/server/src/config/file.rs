@@ -26,6 +26,7 @@ pub(super) struct File {
     pub(super) listen: Option<String>,
     pub(super) data: Option<PathBuf>,
     pub(super) max_body: Option<Size>,
+    pub(super) max_memory: Option<Size>,
     pub(super) auto_create: Option<bool>,
     pub(super) store: Option<String>,
     pub(super) cluster: ClusterSection,

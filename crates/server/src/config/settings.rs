@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use doggedly_api::Tokens;
-use doggedly_engine::{Policies, QueueLabels};
+use doggedly_engine::{MemoryLimit, Policies, QueueLabels};
 use doggedly_log::Folder;
 use doggedly_outbox::Outbox;
 use doggedly_sinks::table::locate_files;
@@ -15,6 +15,7 @@ use super::file::{File, SinksSection};
 use super::text::read_text;
 use super::tokens;
 use crate::error::Error;
+use crate::machine_memory;
 
 /// What flags and variables set, in place of the file.
 #[derive(Clone, Debug, Default)]
@@ -55,6 +56,7 @@ pub struct Config {
     pub(crate) start_paused: bool,
     pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
     pub(crate) max_body: usize,
+    pub(crate) memory_limit: Option<MemoryLimit>,
     pub(crate) auto_create: bool,
     pub(crate) tokens: Tokens,
     pub(crate) sinks: SinksSection,
@@ -173,6 +175,7 @@ impl Config {
             start_paused: overrides.start_paused,
             tls: file.tls.map(|tls| tls.load(folder)).transpose()?,
             max_body: max_body.0 as usize,
+            memory_limit: machine_memory::limit(file.max_memory)?,
             auto_create: overrides.auto_create.or(file.auto_create).unwrap_or(true),
             tokens: tokens::read(file.tokens, folder)?,
             sinks: file.sinks,

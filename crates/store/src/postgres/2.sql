@@ -71,10 +71,16 @@ ALTER TABLE doggedly.journal ALTER summary SET STORAGE EXTERNAL, ALTER changes S
 
 -- Adds one entry for each of several queues, and gives the names of those for which it has. It passes over a queue whose term
 -- is over or whose row is locked, so that none holds up the others. It is a function because the database keeps a
--- function's plans, which prepared statements would lose behind a pooler.
-CREATE FUNCTION doggedly.append(names text[], terms bigint[], numbers bigint[], summaries text[], all_changes bytea[])
+-- function's plans, which prepared statements would lose behind a pooler. A call of it is a whole transaction, so it sets
+-- what that needs.
+CREATE FUNCTION doggedly.append(names text[], terms bigint[], numbers bigint[], summaries text[], all_changes bytea[], patience text)
 RETURNS SETOF text LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    unused text := set_config('lock_timeout', patience, true);
 BEGIN
+    IF current_setting('synchronous_commit') = 'off' THEN
+        unused := set_config('synchronous_commit', 'on', true);
+    END IF;
     RETURN QUERY INSERT INTO doggedly.journal
     SELECT entry.* FROM unnest(names, terms, numbers, summaries, all_changes) AS entry (queue, held, number, summary, changes),
         LATERAL (SELECT FROM doggedly.queues WHERE name = entry.queue AND term = held FOR SHARE SKIP LOCKED) fence

@@ -36,13 +36,17 @@ struct Waiting {
 }
 
 /// The call of `doggedly.append`.
-pub(super) fn statement<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Statement<'a> {
-    Statement::new("SELECT doggedly.append($1, $2, $3, $4, $5)")
+pub(super) fn statement<'a>(
+    entries: impl Iterator<Item = &'a Entry> + Clone,
+    pool: &Pool,
+) -> Statement<'a> {
+    Statement::new("SELECT doggedly.append($1, $2, $3, $4, $5, $6)")
         .with(Vec::from_iter(entries.clone().map(|entry| &entry.queue)), Type::TEXT_ARRAY)
         .with(Vec::from_iter(entries.clone().map(|entry| entry.term)), Type::INT8_ARRAY)
         .with(Vec::from_iter(entries.clone().map(|entry| entry.number)), Type::INT8_ARRAY)
         .with(Vec::from_iter(entries.clone().map(|entry| &entry.summary)), Type::TEXT_ARRAY)
         .with(Vec::from_iter(entries.map(|entry| &entry.changes)), Type::BYTEA_ARRAY)
+        .with(pool.databases_patience().as_millis().to_string(), Type::TEXT)
 }
 
 impl Appends {
@@ -71,8 +75,8 @@ impl Appends {
 
     async fn send_all(self: Arc<Self>) {
         while let Some((group, bytes)) = self.take_group() {
-            let append = statement(group.iter().map(|waiting| &*waiting.entry));
-            let results = self.pool.commit_turn(bytes).await.append(append).await;
+            let append = statement(group.iter().map(|waiting| &*waiting.entry), &self.pool);
+            let results = self.pool.commit_turn(bytes).await.run_bare(append).await;
             let stored: Result<HashSet<&str>, Error> = match &results {
                 Ok(rows) => Ok(rows.iter().map(|row| row.get(0)).collect()),
                 Err(unknown @ Error::Unknown(_)) => Err(unknown.clone()),

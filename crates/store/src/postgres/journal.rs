@@ -270,9 +270,10 @@ impl Journal {
             return Ok(());
         }
         // The fence waits for the queue's lock, and has an error for a term that is over.
-        Box::pin(
-            self.write(&[self.fence(), appends::statement([&*entry].into_iter())], entry.bytes()),
-        )
+        Box::pin(self.write(
+            &[self.fence(), appends::statement([&*entry].into_iter(), &self.shared.pool)],
+            entry.bytes(),
+        ))
         .await
     }
 

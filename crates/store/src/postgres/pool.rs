@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 use tokio_postgres::Row;
+use tokio_postgres::error::Severity;
 
 use super::statement::Statement;
 use crate::Error;
@@ -166,10 +167,21 @@ impl Pool {
         CommitTurn { pool: self, kib, _turn: self.turns.acquire().await.expect(OPEN) }
     }
 
-    fn idle_connection(&self) -> Option<Connection> {
-        let mut idle = self.idle.lock();
-        idle.retain(|connection| !connection.is_closed());
-        idle.pop()
+    async fn connection(&self, patience: Duration) -> Result<Connection, Error> {
+        let idle = {
+            let mut idle = self.idle.lock();
+            idle.retain(|connection| !connection.is_closed());
+            idle.pop()
+        };
+        match idle {
+            Some(connection) => Ok(connection),
+            None => self.connect(patience).await,
+        }
+    }
+
+    /// How long the database is to wait for a lock, where it can't be given a limit for the whole statement.
+    pub(super) fn databases_patience(&self) -> Duration {
+        self.timeout.mul_f64(DATABASES_SHARE)
     }
 
     /// A connection goes back only after a transaction that succeeded: dropping it in any other case is what
@@ -186,25 +198,12 @@ impl Pool {
             begin(self.timeout),
             timeout.mul_f64(DATABASES_SHARE).as_millis()
         );
-        self.run_after(&opening, statements, timeout, keeps_connection).await
-    }
-
-    async fn run_after(
-        &self,
-        opening: &str,
-        statements: &[Statement<'_>],
-        timeout: Duration,
-        keeps_connection: bool,
-    ) -> Result<Results, Error> {
-        let connection = match self.idle_connection() {
-            Some(connection) => connection,
-            None => self.connect(timeout).await?,
-        };
+        let connection = self.connection(timeout).await?;
         let deadline = Instant::now() + timeout;
         // Requests go out in the order of their first poll. After an error the rest fail, and COMMIT rolls back.
         let queries = join_all(statements.iter().map(|statement| statement.run(&connection)));
         let exchange = async {
-            tokio::join!(biased; connection.batch_execute(opening), queries, connection.batch_execute("COMMIT"))
+            tokio::join!(biased; connection.batch_execute(&opening), queries, connection.batch_execute("COMMIT"))
         };
         let Ok((begun, results, committed)) = timeout_at(deadline, exchange).await else {
             self.idle.lock().clear(); // Whatever swallowed this one has the others too.
@@ -229,10 +228,28 @@ impl CommitTurn<'_> {
         self.pool.run(statements, self.pool.timeout, keeps_connection).await.map(drop)
     }
 
-    /// The same for the one statement that nearly all commits are. It needs no settings for the planner.
-    pub(super) async fn append(self, statement: Statement<'_>) -> Result<Vec<Row>, Error> {
-        let timeout = self.pool.timeout;
-        let opening = begin(timeout.mul_f64(DATABASES_SHARE));
-        Ok(self.pool.run_after(&opening, &[statement], timeout, true).await?.remove(0))
+    /// Runs one statement with no `BEGIN` and `COMMIT` around it, which would cost the database as much again.
+    pub(super) async fn run_bare(self, statement: Statement<'_>) -> Result<Vec<Row>, Error> {
+        let pool = self.pool;
+        let connection = pool.connection(pool.timeout).await?;
+        let Ok(result) = tokio::time::timeout(pool.timeout, statement.run(&connection)).await
+        else {
+            pool.idle.lock().clear(); // Whatever swallowed this one has the others too.
+            return Err(Error::Unknown(pool.silence(pool.timeout)));
+        };
+        let rows = result.map_err(|error| match error.as_db_error() {
+            // An error that ends the session may have come after the commit, and so may a pooler's.
+            Some(refusal)
+                if refusal.parsed_severity() == Some(Severity::Error)
+                    && !refusal.code().code().starts_with("08") =>
+            {
+                pool.classify(&error)
+            }
+            _ => Error::Unknown(pool.says(describe(&error))),
+        })?;
+        if self.kib.num_permits() < LARGE_COMMIT_KIB {
+            pool.idle.lock().push(connection);
+        }
+        Ok(rows)
     }
 }

@@ -1,0 +1,143 @@
+//! Keeps the queues' indexes within a limit on the process's memory, so that the kernel has no cause to kill it.
+//!
+//! Only the process's size tells when the limit is reached. But an allocator may keep what has been freed, so that size can't tell
+//! when there is room again. The number of entries that the queues hold at that moment is therefore taken as their *capacity*.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use doggedly_wire::Size;
+
+use crate::error::{Error, Result};
+
+/// A limit on the process's memory.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryLimit {
+    /// In bytes.
+    pub bytes: u64,
+    /// Reads how many the process has now.
+    pub read_resident: fn() -> Option<u64>,
+}
+
+/// Whether new messages are refused.
+#[derive(Debug, Default)]
+pub(crate) struct Gate {
+    pub(crate) limit: Option<MemoryLimit>,
+    is_closed: AtomicBool,
+}
+
+impl Gate {
+    pub(crate) fn new(limit: Option<MemoryLimit>) -> Self {
+        Self { limit, is_closed: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
+    }
+
+    pub(crate) fn set_closed(&self, is_closed: bool) {
+        match (self.is_closed.swap(is_closed, Relaxed), self.admit()) {
+            (false, Err(refusal)) => tracing::warn!("sends are refused: {refusal}"),
+            (true, Ok(())) => tracing::info!("there is memory for new messages again"),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn admit(&self) -> Result<()> {
+        match self.limit {
+            Some(limit) if self.is_closed() => Err(Error::unavailable(format!(
+                "the server holds as many messages as fit in its max_memory of {}; drain a queue, or raise that",
+                Size(limit.bytes >> 20 << 20)
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What all queues of a node hold.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Held {
+    /// Messages, remembered keys and the like.
+    pub(crate) entries: u64,
+    /// Those among them that are done or cancelled, and are kept only for the record.
+    pub(crate) finished: u64,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Decision {
+    /// How many finished messages are to go.
+    pub(crate) forget: u64,
+    pub(crate) refuses: bool,
+}
+
+/// What is known since the limit was reached.
+#[derive(Clone, Copy, Debug)]
+struct Shortage {
+    capacity: u64,
+    /// The process's size when that was found.
+    resident: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Judge {
+    limit: u64,
+    shortage: Option<Shortage>,
+}
+
+impl Judge {
+    pub(crate) fn new(limit: u64) -> Self {
+        Self { limit, shortage: None }
+    }
+
+    /// `count` is called only near the limit, since it asks every queue.
+    pub(crate) fn decide(&mut self, resident: u64, count: impl FnOnce() -> Held) -> Decision {
+        let is_short = match self.shortage {
+            None => resident >= self.limit,
+            Some(_) => resident >= self.limit - self.limit / 10,
+        };
+        if !is_short {
+            self.shortage = None;
+            return Decision::default();
+        }
+        let held = count();
+        let shortage = self.shortage.get_or_insert(Shortage { capacity: held.entries, resident });
+        // It has grown all the same, as when the new messages have more keys than the old.
+        if resident > shortage.resident + self.limit / 50 {
+            *shortage = Shortage { capacity: shortage.capacity.min(held.entries), resident };
+        }
+        let target = shortage.capacity - shortage.capacity / 10;
+        Decision {
+            forget: held.entries.saturating_sub(target).min(held.finished),
+            refuses: held.entries - held.finished > target
+                || held.entries > shortage.capacity + shortage.capacity / 20,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finished_messages_go_first_and_sends_are_taken_again_though_the_process_stays_as_large() {
+        let mut judge = Judge::new(1000);
+        for (resident, entries, finished, forget, refuses) in [
+            (999, 500, 0, 0, false),
+            (1000, 1000, 300, 100, false),
+            (1000, 1051, 300, 151, true),
+            (1000, 950, 20, 20, true),
+            (1000, 900, 0, 0, false),
+            (1021, 800, 0, 0, true),
+            (1021, 720, 0, 0, false),
+            (899, 5000, 0, 0, false),
+            (2000, 0, 0, 0, false),
+        ] {
+            let decision = judge.decide(resident, || Held { entries, finished });
+            assert_eq!(
+                decision,
+                Decision { forget, refuses },
+                "{resident} bytes, {entries} entries"
+            );
+        }
+    }
+}
