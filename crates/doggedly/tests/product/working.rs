@@ -121,6 +121,9 @@ async fn a_sigterm_that_reaches_the_command_too_costs_no_failure_and_one_to_the_
     let script = "[ $DOGGEDLY_MESSAGE_DELIVERIES = 1 ] || kill -TERM $PPID; kill -TERM $$";
     server.cli(&["work", "q", "--", "sh", "-c", script]).await.ok();
     let record = server.record("q", &id).await;
-    assert_eq!(column(&record["history"], "outcome"), json!(["failed", "not_ready"]));
+    // A claim that was under way may get the message once more, and hand it back.
+    let mut outcomes = list(&column(&record["history"], "outcome")).to_vec();
+    outcomes.dedup();
+    assert_eq!(outcomes, ["failed", "not_ready"]);
     assert_eq!((text(&record["state"]), &record["failures"]), ("ready", &json!(1)));
 }

@@ -100,8 +100,12 @@ async fn a_position_that_cant_be_read_is_named_and_holds_up_only_its_queue() {
     server.start().await;
     sql(&database, &insert("q", "first")).await;
     server.has("q", 1, "ready").await;
-    folded(&database).await;
     server.stop().await;
+    // A server with no outbox folds the journal, and writes no position of its own.
+    let mut other = node(&postgres.url(), "10s", "");
+    other.start().await;
+    other.has("q", 1, "ready").await;
+    other.stop().await;
     let damage = "UPDATE doggedly.notes SET note = overlay(note PLACING 'pa$$' FROM position('pass' IN note))";
     sql(&database, damage).await;
 

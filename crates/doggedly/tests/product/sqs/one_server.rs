@@ -99,8 +99,12 @@ async fn attributes_tags_and_dead_letters_last_through_a_restart_and_an_export_a
     let (mut server, other) = tokio::join!(Server::with(""), Server::with(""));
     create_with_dead_letter_queue(&server).await;
     let id = ok(&server, "SendMessage", json!({ "QueueUrl": "q", "MessageBody": "x" })).await["MessageId"].take();
-    ok(&server, "ReceiveMessage", json!({ "QueueUrl": "q" })).await;
-    server.has("spoiled", 1, "ready").await;
+    // A timeout that ends while the disk stalls doesn't count, so it may take more than one receive.
+    eventually("the move", async || {
+        ok(&server, "ReceiveMessage", json!({ "QueueUrl": "q" })).await;
+        server.get("spoiled").await["counts"]["ready"] == 1
+    })
+    .await;
     let all = json!({ "QueueUrl": "q", "AttributeNames": ["All"] });
     let attributes = ok(&server, "GetQueueAttributes", all.clone()).await;
 

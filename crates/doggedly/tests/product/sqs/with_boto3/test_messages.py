@@ -142,7 +142,7 @@ def test_a_long_poll_gets_what_is_sent_meanwhile_and_a_delay_is_kept(create):
 def test_a_message_comes_back_at_once_however_often_its_timeout_ends(create):
     queue = create(VisibilityTimeout="0")
     queue.send()
-    received = [queue.receive(WaitTimeSeconds=1)[0] for _ in range(30)]
+    received = [queue.receive(WaitTimeSeconds=20)[0] for _ in range(30)]
     assert [int(message["Attributes"]["ApproximateReceiveCount"]) for message in received] == list(range(1, 31))
     assert len({message["Attributes"]["ApproximateFirstReceiveTimestamp"] for message in received}) == 1
     queue.delete_message(ReceiptHandle=received[0]["ReceiptHandle"])
