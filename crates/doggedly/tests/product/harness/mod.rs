@@ -9,7 +9,7 @@ mod server;
 mod sql;
 
 use std::process::{Child, Command, ExitStatus, Output};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use doggedly_client::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
@@ -62,8 +62,21 @@ impl Process {
         }))
     }
 
+    /// After `STOP` it returns only once every thread has stopped. Until then one of them could still answer a request.
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
+        let began = Instant::now();
+        while signal == Signal::STOP && self.has_running_thread() {
+            assert!(began.elapsed() < PATIENCE, "the process doesn't stop");
+            std::thread::yield_now();
+        }
+    }
+
+    fn has_running_thread(&self) -> bool {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap();
+        let mut states = threads
+            .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
+        states.any(|status| status.contains("State:\tR") || status.contains("State:\tS"))
     }
 
     pub(crate) async fn exit(&mut self) -> ExitStatus {

@@ -38,13 +38,15 @@ async fn a_row_that_the_store_took_without_saying_so_is_not_sent_again() {
     let outbox = format!("[[outboxes]]\nurl = '{}'\n[queues.q]", postgres.url());
     let mut server = node(&Postgres::url_at(proxy.port), "2s", &outbox);
     server.start().await;
+    // A queue's first commit is a fold, of several statements. Later ones are one each.
+    server.send_bodies("q", ["first"]).await;
     proxy.swallow_from("just once", Lands::AtOnce);
     sql(&database, &insert("q", "just once")).await;
-    rows(&database, "doggedly.messages", 1).await;
+    rows(&database, "doggedly.messages", 2).await;
     server.logs("the queue has stopped").await;
     proxy.heal();
     rows(&database, "doggedly.outbox", 0).await;
-    rows(&database, "doggedly.messages", 1).await;
+    rows(&database, "doggedly.messages", 2).await;
 }
 
 #[tokio::test]
