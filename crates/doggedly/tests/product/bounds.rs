@@ -67,9 +67,10 @@ async fn commits_are_bounded_in_bytes_and_large_senders_are_slowed_and_not_refus
         sql(&database, "COMMIT").await;
     });
     assert!(replies.iter().all(|(status, _)| *status == 200), "{replies:?}");
+    // A commit has up to ten of these messages. If it is a fold, up to eight more come from the journal.
     let largest =
         "SELECT max(count) FROM (SELECT count(*) FROM doggedly.folded GROUP BY xmin::text) commits";
-    assert!(database.query_one(largest, &[]).await.unwrap().get::<_, i64>(0) <= 10);
+    assert!(database.query_one(largest, &[]).await.unwrap().get::<_, i64>(0) <= 18);
     server.has("q", 41, "ready").await;
 }
 
