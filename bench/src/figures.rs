@@ -73,6 +73,9 @@ pub(crate) async fn comparison_row(
     name: &str,
     mut measure: impl AsyncFnMut(&Path) -> Result<f64>,
 ) -> Result<()> {
+    if !plan.wants(name) {
+        return Ok(());
+    }
     let programs = [&plan.doggedly, other];
     let [this, other] = in_turns(plan, &programs, async |program| measure(program).await).await?;
     Ok(println!("| {name} | {this} | {other} | {} |", this.against(&other)))

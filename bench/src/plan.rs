@@ -26,6 +26,9 @@ pub(crate) struct Plan {
     /// For the suites peers, sink, codecs, outbox and edges
     #[arg(long, value_parser = existing_file)]
     pub(crate) against: Option<PathBuf>,
+    /// Measures only the rows whose name has this text, in the suite memory and with --against
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
     /// Which cases of the suite edges to run [default: all]
     #[arg(long = "case", value_name = "CASE", value_delimiter = ',')]
     pub(crate) cases: Vec<Case>,
@@ -46,6 +49,11 @@ fn existing_file(path: &str) -> std::io::Result<PathBuf> {
 impl Plan {
     pub(crate) fn round(&self) -> Duration {
         Duration::from_secs(self.seconds)
+    }
+
+    /// Whether `--only` leaves the row of this name in.
+    pub(crate) fn wants(&self, row: &str) -> bool {
+        self.only.as_ref().is_none_or(|text| row.contains(text))
     }
 
     /// How often a figure that takes a minute is measured.
@@ -114,6 +122,8 @@ pub(crate) enum Case {
     LargeRequests,
     /// A healthy sink beside 1,500 that hang
     HangingSinks,
+    /// An erase of one message among a million
+    Erase,
     /// A node joins a cluster, and the owner of a long queue is killed
     Join,
 }

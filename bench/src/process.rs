@@ -82,6 +82,13 @@ impl Process {
         Ok(kibibytes.trim().parse::<f64>()? * 1024.0)
     }
 
+    /// How many bytes it has had written to the disk, in whole pages.
+    pub(crate) fn written(&self) -> Result<f64> {
+        let counts = fs::read_to_string(format!("/proc/{}/io", self.child.id()))?;
+        let bytes = counts.lines().find_map(|line| line.strip_prefix("write_bytes: "));
+        Ok(bytes.context("the kernel tells less than it should")?.parse()?)
+    }
+
     /// The time that it has had on all cores.
     pub(crate) fn cpu(&self) -> Result<Duration> {
         let ticks = self.field("stat", 13)? + self.field("stat", 14)?;

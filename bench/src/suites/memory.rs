@@ -30,41 +30,65 @@ const KINDS: [(&str, Fields); 9] = [
     ("… with 10 types", |number| format!(r#""type":"task-{}","#, number % 10)),
 ];
 
-async fn measure<S: System>(
-    plan: &Plan,
-    name: &str,
-    mut system: S,
+/// A server that has a million messages, and what its restarts have shown.
+struct Filled<S> {
+    system: S,
     process: fn(&mut S) -> &mut Process,
-    once_filled: impl AsyncFn(&S) -> Result<()>,
-) -> Result<()> {
-    let empty = process(&mut system).memory()?;
-    system.fill(MESSAGES).await?;
-    once_filled(&system).await?;
-    let (mut seconds, mut bytes) = (Samples::default(), Samples::default());
-    for _ in 0..plan.rounds {
-        process(&mut system).kill()?;
-        let began = Instant::now();
-        process(&mut system).start_again()?;
-        ensure!(system.connect().await?.claim(1).await? == 1, "the messages are gone");
-        seconds.add(began.elapsed().as_secs_f64());
-        bytes.add((process(&mut system).memory()? - empty) / MESSAGES as f64);
-    }
-    Ok(println!("| {name} | {seconds} | {bytes} | {} |", rounded(empty / 1e6)))
+    memory_when_empty: f64,
+    seconds: Samples,
+    bytes_each: Samples,
 }
 
-pub(super) async fn run(plan: &Plan) -> Result<()> {
-    headings(&["A million waiting", "Seconds to the first claim", "Bytes each", "MB when empty"]);
-    measure(
-        plan,
-        "Redis Streams",
-        Redis::start().await?,
-        |redis| &mut redis.process,
-        Redis::rewrite_log,
-    )
-    .await?;
-    for (name, fields) in KINDS {
-        let server = Doggedly { fields, ..Doggedly::start(&plan.doggedly, "").await? };
-        measure(plan, name, server, |server| &mut server.process, async |_| Ok(())).await?;
+impl<S: System> Filled<S> {
+    async fn new(mut system: S, process: fn(&mut S) -> &mut Process) -> Result<Self> {
+        let memory_when_empty = process(&mut system).memory()?;
+        system.fill(MESSAGES).await?;
+        let (seconds, bytes_each) = Default::default();
+        Ok(Self { system, process, memory_when_empty, seconds, bytes_each })
     }
+
+    /// Returns the seconds that it took.
+    async fn restart(&mut self) -> Result<f64> {
+        let process = (self.process)(&mut self.system);
+        process.kill()?;
+        let began = Instant::now();
+        process.start_again()?;
+        ensure!(self.system.connect().await?.claim(1).await? == 1, "the messages are gone");
+        let seconds = began.elapsed().as_secs_f64();
+        self.seconds.add(seconds);
+        let memory = (self.process)(&mut self.system).memory()?;
+        self.bytes_each.add((memory - self.memory_when_empty) / MESSAGES as f64);
+        Ok(seconds)
+    }
+
+    fn print_row(&self, name: &str, ratio: &str) {
+        let Self { seconds, bytes_each, .. } = self;
+        let when_empty = rounded(self.memory_when_empty / 1e6);
+        println!("| {name} | {seconds} | {ratio} | {bytes_each} | {when_empty} |");
+    }
+}
+
+/// Redis takes turns with each kind of queue, and each ratio is to those turns.
+pub(super) async fn run(plan: &Plan) -> Result<()> {
+    headings(&[
+        "A million waiting",
+        "Seconds to the first claim",
+        "Ratio",
+        "Bytes each",
+        "MB when empty",
+    ]);
+    let mut redis = Filled::new(Redis::start().await?, |redis| &mut redis.process).await?;
+    redis.system.rewrite_log().await?;
+    for (name, fields) in KINDS.into_iter().filter(|(name, _)| plan.wants(name)) {
+        let server = Doggedly { fields, ..Doggedly::start(&plan.doggedly, "").await? };
+        let mut ours = Filled::new(server, |server| &mut server.process).await?;
+        let mut of_redis = Samples::default();
+        for _ in 0..plan.rounds {
+            of_redis.add(redis.restart().await?);
+            ours.restart().await?;
+        }
+        ours.print_row(name, &ours.seconds.against(&of_redis));
+    }
+    redis.print_row("Redis Streams", "1.00 ×");
     Ok(())
 }

@@ -49,6 +49,12 @@ pub(crate) fn check_site(
 }
 
 fn names_loopback(host: &str) -> bool {
+    let is_port = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let usual_name = host.strip_prefix("localhost").or_else(|| host.strip_prefix("127.0.0.1"));
+    if usual_name.is_some_and(|rest| rest.is_empty() || rest.strip_prefix(':').is_some_and(is_port))
+    {
+        return true;
+    }
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);
         name.eq_ignore_ascii_case("localhost")
@@ -66,8 +72,14 @@ impl FromRequestParts<App> for Caller {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        Self::with_headers(&parts.headers, app)
+    }
+}
+
+impl Caller {
+    fn with_headers(headers: &HeaderMap, app: &App) -> Result<Self> {
         let credentials =
-            parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+            headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let token = credentials
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map(|(_, token)| token.trim());
@@ -80,9 +92,7 @@ impl FromRequestParts<App> for Caller {
         })?;
         Ok(Self { service: app.service.clone(), grant })
     }
-}
 
-impl Caller {
     pub(crate) fn require(&self, scope: Scope) -> Result<()> {
         Ok(self.grant.require(scope)?)
     }
@@ -121,15 +131,27 @@ impl<const SCOPE: u8> FromRequest<App> for OnQueue<SCOPE> {
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
         let (mut parts, body) = request.into_parts();
-        let caller = Caller::from_request_parts(&mut parts, app).await?;
-        let scopes = [Scope::Send, Scope::Work, Scope::Read, Scope::Operate, Scope::Admin];
-        caller.require(scopes[usize::from(SCOPE)])?;
         let parameters = RawPathParams::from_request_parts(&mut parts, app)
             .await
             .map_err(|error| Error::invalid(error.body_text()))?;
         let name = parameters.iter().next().map(|(_, name)| name).unwrap_or_default();
-        check_queue_name(name).map_err(Error::invalid)?;
-        caller.grant.require_queue(name)?;
+        Self::named(name.into(), &parts.headers, body, app).await
+    }
+}
+
+impl<const SCOPE: u8> OnQueue<SCOPE> {
+    /// Checks the caller's right to the queue of this name, and then reads the body.
+    pub(crate) async fn named(
+        name: String,
+        headers: &HeaderMap,
+        body: axum::body::Body,
+        app: &App,
+    ) -> Result<Self> {
+        let caller = Caller::with_headers(headers, app)?;
+        let scopes = [Scope::Send, Scope::Work, Scope::Read, Scope::Operate, Scope::Admin];
+        caller.require(scopes[usize::from(SCOPE)])?;
+        check_queue_name(&name).map_err(Error::invalid)?;
+        caller.grant.require_queue(&name)?;
         let payload = Payload::of_user(body, app.service.memory()).await?;
         Ok(Self {
             queue: app.service.queue(name).holding(payload.memory),

@@ -4,6 +4,7 @@
 
 mod access;
 mod app;
+mod claim_reply;
 mod dashboard;
 mod health;
 mod listener;
@@ -21,8 +22,10 @@ mod reports;
 mod request;
 mod router;
 mod schedules;
+mod shortcut;
 mod tokens;
 mod topics;
+mod trace;
 mod transfer;
 mod work;
 

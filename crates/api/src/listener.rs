@@ -10,6 +10,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use doggedly_engine::Service;
+use futures_util::future::BoxFuture;
 use http::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -28,6 +29,7 @@ use crate::app::App;
 use crate::protocol::Protocol;
 use crate::reply::Refused;
 use crate::router::router;
+use crate::shortcut::Shortcut;
 use crate::tokens::Tokens;
 
 /// How many connections may wait to be accepted. The kernel lowers it to its own limit, `net.core.somaxconn`.
@@ -69,7 +71,7 @@ pub struct Listener {
 /// What each connection needs.
 #[derive(Clone)]
 struct Front {
-    tokens: Arc<RwLock<Tokens>>,
+    app: App,
     router: Router,
     other_protocol: Arc<dyn Protocol>,
     tls: Option<TlsAcceptor>,
@@ -79,10 +81,17 @@ struct Front {
 
 impl Listener {
     /// Serves until `closing` is set, and returns once the requests that are under way then have ended.
-    pub async fn serve(self, service: Service, closing: CancellationToken) {
+    ///
+    /// It is boxed so that its code is compiled with this crate's optimizations, and not with the caller's.
+    pub fn serve(self, service: Service, closing: CancellationToken) -> BoxFuture<'static, ()> {
+        Box::pin(self.accept_until_closed(service, closing))
+    }
+
+    async fn accept_until_closed(self, service: Service, closing: CancellationToken) {
+        let app = App { service, tokens: self.tokens };
         let front = Front {
-            tokens: self.tokens.clone(),
-            router: router(App { service, tokens: self.tokens }),
+            router: router(app.clone()),
+            app,
             other_protocol: self.other_protocol,
             tls: self.tls.map(Into::into),
             on_loopback: self.socket.local_addr().is_ok_and(|address| address.ip().is_loopback()),
@@ -128,10 +137,14 @@ impl Front {
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
-        let allowed = access::check_site(&self.tokens.read(), request.headers(), self.on_loopback);
+        let allowed =
+            access::check_site(&self.app.tokens.read(), request.headers(), self.on_loopback);
         let other = &self.other_protocol;
         match (other.takes(request.uri(), request.headers()), allowed) {
-            (false, Ok(())) => self.router.clone().call(request).await,
+            (false, Ok(())) => match Shortcut::for_request(&request) {
+                Some(shortcut) => Ok(shortcut.answer(request, &self.app).await.into_response()),
+                None => self.router.clone().call(request).await,
+            },
             (false, Err(error)) => Ok(Refused::from(error).into_response()),
             (true, Ok(())) => Ok(other.answer(request.map(Body::new)).await),
             (true, Err(error)) => Ok(other.refuse(error)),

@@ -3,16 +3,16 @@
 use axum::extract::Path;
 use doggedly_core::Action;
 use doggedly_engine::{Filter, QueueRef};
-use doggedly_wire::limits::{check_headers, entries};
+use doggedly_wire::limits::entries;
 use doggedly_wire::{Affected, Message, Record, RequestNumber, Results, Selection, Sent, Span};
+use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::access::{Administering, Operating, Reading, Sending};
 use crate::reply::{Json, Result};
-use crate::request::{Body, Query, entry};
-
-const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
+use crate::request::{Body, Object, Query, entry};
+use crate::trace::Trace;
 
 /// Messages to send.
 #[derive(Deserialize, utoipa::ToSchema)]
@@ -25,44 +25,39 @@ struct Batch<'a> {
     request: Option<RequestNumber>,
 }
 
+/// The same, for a request in which every message is well-formed.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WellFormedBatch {
+    #[serde(deserialize_with = "entries")]
+    messages: Vec<Object<Message>>,
+    request: Option<RequestNumber>,
+}
+
 /// Sends messages. Each succeeds or fails by itself.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/messages", security(("token" = ["send"])),
     request_body = Batch, responses((status = OK, body = Results<Sent>)),
 )]
-pub(crate) async fn send(
-    headers: http::HeaderMap,
-    mut request: Sending,
-) -> Result<Json<Results<Sent>>> {
-    let Batch { messages, request: number } = request.body.json()?;
-    request.queue.make_room_for(messages.len()).await?;
-    let mut messages: Vec<_> = messages.into_iter().map(entry).collect();
-    pass_trace_on(&headers, messages.iter_mut().flatten());
+pub(crate) async fn send(trace: Trace, mut request: Sending) -> Result<Json<Results<Sent>>> {
+    let with_trace = |mut message: Message| {
+        trace.pass_on_to(&mut message);
+        message
+    };
+    // Most requests are read in one pass. If a message is malformed, or memory is short, they are read one by one.
+    let (messages, number) = if let Some(batch) = request.body.if_well_formed::<WellFormedBatch>()
+        && let Some(Ok(())) = request.queue.make_room_for(batch.messages.len()).now_or_never()
+    {
+        let messages = batch.messages.into_iter().map(|Object(message)| Ok(with_trace(message)));
+        (request.queue.accept_each(messages), batch.request)
+    } else {
+        let batch: Batch<'_> = request.body.json()?;
+        request.queue.make_room_for(batch.messages.len()).await?;
+        let messages = batch.messages.into_iter().map(|json| entry(json).map(with_trace));
+        (request.queue.accept_each(messages), batch.request)
+    };
     drop(request.body);
     Ok(Json(Results { results: request.queue.send(messages, number).await? }))
-}
-
-/// Gives each message that has no trace of its own the one that its request belongs to.
-pub(crate) fn pass_trace_on<'a>(
-    request: &http::HeaderMap,
-    messages: impl IntoIterator<Item = &'a mut Message>,
-) {
-    if !request.contains_key(TRACE_HEADERS[0]) {
-        return;
-    }
-    for message in messages {
-        let mut headers = message.headers.clone().unwrap_or_default();
-        let has_own = headers.keys().any(|name| name.eq_ignore_ascii_case(TRACE_HEADERS[0]));
-        for name in TRACE_HEADERS {
-            if let Some(value) = request.get(name).and_then(|value| value.to_str().ok()) {
-                headers.insert(name.into(), value.into());
-            }
-        }
-        let pairs = headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        if !has_own && check_headers(pairs).is_ok() {
-            message.headers = Some(headers);
-        }
-    }
 }
 
 #[derive(Deserialize, utoipa::IntoParams)]

@@ -8,9 +8,9 @@ use http::HeaderMap;
 use serde::Deserialize;
 
 use crate::access::Sending;
-use crate::messages::pass_trace_on;
 use crate::reply::{Json, Result};
 use crate::request::Query;
+use crate::trace::Trace;
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// The request's headers that say how to read its body, and so travel with the message.
@@ -51,8 +51,9 @@ pub(crate) async fn send(
     request: Sending,
 ) -> Result<Json<Sent>> {
     let mut message = message_of(fields, &headers, request.body.0)?;
-    pass_trace_on(&headers, [&mut message]);
-    let only_result = request.queue.send(vec![Ok(message)], None).await?.remove(0);
+    Trace::of(&headers).pass_on_to(&mut message);
+    let messages = request.queue.accept_each([Ok(message)]);
+    let only_result = request.queue.send(messages, None).await?.remove(0);
     Ok(Json(Result::from(only_result).map_err(Error::from)?))
 }
 

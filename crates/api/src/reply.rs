@@ -28,14 +28,11 @@ pub(crate) struct Empty {}
 
 impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
-        json_with_room(&self.0, 128)
+        json_response(serde_json::to_vec(&self.0).expect("every reply is JSON"))
     }
 }
 
-/// A reply that is written into a buffer of about so many bytes. A long one is copied at each doubling otherwise.
-pub(crate) fn json_with_room(value: &impl Serialize, bytes: usize) -> Response {
-    let mut body = Vec::with_capacity(bytes);
-    serde_json::to_writer(&mut body, value).expect("every reply is JSON");
+pub(crate) fn json_response(body: Vec<u8>) -> Response {
     let mut response = Response::new(body.into());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response

@@ -1,12 +1,16 @@
 //! Parses requests, and names whatever is wrong with them.
 
+use std::fmt;
+use std::marker::PhantomData;
+
 use axum::extract::FromRequestParts;
 use doggedly_engine::{Error, Result};
 use doggedly_wire::Code;
 use doggedly_wire::lenient::in_plain_words;
 use doggedly_wire::limits::{ENTRIES, check_count};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_path_to_error::Segment;
 
@@ -25,9 +29,38 @@ impl Body {
         parse(if text.trim().is_empty() { "{}" } else { text })
     }
 
-    /// The same, and the bytes are freed.
+    /// The same, unless anything is wrong with it or unusual.
+    pub(crate) fn if_well_formed<T: DeserializeOwned>(&self) -> Option<T> {
+        let Object(value) = serde_json::from_str(str::from_utf8(&self.0).ok()?).ok()?;
+        Some(value)
+    }
+
+    /// As [`Body::json`], and the bytes are freed.
     pub(crate) fn into_json<T: DeserializeOwned>(self) -> Result<T> {
         self.json()
+    }
+}
+
+/// A struct that is read from a JSON object only. By itself it would also be read from a list of its fields.
+pub(crate) struct Object<T>(pub(crate) T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Fields<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
+            type Value = Object<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a JSON object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Object<T>, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(fields)).map(Object)
+            }
+        }
+
+        from.deserialize_map(Fields(PhantomData))
     }
 }
 

@@ -11,14 +11,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::access::{Caller, Working};
+use crate::claim_reply::Presentation;
 use crate::payload::Payload;
-use crate::reply::{Json, Result, json_with_room};
+use crate::reply::{Json, Result};
 use crate::reports::ReadReports;
 use crate::request::{Body, Query};
 use crate::tokens::Scope;
-
-/// About what a delivery with few fields takes in a reply, together with the result of one report.
-const BYTES_BESIDE_BODY: usize = 256;
 
 /// A [`Claim`] or a [`ClaimAcross`], with its reports left unread so that each can be refused alone.
 #[derive(Deserialize)]
@@ -34,40 +32,6 @@ struct AnyClaim<'a> {
     queues: Option<Vec<String>>,
     #[serde(default, borrow, deserialize_with = "some_entries")]
     settle: Option<Vec<&'a RawValue>>,
-}
-
-/// How a claim's reply gives messages.
-#[derive(Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct Presentation {
-    /// Gives a JSON body as a string in `body_json`. A worker then has the body's exact bytes, and no body can keep it from reading the reply.
-    #[serde(default)]
-    json_as_text: bool,
-    /// Gives each message's `created_at`.
-    #[serde(default)]
-    with_created_at: bool,
-}
-
-impl Presentation {
-    fn of(self, mut claimed: Claimed) -> Response {
-        let bytes = claimed
-            .messages
-            .iter()
-            .map(|delivery| delivery.bytes().len() + BYTES_BESIDE_BODY)
-            .sum();
-        for delivery in claimed.messages.iter_mut().filter(|_| self.json_as_text) {
-            match delivery.body.take() {
-                Some(doggedly_wire::Body::Json(json)) => {
-                    delivery.body_json = Some(Box::<str>::from(json).into())
-                }
-                other => delivery.body = other,
-            }
-        }
-        for delivery in claimed.messages.iter_mut().filter(|_| !self.with_created_at) {
-            delivery.created_at = None;
-        }
-        json_with_room(&claimed, bytes)
-    }
 }
 
 /// Applies any reports, and leases the messages that go next.
@@ -88,7 +52,7 @@ pub(crate) async fn claim(
     request.queue.make_room_for(read.as_ref().map_or(0, |read| read.follow_ups)).await?;
     let reports = read.map(|read| read.reports);
     let claim = Claim { max, wait, lease, worker, lanes, settle: None };
-    Ok(presentation.of(request.queue.claim(claim, reports).await?))
+    Ok(presentation.of(&request.queue.claim(claim, reports).await?))
 }
 
 /// Applies any reports, and leases the messages that go next in several queues.
@@ -124,7 +88,7 @@ pub(crate) async fn claim_across(
         .service
         .claim_across(claim, reports, caller.grant.patterns(), payload.memory)
         .await?;
-    Ok(presentation.of(claimed))
+    Ok(presentation.of(&claimed))
 }
 
 /// How deliveries ended.

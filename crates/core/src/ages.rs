@@ -30,24 +30,34 @@ pub(crate) struct OldestByLane {
     by_lane: LaneTimelines,
     /// Each lane, at the time of its oldest message.
     heads: Timeline,
+    /// The same times, indexed by lane.
+    head_times: Vec<Option<Time>>,
 }
 
 impl OldestByLane {
     pub(crate) fn set(&mut self, lane: LaneId, since: Time, seq: Seq, present: bool) {
-        if !present {
-            self.by_lane.set(lane, since, seq, false);
+        self.by_lane.set(lane, since, seq, present);
+        let old_head = self.earliest_in(lane);
+        let new_head = if present {
+            earlier(old_head, Some(since))
+        } else if old_head == Some(since) {
+            self.by_lane.first(lane).map(|(time, _)| time)
+        } else {
+            old_head
+        };
+        if new_head == old_head {
+            return;
         }
-        // The lane's head changes only if this message is older than all the others.
-        let others = self.earliest_in(lane);
-        if others.is_none_or(|others| since < others) {
-            self.heads.set(since, lane.into(), present);
-            if let Some(others) = others {
-                self.heads.set(others, lane.into(), !present);
-            }
+        if let Some(time) = old_head {
+            self.heads.set(time, lane.into(), false);
         }
-        if present {
-            self.by_lane.set(lane, since, seq, true);
+        if let Some(time) = new_head {
+            self.heads.set(time, lane.into(), true);
         }
+        if self.head_times.len() <= lane as usize {
+            self.head_times.resize(lane as usize + 1, None);
+        }
+        self.head_times[lane as usize] = new_head;
     }
 
     pub(crate) fn earliest(&self) -> Option<Time> {
@@ -55,7 +65,7 @@ impl OldestByLane {
     }
 
     fn earliest_in(&self, lane: LaneId) -> Option<Time> {
-        self.by_lane.first(lane).map(|(time, _)| time)
+        *self.head_times.get(lane as usize)?
     }
 
     pub(crate) fn first(&self) -> Option<(Time, Seq)> {

@@ -12,11 +12,11 @@ use crate::{HighestNumber, Id, KeyHash, Message, Metadata, Progress, Seq, Time};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     /// Keep a new message, or a [transfer](Metadata::destinations).
-    Insert(Seq, Message),
+    Insert(Seq, Box<Message>),
     /// Replace a message's progress.
     Progress(Seq, Progress),
     /// Add to a message's history, which keeps the last ten deliveries.
-    Attempt(Seq, Attempt),
+    Attempt(Seq, Box<Attempt>),
     /// Replace a message's last error.
     Error(Seq, String),
     /// Keep something beside a message, in place of the last one of its kind.
@@ -32,6 +32,9 @@ pub enum Change {
     DropNote(u64),
 }
 
+// A list of changes is written and read once for each commit, so what is large in a change is boxed.
+const _: () = assert!(size_of::<Change>() <= 144);
+
 /// What is kept beside a message, and read only when the message is looked at.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attachment {
@@ -40,7 +43,7 @@ pub enum Attachment {
     /// The JSON by which a holder said how far it had come. The API calls this `progress`.
     Checkpoint(String),
     /// The delivery that first counted as a failure, which outlasts the last ten.
-    FirstFailure(Attempt),
+    FirstFailure(Box<Attempt>),
 }
 
 /// Something that a queue must remember and that outlives its message.
@@ -213,7 +216,8 @@ pub(crate) struct Changes {
 impl Changes {
     pub(crate) fn push(&mut self, change: Change) {
         self.bytes += match &change {
-            Change::Insert(_, Message { metadata, .. }) => {
+            Change::Insert(_, message) => {
+                let metadata = &message.metadata;
                 let destinations = metadata.destinations.iter().flat_map(|names| names.iter());
                 metadata.reply_bytes as usize + destinations.map(|name| name.len()).sum::<usize>()
             }

@@ -68,8 +68,8 @@ pub fn delivery(granted: &Granted, message: Message) -> Delivery {
     with_message!(
         message,
         Delivery {
-            id: granted.receipt.id.to_string(),
-            receipt: granted.receipt.to_string(),
+            id: granted.receipt.id.text(),
+            receipt: granted.receipt.text(),
             deliveries: granted.deliveries,
             failures: granted.failures,
             lease_expires_at: granted.expires_at.timestamp(),

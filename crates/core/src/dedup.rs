@@ -1,8 +1,8 @@
-//! Dedup keys: taken while their message lives, and for a window after it was done or died.
+//! The dedup keys that stay taken for a window after their message was done or died. Those of live messages are in
+//! the [`KeyIndex`](crate::key_index::KeyIndex).
 //!
 //! With `dedup_from = "send"` a key's window begins with the send, so the key counts as ended from then on.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use doggedly_dense::SortedSet;
@@ -10,7 +10,7 @@ use doggedly_wire::{Span, State};
 
 use crate::change::Changes;
 use crate::clock_step::ClockStep;
-use crate::{Change, Id, KeyHash, Note, Seq, Time};
+use crate::{Change, Id, KeyHash, Note, Time};
 
 /// While a queue remembers this many dedup keys of ended messages, it refuses a send with a new key.
 /// Forgetting a key early instead would let its message be doubled.
@@ -22,10 +22,9 @@ const REWRITE_PAUSE: Span = Span::from_millis(10);
 
 #[derive(Debug)]
 pub(crate) struct Dedup {
-    /// Latest first. More than one message has a key only after a replay or a replacing send.
-    live: SortedSet<(KeyHash, Reverse<Seq>)>,
     ended: HashMap<KeyHash, RememberedKey>,
-    by_time: SortedSet<(Time, KeyHash)>,
+    /// Each key of `ended`, as [`by_time_entry`] gives it.
+    by_time: SortedSet<3>,
     pub(crate) max_ended: u64,
     /// The keys whose notes still have the time from before a step of the clock.
     outdated: Vec<KeyHash>,
@@ -35,7 +34,6 @@ pub(crate) struct Dedup {
 impl Default for Dedup {
     fn default() -> Self {
         Self {
-            live: SortedSet::default(),
             ended: HashMap::new(),
             by_time: SortedSet::default(),
             max_ended: MAX_DEDUP_KEYS,
@@ -54,17 +52,16 @@ pub(crate) struct RememberedKey {
     pub(crate) note: u64,
 }
 
+fn by_time_entry(at: Time, key: KeyHash) -> [u64; 3] {
+    let [high, low] = key.halves();
+    [at.millis(), high, low]
+}
+
+fn time_and_key([millis, high, low]: [u64; 3]) -> (Time, KeyHash) {
+    (Time::from_millis(millis), KeyHash::from_halves([high, low]).expect("it was a hash"))
+}
+
 impl Dedup {
-    pub(crate) fn set_live(&mut self, key: KeyHash, seq: Seq, present: bool) {
-        self.live.set((key, Reverse(seq)), present);
-    }
-
-    /// The live message that has the key. Of several, it is the one sent last.
-    pub(crate) fn live(&self, key: KeyHash) -> Option<Seq> {
-        let (found, Reverse(latest)) = self.live.first_from((key, Reverse(Seq::MAX)))?;
-        (found == key).then_some(latest)
-    }
-
     pub(crate) fn remembered(&self) -> usize {
         self.ended.len()
     }
@@ -88,12 +85,12 @@ impl Dedup {
     pub(crate) fn restore(&mut self, key: KeyHash, ended: RememberedKey, changes: &mut Changes) {
         self.forget(key, changes);
         self.ended.insert(key, ended);
-        self.by_time.insert((ended.at, key));
+        self.by_time.insert(by_time_entry(ended.at, key));
     }
 
     pub(crate) fn forget(&mut self, key: KeyHash, changes: &mut Changes) {
         if let Some(ended) = self.ended.remove(&key) {
-            self.by_time.remove((ended.at, key));
+            self.by_time.remove(by_time_entry(ended.at, key));
             changes.push(Change::DropNote(ended.note));
             if self.ended.len() * 16 < self.ended.capacity() {
                 self.ended.shrink_to(2 * self.ended.len());
@@ -113,8 +110,8 @@ impl Dedup {
         &self,
         start: Option<(Time, KeyHash)>,
     ) -> impl Iterator<Item = (KeyHash, RememberedKey)> {
-        let start = start.unwrap_or((Time::default(), KeyHash::from_bytes([0; 16])));
-        self.by_time.iter_from(start).map(|(_, key)| (key, self.ended[&key]))
+        let start = start.map_or([0; 3], |(at, key)| by_time_entry(at, key));
+        self.by_time.iter_from(start).map(time_and_key).map(|(_, key)| (key, self.ended[&key]))
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -124,12 +121,11 @@ impl Dedup {
     /// Moves the keys' windows in memory. [`Dedup::rewrite_notes`] stores that.
     pub(crate) fn follow_clock(&mut self, step: ClockStep) {
         self.next_rewrite = step.to;
-        let Some(oldest) = self.oldest() else { return };
         let by_old_time = std::mem::take(&mut self.by_time);
-        for (old_time, key) in by_old_time.iter_from(oldest) {
+        for (old_time, key) in by_old_time.iter_from([0; 3]).map(time_and_key) {
             let ended = self.ended.get_mut(&key).expect("a key that has a time is remembered");
             ended.at = step.moment(old_time);
-            self.by_time.insert((ended.at, key));
+            self.by_time.insert(by_time_entry(ended.at, key));
             if ended.at != old_time {
                 self.outdated.push(key);
             }
@@ -156,6 +152,6 @@ impl Dedup {
 
     /// The key whose message ended longest ago, and when that was.
     pub(crate) fn oldest(&self) -> Option<(Time, KeyHash)> {
-        self.by_time.first()
+        self.by_time.first().map(time_and_key)
     }
 }

@@ -48,47 +48,59 @@ fn delivery_tag(id: Id, random: u32, delivery: u32) -> u32 {
 
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
-/// Writes numbers in hexadecimal with dashes between, and the first with all its digits. This is done three
+/// Numbers in hexadecimal with dashes between, and the first with all its digits. This is made three
 /// times for every message, and `{:x}` takes several times as long.
-fn write_dashed(f: &mut fmt::Formatter<'_>, numbers: &[u64]) -> fmt::Result {
-    // Room for three numbers of 16 digits, each with a dash after it.
-    let mut text = [b'-'; 3 * 17];
-    let mut length = 0;
-    for &number in numbers {
-        let digits = if length == 0 { 16 } else { (number | 1).ilog2() as usize / 4 + 1 };
-        let mut rest = number;
-        for digit in text[length..length + digits].iter_mut().rev() {
-            *digit = DIGITS[(rest % 16) as usize];
-            rest /= 16;
-        }
-        length += digits + 1;
+#[inline]
+fn dashed<const N: usize>(numbers: [u64; N]) -> String {
+    let mut text = Vec::with_capacity(N * 17);
+    for number in numbers {
+        let digits: [u8; 16] =
+            std::array::from_fn(|place| DIGITS[(number >> (60 - 4 * place)) as usize % 16]);
+        let zeros = if text.is_empty() { 0 } else { (number | 1).leading_zeros() as usize / 4 };
+        text.extend_from_slice(&digits[zeros..]);
+        text.push(b'-');
     }
-    f.write_str(str::from_utf8(&text[..length - 1]).map_err(|_| fmt::Error)?)
+    text.pop();
+    String::from_utf8(text).expect("digits and dashes are text")
+}
+
+/// The inverse of [`dashed`]. It takes capitals too, and any count of leading zeros.
+fn parse_dashed<const N: usize>(text: &str) -> Option<[u64; N]> {
+    let mut numbers = [0; N];
+    let mut parts = text.as_bytes().split(|&byte| byte == b'-');
+    for number in &mut numbers {
+        for &byte in parts.next().filter(|part| !part.is_empty())? {
+            *number = u64::checked_mul(*number, 16)? + u64::from(char::from(byte).to_digit(16)?);
+        }
+    }
+    parts.next().is_none().then_some(numbers)
+}
+
+impl Receipt {
+    /// The same as `to_string`, and quicker.
+    pub fn text(self) -> String {
+        dashed([self.id.epoch, self.id.counter, self.token])
+    }
 }
 
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_dashed(f, &[self.epoch, self.counter])
+        f.write_str(&self.text())
     }
 }
 
 impl fmt::Display for Receipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_dashed(f, &[self.id.epoch, self.id.counter, self.token])
+        f.write_str(&self.text())
     }
-}
-
-fn hex(text: &str) -> Result<u64, ()> {
-    u64::from_str_radix(text, 16).map_err(drop)
 }
 
 impl FromStr for Id {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let (epoch, counter) = text.split_once('-').ok_or(())?;
-        if !counter.contains('-') {
-            return Ok(Self { epoch: hex(epoch)?, counter: hex(counter)? });
+        if let Some([epoch, counter]) = parse_dashed(text) {
+            return Ok(Self { epoch, counter });
         }
         let bits = u128::from_str_radix(&text.replace('-', ""), 16).map_err(drop)?;
         let id = Self { epoch: (bits >> 64) as u64, counter: bits as u64 };
@@ -97,6 +109,11 @@ impl FromStr for Id {
 }
 
 impl Id {
+    /// The same as `to_string`, and quicker.
+    pub fn text(self) -> String {
+        dashed([self.epoch, self.counter])
+    }
+
     /// The same 128 bits in the form of a UUID, for a program that takes no other. It can be read back as an id.
     pub fn as_uuid(self) -> String {
         let bits = (u128::from(self.epoch) << 64) | u128::from(self.counter);
@@ -129,8 +146,8 @@ impl FromStr for Receipt {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let (id, token) = text.rsplit_once('-').ok_or(())?;
-        Ok(Self { id: id.parse()?, token: hex(token)? })
+        let [epoch, counter, token] = parse_dashed(text).ok_or(())?;
+        Ok(Self { id: Id { epoch, counter }, token })
     }
 }
 

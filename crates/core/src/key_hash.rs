@@ -46,6 +46,18 @@ impl KeyHash {
         ((u128::from(self.high) << 64) | u128::from(self.low.get())).to_be_bytes()
     }
 
+    /// The hash as two numbers, of which the second is never 0.
+    #[inline]
+    pub(crate) fn halves(self) -> [u64; 2] {
+        [self.high, self.low.get()]
+    }
+
+    /// The inverse of [`KeyHash::halves`].
+    #[inline]
+    pub(crate) fn from_halves([high, low]: [u64; 2]) -> Option<Self> {
+        Some(Self { high, low: NonZeroU64::new(low)? })
+    }
+
     /// The digest's first 8 bytes, big-endian.
     pub fn prefix(self) -> u64 {
         self.high

@@ -31,6 +31,8 @@ pub(crate) struct Lane {
 pub(crate) struct Lanes {
     lanes: Vec<Lane>,
     by_name: HashMap<Arc<str>, LaneId>,
+    /// The next message is likely to be for the same lane, and is then spared a search.
+    last_joined: LaneId,
     vacant: Vec<LaneId>,
     rests: Timeline,
 }
@@ -55,7 +57,10 @@ impl Lanes {
 
     /// Adds a message to the lane of this name, and says whether that lane is new.
     pub(crate) fn join(&mut self, name: &Arc<str>) -> (LaneId, bool) {
-        if let Some(id) = self.find(name) {
+        let last = self.lanes.get(self.last_joined as usize);
+        let is_for_last = last.is_some_and(|lane| lane.messages > 0 && lane.name == *name);
+        if let Some(id) = if is_for_last { Some(self.last_joined) } else { self.find(name) } {
+            self.last_joined = id;
             self[id].messages += 1;
             return (id, false);
         }

@@ -146,9 +146,4 @@ impl Keys {
             tag: tag.map(KeyHash::of),
         }
     }
-
-    /// All three, in a fixed order.
-    pub fn each(&self) -> [Option<KeyHash>; 3] {
-        [self.order, self.dedup, self.tag]
-    }
 }

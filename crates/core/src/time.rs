@@ -1,37 +1,33 @@
 //! The scheduler's time, which the driver hands to it.
 
+use std::fmt;
+use std::num::NonZeroU64;
 use std::ops::Add;
 
 use doggedly_wire::{Span, Timestamp};
 
 /// A point on the scheduler's time line, in milliseconds since 1970.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    serde::Serialize,
-    serde::Deserialize,
-)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(from = "Timestamp", into = "Timestamp")]
-pub struct Time(u64);
+pub struct Time {
+    /// It counts from 1, so that an `Option` of a time takes no more room.
+    millis_and_one: NonZeroU64,
+}
 
 impl Time {
-    /// The last time that RFC 3339 can write. It fits in 48 bits.
-    const MAX: Self = Self(253_402_207_200_000);
+    /// The last time that RFC 3339 can write.
+    const MAX_MILLIS: u64 = 253_402_207_200_000;
 
     /// So many milliseconds after 1970.
+    #[inline]
     pub fn from_millis(millis: u64) -> Self {
-        Self(millis).min(Self::MAX)
+        Self { millis_and_one: NonZeroU64::MIN.saturating_add(millis.min(Self::MAX_MILLIS)) }
     }
 
     /// Milliseconds since 1970.
+    #[inline]
     pub fn millis(self) -> u64 {
-        self.0
+        self.millis_and_one.get() - 1
     }
 
     /// The last point that is not after `timestamp`.
@@ -47,12 +43,24 @@ impl Time {
 
     /// The same point as the API writes it.
     pub fn timestamp(self) -> Timestamp {
-        Timestamp::from_millisecond(self.0 as i64).unwrap_or(Timestamp::MAX)
+        Timestamp::from_millisecond(self.millis() as i64).unwrap_or(Timestamp::MAX)
     }
 
     /// How long after `earlier` this time is; zero if it is not later.
     pub fn since(self, earlier: Self) -> Span {
-        Span::from_millis(self.0.saturating_sub(earlier.0))
+        Span::from_millis(self.millis().saturating_sub(earlier.millis()))
+    }
+}
+
+impl Default for Time {
+    fn default() -> Self {
+        Self::from_millis(0)
+    }
+}
+
+impl fmt::Debug for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Time({})", self.millis())
     }
 }
 
@@ -60,7 +68,7 @@ impl Add<Span> for Time {
     type Output = Self;
 
     fn add(self, span: Span) -> Self {
-        Self::from_millis(self.0 + span.millis())
+        Self::from_millis(self.millis() + span.millis())
     }
 }
 

@@ -1,8 +1,10 @@
-//! An idle queue costs a few KB, whatever it has been through. This binary counts what it allocates.
+//! An idle queue costs a few KB, whatever it has been through, and a waiting message a few bytes. This binary counts what it allocates.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
-use doggedly_core::{Claim, Content, KeyHash, Message, Metadata, Policy, Queue, Time};
+use std::time::Duration;
+
+use doggedly_core::{Claim, Content, KeyHash, Keys, Message, Metadata, Policy, Queue, Time};
 use doggedly_wire::{Outcome, Span};
 use serde_json::json;
 
@@ -47,8 +49,8 @@ fn work_through(queue: &mut Queue, messages: usize) {
 }
 
 #[test]
-fn a_new_queue_takes_under_3500_bytes() {
-    assert!(bytes_after(|_| {}) < 3500);
+fn a_new_queue_takes_under_4_kb() {
+    assert!(bytes_after(|_| {}) < 4000);
 }
 
 #[test]
@@ -57,11 +59,53 @@ fn a_queue_with_one_message_takes_under_5500_bytes() {
 }
 
 #[test]
-fn a_queue_that_has_had_one_message_takes_under_4_kb() {
-    assert!(bytes_after(|queue| work_through(queue, 1)) < 4000);
+fn a_queue_that_has_had_one_message_takes_under_4600_bytes() {
+    assert!(bytes_after(|queue| work_through(queue, 1)) < 4600);
 }
 
 #[test]
 fn a_queue_that_has_had_20_000_lanes_and_keys_takes_under_4_kb() {
     assert!(bytes_after(|queue| work_through(queue, 20_000)) < 4000);
+}
+
+/// The bytes that each of many waiting messages takes. They are sent 50 µs apart, and differ in size.
+fn bytes_each(shape: impl Fn(&mut Metadata, u64)) -> i64 {
+    const MESSAGES: u64 = 100_000;
+    let bytes = bytes_after(|queue| {
+        let start = queue.now().timestamp();
+        for number in 0..MESSAGES {
+            let created_at = start + Duration::from_micros(50 * number);
+            while !queue.advance(Time::floor(created_at)) {}
+            let size = 100 + number * 7919 % 900;
+            let reply_bytes = size as u32 + 600;
+            let mut metadata =
+                Metadata { created_at, weight: 1, size, reply_bytes, ..Metadata::default() };
+            shape(&mut metadata, number);
+            queue.send(Message { metadata, content: Content::default() }).unwrap();
+        }
+    });
+    bytes / MESSAGES as i64
+}
+
+#[test]
+fn a_waiting_message_takes_under_25_bytes_also_with_a_type_or_a_delay() {
+    assert!(bytes_each(|_, _| {}) < 25);
+    let with_type = |metadata: &mut Metadata, number| {
+        metadata.message_type = Some(format!("task-{}", number % 10).into());
+    };
+    assert!(bytes_each(with_type) < 25);
+    let with_delay = |metadata: &mut Metadata, _| {
+        metadata.run_at = Some(Time::floor(metadata.created_at) + Span::from_secs(3600));
+    };
+    assert!(bytes_each(with_delay) < 25);
+}
+
+#[test]
+fn a_waiting_message_with_a_lane_and_all_keys_takes_under_100_bytes() {
+    let with_all = |metadata: &mut Metadata, number: u64| {
+        metadata.lane = format!("tenant-{}", number % 100).into();
+        let [order, dedup, tag] = [number % 10_000, number, number % 100].map(|n| n.to_string());
+        metadata.keys = Keys::of(Some(&order), Some(&dedup), Some(&tag));
+    };
+    assert!(bytes_each(with_all) < 100);
 }

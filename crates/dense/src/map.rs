@@ -1,40 +1,19 @@
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, VecDeque};
+//! A map from numbers to any values.
 
-const PAGE_KEYS: u64 = u64::BITS as u64;
+use std::collections::VecDeque;
 
-/// An ordered map that spends about one bit on each key where keys are close together, and whose
-/// memory follows its entries, not the span of their keys, where they are not.
+use crate::pages::{Pages, Place};
+
+/// An ordered map that spends about one bit on each key, where keys are close together.
 #[derive(Debug)]
 pub struct DenseMap<V> {
-    pages: BTreeMap<u64, Page<V>>,
-}
-
-/// The values of 64 consecutive keys, packed in key order.
-#[derive(Debug)]
-struct Page<V> {
-    /// A bit for each key that has a value.
-    present: u64,
-    /// Most are taken out at the front.
-    values: VecDeque<V>,
-}
-
-impl<V> Page<V> {
-    /// Where the key's value is, or else where it would go.
-    fn position(&self, key: u64) -> Result<usize, usize> {
-        let index = (self.present & (bit(key) - 1)).count_ones() as usize;
-        if self.present & bit(key) == 0 { Err(index) } else { Ok(index) }
-    }
-}
-
-/// The key's bit in its page.
-fn bit(key: u64) -> u64 {
-    1 << (key % PAGE_KEYS)
+    /// Most values are taken out at the front of their page.
+    pages: Pages<VecDeque<V>>,
 }
 
 impl<V> Default for DenseMap<V> {
     fn default() -> Self {
-        Self { pages: BTreeMap::new() }
+        Self { pages: Pages::default() }
     }
 }
 
@@ -45,68 +24,63 @@ impl<V> DenseMap<V> {
     }
 
     /// The value of `key`.
+    #[inline]
     pub fn get(&self, key: u64) -> Option<&V> {
-        let page = self.pages.get(&(key / PAGE_KEYS))?;
-        page.values.get(page.position(key).ok()?)
+        let (values, index) = self.pages.find(key)?;
+        values.get(index)
     }
 
     /// The value of `key`, to change.
+    #[inline]
     pub fn get_mut(&mut self, key: u64) -> Option<&mut V> {
-        let page = self.pages.get_mut(&(key / PAGE_KEYS))?;
-        let index = page.position(key).ok()?;
-        page.values.get_mut(index)
+        let (values, index) = self.pages.find_mut(key)?;
+        values.get_mut(index)
     }
 
     /// Sets the value of `key`, and returns the one that it replaces.
     pub fn insert(&mut self, key: u64, value: V) -> Option<V> {
-        let page = self
-            .pages
-            .entry(key / PAGE_KEYS)
-            .or_insert(Page { present: 0, values: VecDeque::new() });
-        match page.position(key) {
-            Ok(index) => Some(std::mem::replace(&mut page.values[index], value)),
-            Err(index) => {
-                page.present |= bit(key);
-                page.values.insert(index, value);
+        match self.pages.occupy(key) {
+            (values, Place::Taken(index)) => Some(std::mem::replace(&mut values[index], value)),
+            (values, Place::Vacant(index)) => {
+                values.insert(index, value);
                 None
+            }
+        }
+    }
+
+    /// The value of `key`, to change. If there is none, `make` gives it.
+    #[inline]
+    pub fn get_or_insert_with(&mut self, key: u64, make: impl FnOnce() -> V) -> &mut V {
+        match self.pages.occupy(key) {
+            (values, Place::Taken(index)) => &mut values[index],
+            (values, Place::Vacant(index)) => {
+                values.insert(index, make());
+                &mut values[index]
             }
         }
     }
 
     /// Takes the value of `key` out.
     pub fn remove(&mut self, key: u64) -> Option<V> {
-        let Entry::Occupied(mut entry) = self.pages.entry(key / PAGE_KEYS) else { return None };
-        let page = entry.get_mut();
-        let value = page.values.remove(page.position(key).ok()?)?;
-        page.present &= !bit(key);
-        if page.values.is_empty() {
-            entry.remove();
-            if self.pages.is_empty() {
-                self.pages = BTreeMap::new(); // An emptied B-tree keeps its root node.
+        self.pages.vacate(key, |values, index| {
+            let value = values.remove(index).expect("a key that is present has a value");
+            if !values.is_empty() && values.len() * 16 <= values.capacity() {
+                values.shrink_to_fit();
             }
-        } else if page.values.len() * 8 <= page.values.capacity() {
-            page.values.shrink_to_fit();
-        }
-        Some(value)
+            value
+        })
     }
 
     /// The entries whose key is `start` or above, in key order.
     pub fn iter_from(&self, start: u64) -> impl Iterator<Item = (u64, &V)> {
-        let entries = self.pages.range(start / PAGE_KEYS..).flat_map(|(&number, page)| {
-            // Each value's key is the lowest bit that no earlier value has used.
-            let mut unused = page.present;
-            page.values.iter().map(move |value| {
-                let key = number * PAGE_KEYS + u64::from(unused.trailing_zeros());
-                unused &= unused - 1;
-                (key, value)
-            })
-        });
-        entries.skip_while(move |&(key, _)| key < start)
+        self.pages.iter_from(start).map(|(key, values, index)| (key, &values[index]))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]

@@ -33,7 +33,8 @@ impl Origin {
 
     /// The time so long after the clock's start.
     pub(crate) fn time_after(self, elapsed: Duration) -> Time {
-        Time::floor(self.timestamp_after(elapsed))
+        let micros = self.0.saturating_add(elapsed.as_micros() as i64);
+        Time::from_millis(u64::try_from(micros).unwrap_or(0) / 1000)
     }
 }
 
@@ -55,7 +56,7 @@ impl Clock {
     }
 
     pub(crate) fn now(&self) -> Time {
-        Time::floor(self.timestamp())
+        self.origin().time_after(self.elapsed())
     }
 
     /// When the time line that began at `origin` reaches `time`.

@@ -75,7 +75,8 @@ async fn a_panic_has_its_queue_loaded_again_and_counted_and_the_calls_behind_it_
     let engine = start().await;
     let service = engine.service();
     let send = async |queue: &str, body: &str| {
-        service.queue(queue).send(vec![Ok(Message::new(body))], None).await
+        let queue = service.queue(queue);
+        queue.send(queue.accept_each([Ok(Message::new(body))]), None).await
     };
     send("broken", "before").await.unwrap();
     send("other", "untouched").await.unwrap();

@@ -23,21 +23,36 @@ pub(crate) fn id_of(file_name: &str) -> Option<u64> {
     (self::file_name(id) == file_name).then_some(id)
 }
 
-/// Where a record is in its block.
+/// Where a record is in its block. The default is for a record of which nothing is left to read, such as a blank.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Extent {
     pub(crate) offset: u32,
-    /// Zero for a record that is dead.
-    pub(crate) length: u32,
+    /// The length, with the bit [`Extent::ALIVE`]. No record is so long that it needs that bit.
+    length_and_life: u32,
 }
 
 impl Extent {
+    const ALIVE: u32 = 1 << 31;
+
+    pub(crate) fn alive(offset: u32, length: u32) -> Self {
+        Self { offset, length_and_life: length | Self::ALIVE }
+    }
+
+    /// The same place, once its record is dead.
+    pub(crate) fn killed(self) -> Self {
+        Self { offset: self.offset, length_and_life: self.length() }
+    }
+
     pub(crate) fn is_alive(self) -> bool {
-        self.length > 0
+        self.length_and_life & Self::ALIVE != 0
+    }
+
+    pub(crate) fn length(self) -> u32 {
+        self.length_and_life & !Self::ALIVE
     }
 
     pub(crate) fn end(self) -> u32 {
-        self.offset + self.length
+        self.offset + self.length()
     }
 }
 
@@ -50,10 +65,12 @@ pub(crate) struct Block {
     pub(crate) live_bytes: u64,
     /// Its tombstones that point into other blocks that still exist.
     pub(crate) tombstones: Ranges,
-    /// The spaces of its dead records.
+    /// The spaces of its dead records, but for the blanks.
     pub(crate) dead_spaces: BTreeSet<u64>,
     /// Whether an erase, or a new cipher or key, needs the block rewritten.
     pub(crate) doomed: bool,
+    /// Whether an erase is overwriting dead records in it. On disk, that counts as doomed.
+    pub(crate) is_being_erased: bool,
     /// Whether a record in the block was found to be unreadable.
     pub(crate) damaged: bool,
     /// The end of its first frame: what any block spends before its first record.
@@ -71,6 +88,7 @@ impl Block {
             tombstones: Ranges::default(),
             dead_spaces: BTreeSet::new(),
             doomed: false,
+            is_being_erased: false,
             damaged: false,
             overhead,
             file_bytes,
@@ -92,6 +110,17 @@ impl Block {
 
     pub(crate) fn extent(&self, number: u64) -> Extent {
         self.records[(number - self.header.first_record) as usize]
+    }
+
+    pub(crate) fn extent_mut(&mut self, number: u64) -> &mut Extent {
+        &mut self.records[(number - self.header.first_record) as usize]
+    }
+
+    /// The numbers of its dead records that can still be read.
+    pub(crate) fn dead(&self) -> impl Iterator<Item = u64> {
+        let records = self.numbers().zip(&self.records);
+        let dead = records.filter(|(_, extent)| !extent.is_alive() && extent.length() > 0);
+        dead.map(|(number, _)| number)
     }
 
     /// The numbers of its live records among `numbers`.

@@ -38,7 +38,7 @@ impl Cipher {
 
 pub(crate) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the system has randomness");
+    getrandom::fill(&mut bytes).expect("the system has randomness");
     bytes
 }
 

@@ -13,7 +13,9 @@ pub(crate) fn read(disk: &dyn Disk) -> Result<Option<u32>, Error> {
     if !names.iter().any(|name| name == NAME) {
         return Ok(None);
     }
-    let text = String::from_utf8(disk.read(NAME)?).unwrap_or_default();
+    let mut bytes = Vec::new();
+    disk.read_into(NAME, &mut bytes)?;
+    let text = String::from_utf8(bytes).unwrap_or_default();
     match text.strip_prefix(PREFIX).and_then(|version| version.trim().parse().ok()) {
         Some(found) if found > VERSION => {
             Err(Error::NewerFormat { file: disk.path(NAME), found, known: VERSION })

@@ -13,6 +13,7 @@ mod block;
 mod compact;
 mod crypto;
 mod disk;
+mod erase;
 mod error;
 mod format;
 mod format_file;

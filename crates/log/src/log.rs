@@ -8,23 +8,24 @@ use parking_lot::Mutex;
 
 use crate::block::Block;
 use crate::compact::{Compactor, LogParts};
-use crate::format::{Control, VERSION};
+use crate::erase::Erase;
+use crate::format::VERSION;
 use crate::plan::plan;
-use crate::ranges::Ranges;
 use crate::read::{Reader, Wait};
 use crate::recover::{self, TornTail};
 use crate::shared::Shared;
-use crate::writer::{Edit, Writer};
+use crate::writer::Writer;
 use crate::{Batch, BlockSummary, Damage, Disk, Error, Key, Options, WriteKind, format_file};
 
 /// An open log. Any number of threads may read, commit and maintain it at once.
 ///
-/// Its locks are taken in the order compactor, writer, allocator, index.
+/// Its locks are taken in the order erasing, compactor, writer, allocator, index.
 #[derive(Debug)]
 pub struct Log {
     shared: Shared,
     writer: Mutex<Writer>,
     pub(crate) compactor: Mutex<Compactor>,
+    erasing: Mutex<()>,
     reader: Reader,
     torn: Vec<TornTail>,
 }
@@ -50,6 +51,7 @@ impl Log {
             shared,
             writer: Mutex::new(writer),
             compactor: Mutex::default(),
+            erasing: Mutex::default(),
             reader: Reader::new(disk),
             torn: found.torn,
         };
@@ -111,6 +113,11 @@ impl Log {
         self.shared.index.read().range(space, ids).map(|(key, _)| key.id).collect()
     }
 
+    /// The id that has so many of a space's records before it, among `ids`.
+    pub fn nth_id(&self, space: u64, ids: Range<u64>, before: usize) -> Option<u64> {
+        self.shared.index.read().range(space, ids).nth(before).map(|(key, _)| key.id)
+    }
+
     /// The highest id of a space's records.
     pub fn last_id(&self, space: u64) -> Option<u64> {
         self.shared.index.read().last_id(space)
@@ -152,12 +159,13 @@ impl Log {
     }
 
     /// Returns once no file holds a record that was deleted or replaced in the `wanted` spaces. The first
-    /// sync records which blocks must go. After a later crash, [`Log::maintain`] finishes the work.
+    /// sync records which blocks have any. After a later crash, [`Log::maintain`] finishes the work.
     pub fn erase(&self, wanted: impl Fn(u64) -> bool) -> Result<(), Error> {
         let _stop_on_panic = self.shared.stop_on_panic();
-        // A damaged block may hold a dead record whose space can't be read.
-        let doomed = self
-            .doom(|block| block.damaged || block.dead_spaces.iter().any(|&space| wanted(space)))?;
+        let doomed = {
+            let _turn = self.erasing.lock();
+            Erase { log: self.parts(), compactor: &self.compactor, is_wanted: &wanted }.run()?
+        };
         loop {
             let mut compactor = self.compactor.lock();
             let any_left = self.has_block(|block| doomed.contains(block.id()));
@@ -168,15 +176,6 @@ impl Log {
             drop(compactor);
             self.replenish()?;
         }
-    }
-
-    /// Records on disk that the blocks for which `wanted` holds must be rewritten, and returns their ids.
-    fn doom(&self, wanted: impl Fn(&Block) -> bool) -> Result<Ranges, Error> {
-        let mut writer = self.writer.lock();
-        let doomed = self.shared.index.read().block_ids(wanted);
-        let edit = Edit { control: Control { doomed, ..Control::default() }, ..Edit::default() };
-        writer.append(&self.shared, &edit, WriteKind::Release)?;
-        Ok(edit.control.doomed)
     }
 
     fn has_block(&self, wanted: impl Fn(&Block) -> bool) -> bool {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use crate::batch::ValueKind;
-use crate::block::{self, Extent};
+use crate::block::{self, Block, Extent};
 use crate::disk::is_damage;
 use crate::format::{Codec, Record};
 use crate::index::Index;
@@ -42,6 +42,7 @@ pub(crate) enum Found<'a> {
 
 impl Found<'_> {
     /// What the log's user is shown.
+    #[inline]
     pub(crate) fn value(&self) -> Result<&[u8], Damage> {
         match self {
             Self::Value(_, value) => Ok(value),
@@ -94,11 +95,22 @@ impl Reader {
             // The lock is not held while reading. The run's open file outlasts its block's removal.
             let run = self.next_run(&index.read(), wanted, &mut next, &number_of)?;
             let Some(run) = run else { return Ok(()) };
-            self.read_run(&run, wait, &mut buffer, |position, found| {
-                if let Found::Unreadable(damage) = &found {
-                    index.write().note_damage(run.block, damage);
+            let mut is_outdated = false;
+            self.read_run(&run, wait, &mut buffer, |record, found| {
+                if is_outdated {
+                    return;
                 }
-                visit(position, found);
+                if let Found::Unreadable(damage) = &found {
+                    let mut index = index.write();
+                    // The record may have been deleted or replaced since it was looked up, and then erased.
+                    if number_of(&index, &wanted[record.position]) != Some(record.number) {
+                        is_outdated = true;
+                        next = record.position;
+                        return;
+                    }
+                    index.note_damage(run.block, damage);
+                }
+                visit(record.position, found);
             })?;
         }
     }
@@ -112,9 +124,16 @@ impl Reader {
         number_of: impl Fn(&Index, &T) -> Option<u64>,
     ) -> Result<Option<Run>, Error> {
         let mut run: Option<Run> = None;
+        let mut last_block: Option<&Block> = None;
         while let Some(item) = wanted.get(*next) {
             if let Some(number) = number_of(index, item) {
-                let (block, extent) = index.locate(number);
+                let (block, extent) = match last_block {
+                    Some(block) if block.numbers().contains(&number) => {
+                        (block, block.extent(number))
+                    }
+                    _ => index.locate(number),
+                };
+                last_block = Some(block);
                 let record = Located { position: *next, number, extent };
                 match &mut run {
                     None => {
@@ -143,7 +162,7 @@ impl Reader {
         run: &Run,
         wait: Wait,
         buffer: &mut Vec<u8>,
-        mut visit: impl FnMut(usize, Found<'_>),
+        mut visit: impl FnMut(&Located, Found<'_>),
     ) -> Result<(), Error> {
         buffer.resize(run.bytes.len(), 0);
         let read = match wait {
@@ -159,8 +178,8 @@ impl Reader {
         }
         for record in &run.records {
             let start = (record.extent.offset - run.bytes.start) as usize;
-            let bytes = &buffer[start..start + record.extent.length as usize];
-            visit(record.position, self.decode(run, record, bytes));
+            let bytes = &buffer[start..start + record.extent.length() as usize];
+            visit(record, self.decode(run, record, bytes));
         }
         Ok(())
     }
@@ -170,10 +189,10 @@ impl Reader {
         &self,
         run: &Run,
         buffer: &mut [u8],
-        mut visit: impl FnMut(usize, Found<'_>),
+        mut visit: impl FnMut(&Located, Found<'_>),
     ) -> Result<(), Error> {
         for record in &run.records {
-            let bytes = &mut buffer[..record.extent.length as usize];
+            let bytes = &mut buffer[..record.extent.length() as usize];
             let found = match run.file.read_at(bytes, record.extent.offset.into()) {
                 Ok(()) => self.decode(run, record, bytes),
                 Err(error) if is_damage(&error) => {
@@ -181,11 +200,12 @@ impl Reader {
                 }
                 Err(error) => return Err(self.failure(run, &error)),
             };
-            visit(record.position, found);
+            visit(record, found);
         }
         Ok(())
     }
 
+    #[inline]
     fn decode<'a>(&self, run: &Run, record: &Located, bytes: &'a [u8]) -> Found<'a> {
         let Some(checked) = Record::check(run.codec.salt, record.number, bytes) else {
             return self.unreadable(run, record, "a record fails its checksum");
@@ -233,16 +253,19 @@ impl Reader {
         mut visit: impl FnMut(u64, Result<&[u8], Damage>),
     ) -> Result<(), Error> {
         loop {
-            let keys: Vec<Key> = index
-                .read()
-                .range(space, ids.clone())
-                .take(KEYS_PER_SCAN_STEP)
-                .map(|(key, _)| key)
-                .collect();
-            let Some(last) = keys.last() else { return Ok(()) };
+            let (deaths, listed) = {
+                let index = index.read();
+                let records = index.range(space, ids.clone()).take(KEYS_PER_SCAN_STEP);
+                (index.deaths, Vec::from_iter(records))
+            };
+            let Some((last, _)) = listed.last() else { return Ok(()) };
             ids.start = last.id + 1;
-            self.read_keys(index, &keys, Wait::ForDisk, |position, value| {
-                visit(keys[position].id, value)
+            let number_of = |index: &Index, &(key, number): &(Key, u64)| {
+                if index.deaths == deaths { Some(number) } else { index.number(key) }
+            };
+            self.read(index, &listed, Wait::ForDisk, number_of, |position, found| {
+                let (key, _) = listed[position];
+                visit(key.id, found.value());
             })?;
         }
     }

@@ -158,7 +158,7 @@ impl Writer {
 fn opening_control(index: &Index) -> Control {
     Control {
         roster: index.block_ids(|_| true),
-        doomed: index.block_ids(|block| block.doomed),
+        doomed: index.block_ids(|block| block.doomed || block.is_being_erased),
         ..Control::default()
     }
 }
@@ -174,18 +174,13 @@ fn apply(index: &mut Index, edit: &Edit<'_>, frame_end: u32, encrypted: bool) {
         let length = record.bytes(encrypted) as u32;
         let block = index.active_mut();
         let number = block.numbers().end;
-        block.records.push(Extent { offset, length });
+        block.records.push(Extent::alive(offset, length));
         block.live_bytes += u64::from(length);
         index.set(record.key, number);
         offset += length;
     }
     if !edit.control.retired.is_empty() {
         index.retire(&edit.control.retired);
-    }
-    if !edit.control.doomed.is_empty() {
-        for block in &mut index.blocks {
-            block.doomed |= edit.control.doomed.contains(block.id());
-        }
     }
     let active = index.blocks.len() - 1;
     index.hold_tombstones(active, &edit.control.tombstones);

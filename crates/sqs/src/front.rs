@@ -62,7 +62,8 @@ fn is_in_query_protocol(uri: &Uri, headers: &HeaderMap) -> bool {
 
 impl Protocol for Sqs {
     fn takes(&self, uri: &Uri, headers: &HeaderMap) -> bool {
-        headers.contains_key(TARGET) || is_in_query_protocol(uri, headers)
+        // This runs for each request of the API too, and a look at a few names is quicker than a search by hash.
+        headers.keys().any(|name| name.as_str() == TARGET) || is_in_query_protocol(uri, headers)
     }
 
     fn answer(&self, request: Request) -> BoxFuture<'_, Response> {

@@ -161,7 +161,7 @@ impl History {
         match attachment {
             Attachment::Result(json) => self.result = Some(json),
             Attachment::Checkpoint(json) => self.checkpoint = Some(json),
-            Attachment::FirstFailure(attempt) => self.first_failure = Some(attempt),
+            Attachment::FirstFailure(attempt) => self.first_failure = Some(*attempt),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Words in a reply that this release doesn't know, because a later server has added them.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
@@ -59,6 +60,21 @@ pub(crate) trait Word: FromStr<Err = String> {
             Some(text) => Ok(Some(known_or_other(&text)?)),
             None => Ok(None),
         }
+    }
+}
+
+/// Reads a word that this release knows, and makes no copy of its text.
+pub(crate) struct KnownWord<W>(pub(crate) PhantomData<W>);
+
+impl<W: Word> de::Visitor<'_> for KnownWord<W> {
+    type Value = W;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<W, E> {
+        text.parse().map_err(E::custom)
     }
 }
 

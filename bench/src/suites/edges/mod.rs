@@ -2,6 +2,7 @@
 //! servers, runs once, and reports figures. It judges none of them.
 
 mod api;
+mod erase;
 mod figure;
 mod hanging_sinks;
 mod hung_disk;
@@ -39,6 +40,7 @@ impl Case {
             Self::LanePolls => lane_polls::run(setup).await,
             Self::LargeRequests => large_requests::run(setup).await,
             Self::HangingSinks => hanging_sinks::run(setup).await,
+            Self::Erase => erase::run(setup).await,
             Self::Join => join::run(setup).await,
         };
         figures.with_context(|| format!("{} failed with {}", self.name(), program.display()))

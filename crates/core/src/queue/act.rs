@@ -62,9 +62,9 @@ impl Queue {
             return false;
         };
         let slot = self.slot(seq);
-        let is_dead = slot.state == State::Dead;
+        let is_dead = slot.state() == State::Dead;
         // A copy would go behind the later messages of its order key, which have waited for this one.
-        if is_dead && slot.keys().order.is_some() {
+        if is_dead && slot.order_key().is_some() {
             self.replay(seq);
             return true;
         }
@@ -116,7 +116,7 @@ impl Queue {
 
     fn retry(&mut self, seq: Seq) {
         let now = self.now;
-        self.end_rest(self.slot(seq).lane);
+        self.end_rest(self.slot(seq).lane());
         self.update(seq, |progress, _, _| {
             progress.due = progress.due.min(now);
             progress.first_due = progress.first_due.min(now);
@@ -150,12 +150,12 @@ impl Queue {
         if slot.lease().is_some() {
             let metadata = Metadata {
                 id: self.ids.id(seq),
-                lane: self.lanes[slot.lane].name.clone(),
+                lane: self.lanes[slot.lane()].name.clone(),
                 ..slot.shell()
             };
             self.changes.push(Change::Delete(seq));
-            self.changes
-                .push(Change::Insert(seq, Message { metadata, content: Content::default() }));
+            let shell = Message { metadata, content: Content::default() };
+            self.changes.push(Change::Insert(seq, Box::new(shell)));
         }
         self.finish(seq, End::Erased);
     }

@@ -153,9 +153,9 @@ impl Queue {
         let slot = self.slot(seq);
         let kind = send_kind(slot);
         Some(Turn {
-            lane: slot.lane,
+            lane: slot.lane(),
             seq,
-            priority: slot.priority,
+            priority: slot.priority(),
             kind,
             could_resend: kind == SendKind::Resend,
             could_send_first: true,
@@ -209,7 +209,7 @@ impl Queue {
     }
 
     pub(super) fn fits_lane(&self, seq: Seq) -> bool {
-        let lane = &self.lanes[self.slot(seq).lane];
+        let lane = &self.lanes[self.slot(seq).lane()];
         lane.usage.has_room_for(self.room_needed(seq), &self.policy.limits_of(&lane.name))
     }
 
@@ -242,10 +242,15 @@ impl Queue {
         let seq = turn.seq;
         let now = self.now;
         let expires_at = now + claim.lease.unwrap_or(self.policy.lease);
-        let delivery = self.slot(seq).deliveries().saturating_add(1);
-        let receipt = Receipt::new(self.ids.id(seq), delivery, self.random.u32(..));
+        let slot = self.slot(seq);
+        let deliveries = slot.deliveries().saturating_add(1);
+        let past = slot.progress();
+        let failures = past.map_or(0, |past| past.failures);
+        let has_checkpoint = past.is_some_and(|past| past.checkpoint_bytes > 0);
+        let accepted_at = slot.accepted_at();
+        let receipt = Receipt::new(self.ids.id(seq), deliveries, self.random.u32(..));
         self.update(seq, |progress, _, _| {
-            progress.deliveries = delivery;
+            progress.deliveries = deliveries;
             progress.started_at = Some(now);
             progress.lease = Some(Lease {
                 token: receipt.token,
@@ -254,16 +259,6 @@ impl Queue {
                 worker: claim.worker.clone(),
             });
         });
-
-        let progress = self.slot_mut(seq).progress_mut();
-        Granted {
-            seq,
-            receipt,
-            deliveries: progress.deliveries,
-            failures: progress.failures,
-            expires_at,
-            accepted_at: progress.accepted_at,
-            has_checkpoint: progress.checkpoint_bytes > 0,
-        }
+        Granted { seq, receipt, deliveries, failures, expires_at, accepted_at, has_checkpoint }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Queue;
 use crate::clock_step::ClockStep;
-use crate::slot::Slot;
+use crate::table::Slot;
 use crate::{Change, End, Policy, Progress, Seq, Time};
 
 impl Queue {
@@ -14,7 +14,7 @@ impl Queue {
     /// be millions, so [`Queue::advance`] rewrites those a part at a time.
     pub fn follow_clock(&mut self, from: Time, to: Time) {
         let step = ClockStep { from, to };
-        self.for_each_message(Self::lift);
+        self.lift_all();
         self.now = to;
         self.for_each_message(|queue, seq| queue.move_times_of(seq, step));
         self.place_all();
@@ -32,7 +32,7 @@ impl Queue {
         self.reservation.follow_clock(step);
         self.schedules.set_clock_to(to);
         if let Some(holder) = self.reservation.holder()
-            && self.slot(holder).open_to == 0
+            && self.slot(holder).open_to() == 0
         {
             self.reservation.release(holder);
         }
@@ -40,23 +40,27 @@ impl Queue {
 
     /// Moves the times of a message that is in no index. A message gets a progress only if it needs one.
     fn move_times_of(&mut self, seq: Seq, step: ClockStep) {
-        let slot = self.table.get_mut(seq).expect("a message that is visited is in the table");
-        if let Some(first_due) = slot.progress().and_then(|progress| progress.first_due_unreplaced)
+        if let Some(first_due) =
+            self.slot(seq).progress().and_then(|past| past.first_due_unreplaced)
         {
-            slot.progress_mut().first_due_unreplaced = Some(step.shift(first_due));
-            self.changes.push(Change::Progress(seq, slot.progress_or_initial()));
+            let progress = self.table.progress_mut(seq);
+            progress.first_due_unreplaced = Some(step.shift(first_due));
+            self.changes.push(Change::Progress(seq, progress.clone()));
         }
+        let slot = self.slot(seq);
         if let Some(began) = slot.running_delay_began(step.from) {
             let due = step.end_of_wait(began, slot.due());
             if due != slot.due() {
-                slot.move_delay(due, step.moment(began));
-                self.changes.push(Change::Progress(seq, slot.progress_or_initial()));
+                let tracked = self.table.tracked_mut(seq);
+                tracked.move_delay(due, step.moment(began));
+                self.changes.push(Change::Progress(seq, tracked.progress.clone()));
             }
             return;
         }
         let turns_from_before = slot.turns_from();
-        slot.move_origin(step);
+        self.table.move_origin(seq, step);
 
+        let slot = self.slot(seq);
         let before = slot.progress_or_initial();
         let mut after = before.clone();
         if let Some(lease) = &mut after.lease {
@@ -83,16 +87,16 @@ impl Queue {
             after.accepted_at = after.accepted_at.map(|at| step.moment(at));
         }
 
-        slot.move_set_times(step);
+        self.table.move_set_times(seq, step);
         if after != before {
-            *slot.progress_mut() = after.clone();
+            *self.table.progress_mut(seq) = after.clone();
             self.changes.push(Change::Progress(seq, after));
         }
     }
 }
 
 /// Moves the end of a delay that is still running. A pool's turns that begin with that end move too.
-fn move_running_delay(progress: &mut Progress, slot: &Slot, step: ClockStep) {
+fn move_running_delay(progress: &mut Progress, slot: Slot<'_>, step: ClockStep) {
     let due = step.end_of_wait(slot.due_set_at(), progress.due);
     if progress.turns_from == progress.due {
         progress.turns_from = due;
@@ -100,10 +104,10 @@ fn move_running_delay(progress: &mut Progress, slot: &Slot, step: ClockStep) {
     progress.due = due;
 }
 
-fn step_back(progress: &mut Progress, slot: &Slot, step: ClockStep) {
+fn step_back(progress: &mut Progress, slot: Slot<'_>, step: ClockStep) {
     // A message that was retried by hand is due before its `run_at`, and doesn't wait for that again.
     if let Some(run_at) = slot.run_at()
-        && !slot.is_delayed
+        && !slot.is_delayed()
         && run_at > step.to
         && progress.deliveries == 0
         && !progress.replayed
@@ -127,7 +131,7 @@ fn step_back(progress: &mut Progress, slot: &Slot, step: ClockStep) {
     progress.first_due = progress.first_due.min(step.to);
 }
 
-fn step_forward(progress: &mut Progress, slot: &Slot, step: ClockStep, policy: &Policy) {
+fn step_forward(progress: &mut Progress, slot: Slot<'_>, step: ClockStep, policy: &Policy) {
     let turns_are_running = policy.pool.as_ref().is_some_and(|pool| {
         progress.turns_from <= step.from
             && pool.turns_come(progress.turns_from, step.from) < pool.size()

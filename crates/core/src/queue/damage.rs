@@ -11,9 +11,10 @@ impl Queue {
     ///
     /// Returns the message's metadata, which is all that is still known; or `None` if the message is gone.
     pub fn end_as_damaged(&mut self, id: Id, cause: &str) -> Option<Metadata> {
-        let seq = self.find(id).filter(|&seq| self.slot(seq).state != State::Gone)?;
+        let seq = self.find(id).filter(|&seq| self.slot(seq).state() != State::Gone)?;
         let slot = self.slot(seq);
-        let metadata = Metadata { id, lane: self.lanes[slot.lane].name.clone(), ..slot.metadata() };
+        let metadata =
+            Metadata { id, lane: self.lanes[slot.lane()].name.clone(), ..slot.metadata() };
         if slot.end() == Some(End::Dead(DeadReason::Damaged)) {
             return Some(metadata);
         }

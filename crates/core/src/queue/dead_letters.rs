@@ -8,7 +8,7 @@ use doggedly_wire::DeadReason;
 use doggedly_wire::limits::{ENTRIES, TOPIC_MOVES};
 
 use super::Queue;
-use crate::slot::{Kept, Slot};
+use crate::table::{Kept, Slot};
 use crate::{Descent, End, Id, Message, Seq};
 
 /// A message that the driver is to read, and to give to [`Queue::move_dead_letter`].
@@ -22,7 +22,7 @@ pub struct DeadLetter {
 
 impl Queue {
     /// A message that has moved very often stays where it is, or two queues could pass it to and fro for ever.
-    pub(super) fn is_dead_letter(&self, slot: &Slot) -> bool {
+    pub(super) fn is_dead_letter(&self, slot: Slot<'_>) -> bool {
         self.policy.dead_queue.is_some()
             && matches!(slot.end(), Some(End::Dead(DeadReason::MaxFailures | DeadReason::Rejected)))
             && slot.provenance().is_none_or(|provenance| provenance.originals().len() < TOPIC_MOVES)
@@ -41,7 +41,7 @@ impl Queue {
             if bytes >= max_bytes {
                 break;
             }
-            bytes += self.slot(seq).reply_bytes as usize;
+            bytes += self.slot(seq).reply_bytes() as usize;
             letters.push(DeadLetter { seq, id: self.ids.id(seq) });
         }
         letters
@@ -51,7 +51,7 @@ impl Queue {
     pub fn move_dead_letter(&mut self, mut message: Message) {
         let Some(seq) = self.find(message.metadata.id) else { return };
         let slot = self.slot(seq);
-        let is_ready = slot.kept == Kept::ForMove && slot.lease().is_none();
+        let is_ready = slot.standing().kept == Kept::ForMove && slot.lease().is_none();
         let Some(destination) = self.policy.dead_queue.clone().filter(|_| is_ready) else { return };
 
         let mut provenance = self.provenance_of_copy(seq);
@@ -59,7 +59,7 @@ impl Queue {
             provenance.kind = Descent::DeadLetter;
         }
         // A cancel frees the dedup key, but a repeat of the send is a duplicate still.
-        let taken_key = slot.keys().dedup.and_then(|key| Some((key, self.dedup.ended(key)?)));
+        let taken_key = slot.dedup_key().and_then(|key| Some((key, self.dedup.ended(key)?)));
         self.finish(seq, End::Cancelled);
         if let Some((key, taken)) = taken_key
             && self.dedup.ended(key).is_none()

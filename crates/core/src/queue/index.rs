@@ -5,12 +5,13 @@ use std::sync::Arc;
 use doggedly_wire::{DeadReason, State};
 
 use super::{Event, Queue};
+use crate::ages::Ages;
 use crate::id::{Ids, LaneId};
+use crate::key_index::{KeyEntries, KeyIndex};
 use crate::lanes::Lanes;
-use crate::order::KeyPriority;
-use crate::policy::{DedupFrom, OnDead};
+use crate::policy::DedupFrom;
 use crate::ready::{Line, Ready, SendKind};
-use crate::slot::{Kept, Slot};
+use crate::table::{Kept, Slot, Standing};
 use crate::time::earlier;
 use crate::{Change, End, KeyHash, Metadata, Policy, Progress, Seq, Time};
 
@@ -19,11 +20,12 @@ const LANES_KEPT_WHEN_EMPTY: usize = 4;
 /// How many messages [`Queue::for_each_message`] lists at a time.
 const MESSAGES_PER_LIST: usize = 4096;
 
-/// An order key, and the message that held the key before a change.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct KeyHolder {
-    key: KeyHash,
-    holder: Option<Seq>,
+/// A message that is in no index but that of keys. Most changes leave its entries there as they are, so those are
+/// replaced only when the message is placed or discarded. The default is for a message that has just been admitted.
+#[derive(Debug, Default)]
+#[must_use = "a message that is lifted must be placed or discarded"]
+pub(super) struct Lifted {
+    key_entries: KeyEntries,
 }
 
 impl Queue {
@@ -31,9 +33,8 @@ impl Queue {
     pub(super) fn admit(&mut self, seq: Seq, metadata: &Metadata, progress: Option<Progress>) {
         let lane = self.join_lane(&metadata.lane);
         self.largest_reply_bytes = self.largest_reply_bytes.max(metadata.reply_bytes);
-        self.table.insert(seq, Slot::new(metadata, lane, progress, self.now));
+        self.table.insert(seq, metadata, lane, progress, self.now);
         self.ids.add(seq, metadata.id);
-        self.labels.insert(&metadata.keys, seq);
         self.next_seq = seq + 1;
     }
 
@@ -51,18 +52,25 @@ impl Queue {
         seq: Seq,
         change: impl FnOnce(&mut Progress, &Policy, &mut fastrand::Rng),
     ) -> State {
-        let holder = self.key_holder(seq);
-        self.lift(seq);
+        let lifted = self.lift(seq);
         self.reservation.release(seq);
 
-        let slot = self.table.get_mut(seq).expect("a message that is updated is in the table");
-        let ended_before = slot.end();
-        slot.change_progress(self.now, |progress| change(progress, &self.policy, &mut self.random));
-        if expiry(slot, &self.policy).is_some_and(|at| at <= self.now) {
-            slot.progress_mut().finish(End::Dead(DeadReason::Expired), self.now);
-        }
-        let end = slot.end();
+        let tracked = self.table.tracked_mut(seq);
+        let ended_before = tracked.progress.end();
+        tracked.change(self.now, |progress| change(progress, &self.policy, &mut self.random));
+        self.take_up_progress(seq, lifted, ended_before)
+    }
+
+    /// The rest of [`Queue::update`], which is the same for every change.
+    fn take_up_progress(&mut self, seq: Seq, lifted: Lifted, ended_before: Option<End>) -> State {
+        let slot = self.slot(seq);
         let leased = slot.lease().is_some();
+        let mut end = slot.end();
+        if expiry(slot, &self.policy).is_some_and(|at| at <= self.now) {
+            let expired = End::Dead(DeadReason::Expired);
+            self.table.progress_mut(seq).finish(expired, self.now);
+            end = Some(expired);
+        }
         if end != ended_before
             && let Some(end) = end
         {
@@ -71,16 +79,15 @@ impl Queue {
 
         let state = match end {
             Some(end) if !leased && !self.keeps(seq, end) => {
-                self.discard(seq);
+                self.discard(seq, lifted);
                 end.state()
             }
             _ => {
-                let progress = self.slot_mut(seq).progress_mut().clone();
+                let progress = self.table.progress_mut(seq).clone();
                 self.changes.push(Change::Progress(seq, progress));
-                self.place(seq)
+                self.place(seq, lifted)
             }
         };
-        self.pass_key_on(holder, seq);
         if self.keeps_too_many_done()
             && let Some((_, oldest)) = self.finished.first()
         {
@@ -104,7 +111,7 @@ impl Queue {
         if self.watches.has(seq) {
             self.watches.ended.push(seq);
         }
-        let Some(key) = self.slot(seq).keys().dedup else { return };
+        let Some(key) = self.slot(seq).dedup_key() else { return };
         let id = self.ids.id(seq);
         if self.policy.dedup_from == DedupFrom::Send && end != End::Erased {
             let sent_at = Time::floor(self.slot(seq).created_at()).min(self.now);
@@ -113,7 +120,8 @@ impl Queue {
             }
             return;
         }
-        let is_taken_over = self.dedup.live(key).is_some_and(|holder| holder > seq);
+        let is_taken_over =
+            self.keys.live_with_dedup_key(key, &self.table).is_some_and(|holder| holder > seq);
         match end {
             End::Done | End::Dead(_) if !is_taken_over && !self.policy.dedup_window.is_zero() => {
                 self.dedup.remember(key, id, end.state(), self.now, &mut self.changes);
@@ -124,17 +132,15 @@ impl Queue {
 
     /// Forgets a message, whatever its state.
     pub(super) fn delete(&mut self, seq: Seq) {
-        let holder = self.key_holder(seq);
-        self.lift(seq);
-        self.discard(seq);
-        self.pass_key_on(holder, seq);
+        let lifted = self.lift(seq);
+        self.discard(seq, lifted);
     }
 
-    /// Takes a lifted message out of the table and the store.
-    fn discard(&mut self, seq: Seq) {
-        let slot = self.table.remove(seq).expect("a message that is deleted is in the table");
-        self.labels.remove(slot.keys(), seq);
-        self.lanes.leave(slot.lane);
+    /// Takes a message out of the table and the store.
+    fn discard(&mut self, seq: Seq, lifted: Lifted) {
+        self.replace_key_entries(seq, lifted.key_entries, KeyEntries::default());
+        self.lanes.leave(self.table.slot(seq).lane());
+        self.table.remove(seq);
         self.changes.push(Change::Delete(seq));
         self.free_memory_if_empty();
     }
@@ -149,44 +155,44 @@ impl Queue {
         self.largest_reply_bytes = 0;
         if self.lanes.capacity() > LANES_KEPT_WHEN_EMPTY {
             self.lanes = Lanes::default();
+            self.ages = Ages::default();
             self.ready = Ready::new(self.policy.members());
         }
     }
 
-    /// `None` if the message has no order key.
-    pub(super) fn key_holder(&self, seq: Seq) -> Option<KeyHolder> {
-        let key = self.slot(seq).keys().order?;
-        Some(KeyHolder { key, holder: self.order.holder(key) })
-    }
-
-    /// Blocks the old holder of a key and frees the new holder, if a change to `changed` made them differ.
-    pub(super) fn pass_key_on(&mut self, before: Option<KeyHolder>, changed: Seq) {
-        let Some(before) = before else { return };
-        let new_holder = self.order.holder(before.key);
-        if new_holder == before.holder {
+    /// If this passes an order key on, the old holder is blocked and the new one is freed.
+    #[inline]
+    fn replace_key_entries(&mut self, seq: Seq, old: KeyEntries, new: KeyEntries) {
+        if old == new {
             return;
         }
-        for holder in [before.holder, new_holder] {
-            if let Some(seq) = holder
-                && seq != changed
-            {
-                self.refresh(seq);
+        let order_key = self.slot(seq).order_key().filter(|_| old.may_pass_order_key_on(new));
+        let Some(key) = order_key else { return self.keys.replace(seq, old, new) };
+        let old_holder = self.keys.order_holder(key, &self.table);
+        self.keys.replace(seq, old, new);
+        let new_holder = self.keys.order_holder(key, &self.table);
+        if new_holder == old_holder {
+            return;
+        }
+        for holder in [old_holder, new_holder].into_iter().flatten() {
+            if holder != seq {
+                self.refresh(holder);
             }
         }
     }
 
     /// Derives a message's state again, after time has passed or its order key has moved.
     pub(super) fn refresh(&mut self, seq: Seq) {
-        self.lift(seq);
-        self.place(seq);
-        if self.slot(seq).open_to == 0 {
+        let lifted = self.lift(seq);
+        self.place(seq, lifted);
+        if self.slot(seq).open_to() == 0 {
             self.reservation.release(seq);
         }
     }
 
     /// Changes the policy where messages' places in the indexes depend on it.
     pub(super) fn reindex(&mut self, policy: Policy) {
-        self.for_each_message(Self::lift);
+        self.lift_all();
         self.policy = policy;
         self.reservation = Default::default();
         self.ready = Ready::new(self.policy.members());
@@ -198,12 +204,31 @@ impl Queue {
         self.place_all();
     }
 
-    /// Places every message. Who holds an order key is known only once all messages are in `order`.
+    /// Takes every message out of the indexes. [`Queue::place_all`] must follow.
+    pub(super) fn lift_all(&mut self) {
+        self.keys = KeyIndex::default();
+        self.for_each_message(|queue, seq| queue.set_in_indexes(seq, false));
+    }
+
+    /// Places every message.
     pub(super) fn place_all(&mut self) {
-        self.for_each_message(|queue, seq| queue.set_in_order(seq, true));
         self.for_each_message(|queue, seq| {
-            queue.place_after_order(seq);
+            queue.place_apart_from_keys(seq);
         });
+        self.index_all_keys();
+    }
+
+    /// Makes the index of keys, for messages that were placed while that was empty. So each that has an order key
+    /// stands as blocked, and the holders are freed here.
+    pub(super) fn index_all_keys(&mut self) {
+        let (keys, holders) = KeyIndex::of(&self.table, self.policy.on_dead);
+        self.keys = keys;
+        for holder in holders {
+            if self.slot(holder).state() == State::Blocked {
+                self.set_in_indexes(holder, false);
+                self.place_apart_from_keys(holder);
+            }
+        }
     }
 
     pub(super) fn for_each_message(&mut self, mut visit: impl FnMut(&mut Self, Seq)) {
@@ -219,33 +244,30 @@ impl Queue {
         }
     }
 
-    /// Takes a message out of every index. The message stays in the table.
-    pub(super) fn lift(&mut self, seq: Seq) {
-        self.set_in_order(seq, false);
+    /// Takes a message out of the indexes. The message stays in the table.
+    pub(super) fn lift(&mut self, seq: Seq) -> Lifted {
         self.set_in_indexes(seq, false);
+        Lifted { key_entries: KeyEntries::of(&self.table, seq, self.policy.on_dead) }
     }
 
     /// Derives a message's state, and puts the message into the indexes that follow from that state.
-    pub(super) fn place(&mut self, seq: Seq) -> State {
-        self.set_in_order(seq, true);
-        self.place_after_order(seq)
+    pub(super) fn place(&mut self, seq: Seq, lifted: Lifted) -> State {
+        let key_entries = KeyEntries::of(&self.table, seq, self.policy.on_dead);
+        self.replace_key_entries(seq, lifted.key_entries, key_entries);
+        self.place_apart_from_keys(seq)
     }
 
-    /// The rest of [`Queue::place`], for a message that is in `order` already.
-    fn place_after_order(&mut self, seq: Seq) -> State {
+    /// The rest of [`Queue::place`], which leaves the index of keys alone.
+    pub(super) fn place_apart_from_keys(&mut self, seq: Seq) -> State {
         let slot = self.slot(seq);
         let state = self.derive_state(seq, slot);
         let open_to = self.members_open_to(slot, state);
-        let kept = self.kept(seq, slot);
-        let slot = self.slot_mut(seq);
-        slot.kept = kept;
-        slot.state = state;
-        slot.open_to = open_to;
+        self.table.set_standing(seq, Standing { state, open_to, kept: self.kept(seq, slot) });
         self.set_in_indexes(seq, true);
         state
     }
 
-    fn derive_state(&self, seq: Seq, slot: &Slot) -> State {
+    fn derive_state(&self, seq: Seq, slot: Slot<'_>) -> State {
         let is_due = slot.due() <= self.now;
         if let Some(end) = slot.end() {
             end.state()
@@ -255,7 +277,10 @@ impl Queue {
             State::Accepted
         } else if !is_due && slot.started_at().is_none() {
             State::Scheduled
-        } else if slot.keys().order.is_some_and(|key| self.order.holder(key) != Some(seq)) {
+        } else if slot
+            .order_key()
+            .is_some_and(|key| self.keys.order_holder(key, &self.table) != Some(seq))
+        {
             State::Blocked
         } else if !is_due {
             State::Retrying
@@ -265,7 +290,7 @@ impl Queue {
     }
 
     /// How many pool members may claim a message that is in this state.
-    fn members_open_to(&self, slot: &Slot, state: State) -> u8 {
+    fn members_open_to(&self, slot: Slot<'_>, state: State) -> u8 {
         if slot.due() > self.now || !matches!(state, State::Ready | State::Accepted) {
             return 0;
         }
@@ -275,34 +300,20 @@ impl Queue {
         }
     }
 
-    fn set_in_order(&mut self, seq: Seq, present: bool) {
-        let slot = self.slot(seq);
-        let Some(key) = slot.keys().order else { return };
-        let was_delivered = slot.deliveries() > 0;
-        let blocks = self.policy.on_dead == OnDead::Block;
-        let priority = match slot.end() {
-            _ if slot.started_at().is_some() || slot.lease().is_some() => KeyPriority::UnderWay,
-            None => KeyPriority::Waiting,
-            Some(End::Dead(_)) if blocks && was_delivered => KeyPriority::DiedHoldingKey,
-            Some(End::Dead(_)) if blocks => KeyPriority::Waiting,
-            Some(_) => return,
-        };
-        self.order.set(key, seq, priority, present);
-    }
-
     fn set_in_indexes(&mut self, seq: Seq, present: bool) {
-        let slot = self.table.get(seq).expect("a message that is indexed is in the table");
-        let lane = &mut self.lanes[slot.lane];
-        for counts in [&mut self.counts, &mut lane.counts] {
-            if let Some(count) = counts.of_mut(slot.state) {
+        let slot = self.table.slot(seq);
+        let Standing { state, open_to, kept } = slot.standing();
+        let lane = slot.lane();
+        for counts in [&mut self.counts, &mut self.lanes[lane].counts] {
+            if let Some(count) = counts.of_mut(state) {
                 *count = if present { *count + 1 } else { *count - 1 };
             }
         }
         if holds_quota(slot, &self.policy) {
             self.usage.adjust(slot.usage(), present);
-            lane.usage.adjust(slot.usage(), present);
+            self.lanes[lane].usage.adjust(slot.usage(), present);
             if !present {
-                self.ready.wake(slot.lane);
+                self.ready.wake(lane);
             }
         }
         if let Some(at) = timer(slot, &self.policy) {
@@ -310,29 +321,26 @@ impl Queue {
         }
 
         if let Some(ending) = slot.progress().and_then(|progress| progress.ending) {
-            let kept = match slot.kept {
-                Kept::AsUsual if slot.state == State::Dead => &mut self.dead,
+            let timeline = match kept {
+                Kept::AsUsual if state == State::Dead => &mut self.dead,
                 Kept::AsUsual => &mut self.finished,
                 Kept::ForResult => &mut self.with_result,
                 Kept::ForMove => &mut self.dead_letters,
                 Kept::ForWatcher => return,
             };
             if slot.lease().is_none() {
-                kept.set(ending.at, seq, present);
+                timeline.set(ending.at, seq, present);
             }
             return;
-        }
-        if let Some(key) = slot.keys().dedup {
-            self.dedup.set_live(key, seq, present);
         }
         match slot.accepted_at() {
             Some(at) => self.accepted.set(at, seq, present),
             None if slot.lease().is_some() || slot.expires_at().is_some() => {
-                self.ages.exempt.set(slot.lane, slot.first_due(), seq, present);
+                self.ages.exempt.set(lane, slot.first_due(), seq, present);
             }
-            None => self.ages.under_max_age.set(slot.lane, slot.first_due(), seq, present),
+            None => self.ages.under_max_age.set(lane, slot.first_due(), seq, present),
         }
-        if slot.open_to > 0 {
+        if open_to > 0 {
             if slot.usage().weight > 1 {
                 self.heavy_due = if present { self.heavy_due + 1 } else { self.heavy_due - 1 };
             }
@@ -341,25 +349,21 @@ impl Queue {
             }
             let first = self.first_member(seq, slot);
             let members = self.policy.members();
-            self.ready.count_due(slot.priority, present);
-            for rank in 0..slot.open_to {
-                let line = Line {
-                    member: (first + rank) % members,
-                    kind: send_kind(slot),
-                    lane: slot.lane,
-                };
-                self.ready.set(line, slot.priority, slot.due(), seq, present);
+            self.ready.count_due(slot.priority(), present);
+            for rank in 0..open_to {
+                let line = Line { member: (first + rank) % members, kind: send_kind(slot), lane };
+                self.ready.set(line, slot.priority(), slot.due(), seq, present);
             }
         }
     }
 
     /// The index of the pool member of rank 0.
-    pub(super) fn first_member(&self, seq: Seq, slot: &Slot) -> u8 {
+    pub(super) fn first_member(&self, seq: Seq, slot: Slot<'_>) -> u8 {
         let Some(pool) = &self.policy.pool else { return 0 };
         if let Some(member) = slot.progress().and_then(|progress| progress.first_member) {
             return member % pool.size();
         }
-        let hash = slot.keys().dedup.unwrap_or_else(|| KeyHash::of(&self.ids.id(seq).to_string()));
+        let hash = slot.dedup_key().unwrap_or_else(|| KeyHash::of(&self.ids.id(seq).to_string()));
         pool.first_member(hash)
     }
 
@@ -369,20 +373,20 @@ impl Queue {
             Some(pool) => pool.rank(self.first_member(seq, slot), member),
             None => 0,
         };
-        rank < slot.open_to
+        rank < slot.open_to()
     }
 }
 
-pub(super) fn send_kind(slot: &Slot) -> SendKind {
+pub(super) fn send_kind(slot: Slot<'_>) -> SendKind {
     if slot.accepted_at().is_some() { SendKind::Resend } else { SendKind::First }
 }
 
-pub(super) fn holds_quota(slot: &Slot, policy: &Policy) -> bool {
-    slot.lease().is_some() || (policy.resend.hold_quota && slot.state == State::Accepted)
+pub(super) fn holds_quota(slot: Slot<'_>, policy: &Policy) -> bool {
+    slot.lease().is_some() || (policy.resend.hold_quota && slot.state() == State::Accepted)
 }
 
 /// When a message that is live and not leased expires.
-pub(super) fn expiry(slot: &Slot, policy: &Policy) -> Option<Time> {
+pub(super) fn expiry(slot: Slot<'_>, policy: &Policy) -> Option<Time> {
     if slot.end().is_some() || slot.lease().is_some() {
         return None;
     }
@@ -396,17 +400,17 @@ pub(super) fn expiry(slot: &Slot, policy: &Policy) -> Option<Time> {
 }
 
 /// When time next changes a message. `max_age` needs no timer: [`Ages`](crate::ages::Ages) has its order.
-fn timer(slot: &Slot, policy: &Policy) -> Option<Time> {
+fn timer(slot: Slot<'_>, policy: &Policy) -> Option<Time> {
     if let Some(lease) = slot.lease() {
         return Some(lease.expires_at);
     }
-    let opens_at = match slot.state {
+    let opens_at = match slot.state() {
         State::Done | State::Cancelled | State::Dead | State::Gone | State::Leased => return None,
         State::Blocked => None,
-        _ if slot.open_to == 0 => Some(slot.due()),
+        _ if slot.open_to() == 0 => Some(slot.due()),
         _ => match &policy.pool {
-            Some(pool) if slot.open_to < pool.size() => {
-                Some(pool.turn(slot.turns_from(), slot.open_to))
+            Some(pool) if slot.open_to() < pool.size() => {
+                Some(pool.turn(slot.turns_from(), slot.open_to()))
             }
             _ => None,
         },

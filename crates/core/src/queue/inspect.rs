@@ -130,11 +130,11 @@ impl Queue {
 
     /// The message at this place in the order sent.
     pub fn view(&self, seq: Seq) -> Option<View> {
-        let slot = self.table.get(seq).filter(|slot| slot.state != State::Gone)?;
+        let slot = self.table.get(seq).filter(|slot| slot.state() != State::Gone)?;
         Some(View {
             seq,
             id: self.ids.id(seq),
-            state: slot.state,
+            state: slot.state(),
             progress: slot.progress_or_initial(),
             has_progress: slot.progress().is_some(),
             waiting: self.waiting(seq),
@@ -145,10 +145,10 @@ impl Queue {
     fn waiting(&self, seq: Seq) -> Option<Waiting> {
         let slot = self.slot(seq);
         let due = Some(slot.due());
-        let waiting = match slot.state {
+        let waiting = match slot.state() {
             State::Scheduled => waiting_for(WaitReason::NotDue, due),
             State::Blocked => {
-                let holder = self.order.holder(slot.keys().order?);
+                let holder = self.keys.order_holder(slot.order_key()?, &self.table);
                 let behind = holder.map(|holder| self.ids.id(holder).to_string());
                 Waiting { behind, ..waiting_for(WaitReason::Order, None) }
             }
@@ -156,9 +156,9 @@ impl Queue {
                 waiting_for(WaitReason::Turn, due)
             }
             State::Retrying => waiting_for(WaitReason::Backoff, due),
-            State::Accepted if slot.open_to == 0 => waiting_for(WaitReason::Confirmation, due),
+            State::Accepted if slot.open_to() == 0 => waiting_for(WaitReason::Confirmation, due),
             State::Ready | State::Accepted => {
-                let above = self.ready.due_above(slot.priority);
+                let above = self.ready.due_above(slot.priority());
                 Waiting { higher_priority: (above > 0).then_some(above), ..self.obstacle(seq) }
             }
             State::Leased
@@ -180,19 +180,19 @@ impl Queue {
         if let Some(next_probe) = self.breaker.next_probe() {
             return waiting_for(WaitReason::SinkDown, Some(next_probe));
         }
-        if let Some(rest_end) = self.lanes[slot.lane].resting_until {
+        if let Some(rest_end) = self.lanes[slot.lane()].resting_until {
             return waiting_for(WaitReason::LaneBusy, Some(rest_end));
         }
 
         // A message also waits for the room that the first message of its lane lacks.
         let line =
-            Line { member: self.first_member(seq, slot), kind: send_kind(slot), lane: slot.lane };
+            Line { member: self.first_member(seq, slot), kind: send_kind(slot), lane: slot.lane() };
         let first = self.ready.messages(line).flatten().next().unwrap_or(seq);
         if !self.fits_lane(seq) || !self.fits_lane(first) {
             return waiting_for(WaitReason::LaneLimit, None);
         }
         if let Some(waiting) =
-            self.waiting_for_rate(&self.lane_meter(slot.lane), WaitReason::LaneLimit)
+            self.waiting_for_rate(&self.lane_meter(slot.lane()), WaitReason::LaneLimit)
         {
             return waiting;
         }
@@ -231,9 +231,9 @@ impl Queue {
         let slot = self.slot(seq);
         let rank = match pool.me.as_deref().and_then(|me| pool.index_of(me)) {
             Some(me) => pool.rank(self.first_member(seq, slot), me),
-            None => slot.open_to,
+            None => slot.open_to(),
         };
-        let is_yet_to_come = (slot.open_to..pool.size()).contains(&rank);
+        let is_yet_to_come = (slot.open_to()..pool.size()).contains(&rank);
         is_yet_to_come.then(|| pool.turn(slot.turns_from(), rank))
     }
 }

@@ -4,11 +4,10 @@ use std::collections::HashSet;
 
 use doggedly_wire::State;
 
-use super::index::expiry;
+use super::index::Lifted;
 use super::{Admitted, Event, Queue};
 use crate::change::Changes;
-use crate::id::LaneId;
-use crate::slot::Slot;
+use crate::table::first_due;
 use crate::{Change, Id, KeyHash, Message, Metadata, Policy, Seq, Time};
 
 /// How many messages an intake holds. Later sends wait for the load to end.
@@ -51,8 +50,10 @@ impl Intake {
         {
             return false;
         }
-        let slot = Slot::new(&message.metadata, LaneId::default(), None, now);
-        expiry(&slot, &self.policy).is_none_or(|at| at > now)
+        let Metadata { created_at, run_at, expires_at, .. } = message.metadata;
+        let end_of_max_age =
+            self.policy.max_age.map(|age| first_due(created_at, run_at, now) + age);
+        expires_at.or(end_of_max_age).is_none_or(|at| at > now)
     }
 
     /// Adds a message that the intake [takes](Intake::takes), and gives it its id. A stored message may hold
@@ -76,7 +77,7 @@ impl Intake {
 
         self.last_send_at = self.last_send_at.max(now);
         self.messages.push(message.metadata.clone());
-        self.changes.push(Change::Insert(seq, message));
+        self.changes.push(Change::Insert(seq, Box::new(message)));
         Admitted { id, state, duplicate: false, replaced: false }
     }
 
@@ -120,7 +121,7 @@ impl Queue {
             let is_last = self.table.iter_from(seq).next().is_none();
             assert!(is_last, "an intake numbers its messages above all that are stored");
             self.admit(seq, metadata, None);
-            self.place(seq);
+            self.place(seq, Lifted::default());
         }
         self.next_seq = next_seq;
     }

@@ -30,23 +30,28 @@ impl Loader {
     }
 
     /// Takes in one stored thing.
-    pub fn add(&mut self, stored: Stored) {
-        match stored {
+    pub fn add(&mut self, stored: &Stored) {
+        match *stored {
             // A transfer has no progress, unless a salvage has given it one.
-            Stored::Message(seq, metadata, _)
-            | Stored::Damaged { seq, metadata: Some(metadata), .. }
+            Stored::Message(seq, ref metadata, _)
+            | Stored::Damaged { seq, metadata: Some(ref metadata), .. }
                 if metadata.destinations.is_some() =>
             {
-                self.queue.outgoing.add(seq, metadata, self.queue.now);
+                self.queue.outgoing.add(seq, metadata.clone(), self.queue.now);
                 self.queue.next_seq = seq + 1;
             }
-            Stored::Message(seq, metadata, progress) => self.queue.admit(seq, &metadata, progress),
-            Stored::Damaged { seq, metadata, cause } => {
-                let metadata = metadata.unwrap_or_else(|| self.queue.placeholder_metadata(seq));
-                self.queue.admit(seq, &metadata, None);
-                self.damaged.push(DamagedMessage { id: metadata.id, cause });
+            Stored::Message(seq, ref metadata, ref progress) => {
+                self.queue.admit(seq, metadata, progress.clone());
+                self.queue.place_apart_from_keys(seq);
             }
-            Stored::Note(number, note) => self.queue.restore_note(number, note),
+            Stored::Damaged { seq, ref metadata, ref cause } => {
+                let placeholder = self.queue.placeholder_metadata(seq);
+                let metadata = metadata.as_ref().unwrap_or(&placeholder);
+                self.queue.admit(seq, metadata, None);
+                self.queue.place_apart_from_keys(seq);
+                self.damaged.push(DamagedMessage { id: metadata.id, cause: cause.clone() });
+            }
+            Stored::Note(number, ref note) => self.queue.restore_note(number, note.clone()),
         }
     }
 
@@ -58,7 +63,7 @@ impl Loader {
 
     /// The queue as it was. Call [`Queue::advance`] next.
     pub fn finish(mut self) -> Queue {
-        self.queue.place_all();
+        self.queue.index_all_keys();
         self.queue.outgoing.drop_needless_positions(&mut self.queue.changes);
         self.queue.schedules.set_clock_to(self.queue.now);
         for DamagedMessage { id, cause } in self.damaged {

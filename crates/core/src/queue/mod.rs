@@ -30,7 +30,6 @@ mod transfer;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use doggedly_dense::DenseMap;
 use doggedly_wire::{Counts, DeadReason, Outcome, Span};
 
 pub use self::act::Action;
@@ -50,20 +49,19 @@ use crate::breaker::Breaker;
 use crate::change::Changes;
 use crate::dedup::Dedup;
 use crate::id::Ids;
-use crate::labels::Labels;
+use crate::key_index::KeyIndex;
 use crate::lanes::Lanes;
 use crate::limits::Usage;
 use crate::mark::Mark;
 use crate::moves::{Holds, Outgoing, Sources};
 use crate::notices::Notices;
-use crate::order::Order;
 use crate::policy::OnDead;
 use crate::rates::Rates;
 use crate::ready::Ready;
 use crate::reservation::Reservation;
 use crate::schedule::Schedules;
 use crate::sink_record::SinkRecord;
-use crate::slot::Slot;
+use crate::table::{Slot, Table};
 use crate::timeline::Timeline;
 use crate::topic::Subscriptions;
 use crate::watches::Watches;
@@ -81,7 +79,7 @@ pub struct Queue {
     changes: Changes,
     events: Vec<Event>,
 
-    table: DenseMap<Slot>,
+    table: Table,
     ids: Ids,
     epoch: u64,
     next_seq: Seq,
@@ -94,9 +92,8 @@ pub struct Queue {
     largest_reply_bytes: u32,
     lanes: Lanes,
     ready: Ready,
-    order: Order,
+    keys: KeyIndex,
     dedup: Dedup,
-    labels: Labels,
     rates: Rates,
     reservation: Reservation,
     breaker: Breaker,
@@ -215,7 +212,7 @@ impl Queue {
             random: fastrand::Rng::with_seed(seed),
             changes: Changes::default(),
             events: Vec::new(),
-            table: DenseMap::default(),
+            table: Table::default(),
             ids: Ids::default(),
             epoch: seed,
             next_seq: 0,
@@ -224,9 +221,8 @@ impl Queue {
             heavy_due: 0,
             largest_reply_bytes: 0,
             lanes: Lanes::default(),
-            order: Order::default(),
+            keys: KeyIndex::default(),
             dedup: Dedup::default(),
-            labels: Labels::default(),
             rates: Rates::default(),
             reservation: Reservation::default(),
             breaker: Breaker::default(),
@@ -336,15 +332,12 @@ impl Queue {
         std::mem::take(&mut self.events)
     }
 
-    fn slot(&self, seq: Seq) -> &Slot {
-        self.table.get(seq).expect("an index names only messages that are in the table")
-    }
-
-    fn slot_mut(&mut self, seq: Seq) -> &mut Slot {
-        self.table.get_mut(seq).expect("an index names only messages that are in the table")
+    #[inline]
+    fn slot(&self, seq: Seq) -> Slot<'_> {
+        self.table.slot(seq)
     }
 
     fn find(&self, id: Id) -> Option<Seq> {
-        self.ids.candidates(id).find(|&seq| self.table.get(seq).is_some() && self.ids.id(seq) == id)
+        self.ids.candidates(id).find(|&seq| self.table.has(seq) && self.ids.id(seq) == id)
     }
 }

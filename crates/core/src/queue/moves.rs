@@ -55,7 +55,8 @@ impl Queue {
         verdict: &Verdict,
         follow_ups: Vec<FollowUp>,
     ) -> Result<Settled, Refused> {
-        let not_yet_done = self.find(receipt.id).filter(|&seq| self.slot(seq).state != State::Done);
+        let not_yet_done =
+            self.find(receipt.id).filter(|&seq| self.slot(seq).state() != State::Done);
         let parent = not_yet_done.map(|seq| self.as_ancestor(seq));
         let settled = self.settle(receipt, verdict)?;
         if let Some(parent) = parent
@@ -77,7 +78,7 @@ impl Queue {
             queue: self.name.clone(),
             id: self.ids.id(seq),
             created_at: slot.created_at(),
-            dedup: slot.keys().dedup,
+            dedup: slot.dedup_key(),
         }
     }
 
@@ -92,7 +93,7 @@ impl Queue {
         self.next_seq += 1;
         message.metadata.destinations = Some(Arc::new(destinations));
         self.outgoing.add(seq, message.metadata.clone(), self.now);
-        self.changes.push(Change::Insert(seq, message));
+        self.changes.push(Change::Insert(seq, Box::new(message)));
     }
 
     /// Whether an import keeps messages from leaving for other queues.

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use doggedly_wire::limits::LABEL_BYTES;
 
 use super::{Admitted, Event, Queue, Refused};
-use crate::slot::Slot;
-use crate::{Change, End, KeyHash, Message, Seq};
+use crate::{Change, End, KeyHash, Message, Metadata, Progress, Seq};
 
 impl Queue {
     /// Sends a message whose key is taken, so that its content is what gets delivered.
     pub(super) fn replace(&mut self, key: KeyHash, message: Message) -> Result<Admitted, Refused> {
-        let waiting = self.dedup.live(key).filter(|&seq| {
+        let waiting = self.keys.live_with_dedup_key(key, &self.table).filter(|&seq| {
             let slot = self.slot(seq);
             slot.lease().is_none() && slot.accepted_at().is_none()
         });
@@ -32,23 +31,19 @@ impl Queue {
 
     /// Gives a message that nobody has seen the content and the due time of a new one.
     fn replace_in_place(&mut self, seq: Seq, mut message: Message) -> Admitted {
-        self.lift(seq);
+        let lifted = self.lift(seq);
         self.reservation.release(seq);
         self.keep_identity(seq, &mut message);
-        let slot = self.replacing_slot(seq, &message);
-        let progress = slot.progress_or_initial();
-        let replaced = std::mem::replace(self.slot_mut(seq), slot);
-        self.labels.remove(replaced.keys(), seq);
-        self.labels.insert(&message.metadata.keys, seq);
+        let progress = self.replace_in_table(seq, &message.metadata);
         self.largest_reply_bytes = self.largest_reply_bytes.max(message.metadata.reply_bytes);
 
         // The old record is deleted as any other is, so an erase destroys it too.
         let id = message.metadata.id;
         self.changes.push(Change::Delete(seq));
-        self.changes.push(Change::Insert(seq, message));
+        self.changes.push(Change::Insert(seq, Box::new(message)));
         self.changes.push(Change::Progress(seq, progress));
         // Its right to its order key is the same as before, so no other message is blocked or freed.
-        let state = self.place(seq);
+        let state = self.place(seq, lifted);
         let state = if self.is_expired(seq) { self.expire(seq) } else { state };
         Admitted { id, state, duplicate: true, replaced: true }
     }
@@ -56,10 +51,10 @@ impl Queue {
     /// Gives `message` the id, the lane and the order key of the message at `seq`.
     fn keep_identity(&mut self, seq: Seq, message: &mut Message) {
         let slot = self.slot(seq);
-        let order_key = slot.keys().order;
+        let order_key = slot.order_key();
         let metadata = &mut message.metadata;
         metadata.id = self.ids.id(seq);
-        metadata.lane = self.lanes[slot.lane].name.clone();
+        metadata.lane = self.lanes[slot.lane()].name.clone();
         // Escapes can double a text.
         metadata.reply_bytes += 2 * metadata.lane.len() as u32;
         if metadata.keys.order != order_key {
@@ -72,13 +67,18 @@ impl Queue {
         }
     }
 
-    /// The slot for `message` in place of the one at `seq`. It is due no later than `replace_max` allows.
-    fn replacing_slot(&self, seq: Seq, message: &Message) -> Slot {
+    /// Puts a message in the place of the one at `seq`, and returns its progress. It is due no later than `replace_max` allows.
+    fn replace_in_table(&mut self, seq: Seq, metadata: &Metadata) -> Progress {
         let old = self.slot(seq);
-        let mut slot = Slot::new(&message.metadata, old.lane, None, self.now);
+        let lane = old.lane();
         let unreplaced = old.progress().and_then(|progress| progress.first_due_unreplaced);
-        let first_due = unreplaced.unwrap_or(old.first_due()).min(slot.due());
-        slot.change_progress(self.now, |progress| {
+        let old_first_due = unreplaced.unwrap_or(old.first_due());
+        self.table.remove(seq);
+        self.table.insert(seq, metadata, lane, None, self.now);
+
+        let tracked = self.table.tracked_mut(seq);
+        tracked.change(self.now, |progress| {
+            let first_due = old_first_due.min(progress.due);
             progress.first_due_unreplaced = Some(first_due);
             if let Some(max) = self.policy.replace_max {
                 let latest = first_due + max;
@@ -88,7 +88,7 @@ impl Queue {
                 progress.first_due = progress.first_due.min(latest.max(self.now));
             }
         });
-        slot
+        tracked.progress.clone()
     }
 
     /// Whether [`Queue::take_lacking_order_key`] has anything.

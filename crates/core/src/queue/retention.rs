@@ -1,7 +1,7 @@
 //! How long a message stays after it has ended.
 
 use super::Queue;
-use crate::slot::{Kept, Slot};
+use crate::table::{Kept, Slot};
 use crate::{End, Id, Seq};
 
 impl Queue {
@@ -39,7 +39,7 @@ impl Queue {
         }
     }
 
-    pub(super) fn kept(&self, seq: Seq, slot: &Slot) -> Kept {
+    pub(super) fn kept(&self, seq: Seq, slot: Slot<'_>) -> Kept {
         let Some(ending) = slot.progress().and_then(|progress| progress.ending) else {
             return Kept::AsUsual;
         };

@@ -143,7 +143,7 @@ impl Queue {
     }
 
     fn is_live(&self, id: Option<Id>) -> bool {
-        id.and_then(|id| self.find(id)).is_some_and(|seq| self.slot(seq).state.is_live())
+        id.and_then(|id| self.find(id)).is_some_and(|seq| self.slot(seq).state().is_live())
     }
 
     /// One schedule, with its next times after `after`, or else after the present.

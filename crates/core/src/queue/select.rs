@@ -3,7 +3,7 @@
 use doggedly_wire::{Selection, State, Timestamp};
 
 use super::Queue;
-use crate::slot::Slot;
+use crate::table::Slot;
 use crate::{Ancestor, Id, KeyHash, Keys, Metadata, Provenance, Seq};
 
 /// How many messages one call of [`Queue::select`] looks at.
@@ -182,7 +182,7 @@ impl Queue {
         &'a self,
         selector: &Selector,
         start: Seq,
-    ) -> Box<dyn Iterator<Item = (Seq, &'a Slot)> + 'a> {
+    ) -> Box<dyn Iterator<Item = (Seq, Slot<'a>)> + 'a> {
         let counts = match &selector.lane {
             Some(name) => {
                 self.lanes.find(name).map(|lane| self.lanes[lane].counts).unwrap_or_default()
@@ -199,31 +199,31 @@ impl Queue {
             seqs.dedup();
             return Box::new(seqs.into_iter().map(|seq| (seq, self.slot(seq))));
         }
-        match selector.keys.dedup.or(selector.keys.order).or(selector.keys.tag) {
-            Some(key) => Box::new(self.labels.find(key, start).map(|seq| (seq, self.slot(seq)))),
+        match self.keys.candidates(&selector.keys, start) {
+            Some(seqs) => Box::new(seqs.map(|seq| (seq, self.slot(seq)))),
             None => Box::new(self.table.iter_from(start)),
         }
     }
 
     /// Whether a message matches in all but its id.
-    pub(super) fn matches(&self, selector: &Selector, slot: &Slot) -> bool {
-        let created = i128::from(slot.created_micros) * 1000;
+    pub(super) fn matches(&self, selector: &Selector, slot: Slot<'_>) -> bool {
+        let created = i128::from(slot.created_micros()) * 1000;
         let before =
-            if slot.is_dated_by_source { selector.before_at_source } else { selector.before };
-        selector.takes(slot.state)
+            if slot.is_dated_by_source() { selector.before_at_source } else { selector.before };
+        selector.takes(slot.state())
             && selector.matches_labels(
                 slot.message_type(),
-                &self.lanes[slot.lane].name,
-                slot.keys(),
+                &self.lanes[slot.lane()].name,
+                &slot.keys(),
             )
             && before.is_none_or(|before| created < before.as_nanosecond())
             && selector.after.is_none_or(|after| created > after.as_nanosecond())
             && selector.matches_any_of(slot.provenance().map_or(&[], Provenance::originals))
-            && !(selector.leaves_out_replays && slot.state == State::Done && self.is_replay(slot))
+            && !(selector.leaves_out_replays && slot.state() == State::Done && self.is_replay(slot))
     }
 
     /// Whether a replay with new ids has made this message.
-    pub(super) fn is_replay(&self, slot: &Slot) -> bool {
+    pub(super) fn is_replay(&self, slot: Slot<'_>) -> bool {
         let original = slot.provenance().and_then(|provenance| provenance.originals().last());
         original.is_some_and(|original| original.queue == self.name)
     }

@@ -2,6 +2,7 @@
 
 use doggedly_wire::State;
 
+use super::index::Lifted;
 use super::{Event, Queue, Refused};
 use crate::mark::Mark;
 use crate::policy::DedupFrom;
@@ -57,9 +58,9 @@ impl Queue {
             self.dedup.remember(key, id, State::Gone, self.now, &mut self.changes);
         }
         self.admit(seq, &message.metadata, None);
-        self.changes.push(Change::Insert(seq, message));
+        self.changes.push(Change::Insert(seq, Box::new(message)));
         self.events.push(Event::Sent);
-        let state = self.place(seq);
+        let state = self.place(seq, Lifted::default());
         let state = if self.is_expired(seq) { self.expire(seq) } else { state };
         Admitted { id, state, duplicate: false, replaced: false }
     }
@@ -113,12 +114,12 @@ impl Queue {
                 || replaces
                 || Time::floor(self.slot(seq).created_at()) + self.policy.dedup_window > self.now
         };
-        let (id, state) = match self.dedup.live(key).filter(takes_key) {
-            Some(seq) => (self.ids.id(seq), self.slot(seq).state),
+        let (id, state) = match self.keys.live_with_dedup_key(key, &self.table).filter(takes_key) {
+            Some(seq) => (self.ids.id(seq), self.slot(seq).state()),
             None => {
                 let remembered = self.dedup.ended(key)?;
                 let state = match (remembered.state, self.find(remembered.id)) {
-                    (State::Gone, Some(seq)) => self.slot(seq).state,
+                    (State::Gone, Some(seq)) => self.slot(seq).state(),
                     (state, _) => state,
                 };
                 (remembered.id, state)

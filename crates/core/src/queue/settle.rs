@@ -36,8 +36,8 @@ impl Queue {
         let now = self.now;
         let state = if slot.lease().is_some_and(|lease| lease.token == receipt.token) {
             self.end_lease(seq, verdict, now, blame)
-        } else if matches!(slot.state, State::Done | State::Cancelled | State::Gone) {
-            slot.state
+        } else if matches!(slot.state(), State::Done | State::Cancelled | State::Gone) {
+            slot.state()
         } else if verdict.outcome == Outcome::Done && self.was_last_holder(seq, receipt) {
             self.events.push(Event::Outcome(Outcome::Done));
             let result_bytes = self.attach_result(seq, verdict);
@@ -83,7 +83,7 @@ impl Queue {
         };
         if let Some(json) = checkpoint {
             // No index depends on this, and the update below stores it.
-            self.slot_mut(seq).progress_mut().checkpoint_bytes = json.len() as u32;
+            self.table.progress_mut(seq).checkpoint_bytes = json.len() as u32;
             self.changes.push(Change::Attach(seq, Attachment::Checkpoint(json)));
         }
         self.move_lease_end(seq, expires_at);
@@ -103,11 +103,11 @@ impl Queue {
         let Some(seq) = self.resolve(target) else { return Ok(State::Gone) };
         let slot = self.slot(seq);
         let now = self.now;
-        if matches!(slot.state, State::Done | State::Cancelled | State::Gone) {
-            return Ok(slot.state);
+        if matches!(slot.state(), State::Done | State::Cancelled | State::Gone) {
+            return Ok(slot.state());
         }
         if verdict.outcome != Outcome::Done
-            && (slot.accepted_at().is_none() || slot.state == State::Dead)
+            && (slot.accepted_at().is_none() || slot.state() == State::Dead)
         {
             return Err(Refused::NotAccepted);
         }
@@ -135,10 +135,8 @@ impl Queue {
             Target::Id(id) => return self.find(id),
             Target::DedupKey(key) => key,
         };
-        if let Some(seq) = self.dedup.live(key) {
-            return Some(seq);
-        }
-        self.labels.find(key, 0).filter(|&seq| self.slot(seq).keys().dedup == Some(key)).last()
+        let live = self.keys.live_with_dedup_key(key, &self.table);
+        live.or_else(|| self.keys.ended_with_dedup_key(key, &self.table))
     }
 
     /// Every lease ends here, unless a confirmation ends it first.
@@ -152,7 +150,7 @@ impl Queue {
         self.record_attempt(seq, verdict, at, blame);
         let result_bytes = self.attach_result(seq, verdict);
         let slot = self.slot(seq);
-        let lane = slot.lane;
+        let lane = slot.lane();
         let max_failures = slot.max_failures().or(self.policy.max_failures);
         let worker = slot.lease().and_then(|lease| lease.worker.as_deref());
         let member = match (&self.policy.pool, worker) {
@@ -188,6 +186,9 @@ impl Queue {
     /// Has a holder's result kept. Returns the length of the result that counts from now on.
     fn attach_result(&mut self, seq: Seq, verdict: &Verdict) -> u32 {
         let slot = self.slot(seq);
+        if verdict.result.is_none() && slot.result_bytes() == 0 {
+            return 0;
+        }
         if matches!(slot.end(), Some(End::Done | End::Cancelled | End::Erased)) {
             return slot.result_bytes();
         }
@@ -261,9 +262,10 @@ impl Queue {
             && !progress.has_ever_failed()
             && is_failure(verdict.outcome, blame, progress)
         {
-            self.changes.push(Change::Attach(seq, Attachment::FirstFailure(attempt.clone())));
+            self.changes
+                .push(Change::Attach(seq, Attachment::FirstFailure(Box::new(attempt.clone()))));
         }
-        self.changes.push(Change::Attempt(seq, attempt));
+        self.changes.push(Change::Attempt(seq, Box::new(attempt)));
         if let Some(error) = error {
             self.changes.push(Change::Error(seq, error));
         }

@@ -23,7 +23,7 @@ impl Queue {
         if provenance.ancestors.len() > TOPIC_MOVES {
             return self.end_as_looping(seq, receipt);
         }
-        let was_done = self.slot(seq).state == State::Done;
+        let was_done = self.slot(seq).state() == State::Done;
         let settled = self.settle(receipt, &Outcome::Done.into());
         if was_done || !settled.is_ok_and(|settled| settled.state == State::Done) {
             return;
@@ -92,7 +92,7 @@ impl Queue {
             return false;
         }
         let mut older = self.table.iter_from(0).take_while(|&(seq, _)| seq < horizon);
-        older.any(|(_, slot)| matches!(slot.state, State::Ready | State::Leased))
+        older.any(|(_, slot)| matches!(slot.state(), State::Ready | State::Leased))
     }
 
     /// Says why [`Queue::subscribe`] would refuse, if it would.

@@ -3,6 +3,7 @@
 use doggedly_wire::{Attempt, State};
 
 use super::Queue;
+use super::index::Lifted;
 use crate::{Attachment, Change, Id, KeyHash, Message, Progress, Time};
 
 /// A dedup key that is still taken by a message that has ended.
@@ -57,15 +58,14 @@ impl Queue {
         let Past { progress, attempts, error, attachments } = past;
         let seq = self.ids.seq_for(message.metadata.id, self.next_seq);
         self.admit(seq, &message.metadata, progress);
-        self.changes.push(Change::Insert(seq, message));
+        self.changes.push(Change::Insert(seq, Box::new(message)));
 
-        let slot = self.slot_mut(seq);
-        if slot.progress().is_some()
+        if self.slot(seq).progress().is_some()
             || !attempts.is_empty()
             || error.is_some()
             || !attachments.is_empty()
         {
-            let progress = slot.progress_mut();
+            let progress = self.table.progress_mut(seq);
             for attachment in &attachments {
                 match attachment {
                     Attachment::Result(json) => progress.result_bytes = json.len() as u32,
@@ -77,7 +77,7 @@ impl Queue {
             self.changes.push(Change::Progress(seq, progress));
         }
         for attempt in attempts {
-            self.changes.push(Change::Attempt(seq, attempt));
+            self.changes.push(Change::Attempt(seq, Box::new(attempt)));
         }
         if let Some(error) = error {
             self.changes.push(Change::Error(seq, error));
@@ -86,9 +86,7 @@ impl Queue {
             self.changes.push(Change::Attach(seq, attachment));
         }
 
-        let holder = self.key_holder(seq);
-        self.place(seq);
-        self.pass_key_on(holder, seq);
+        self.place(seq, Lifted::default());
         true
     }
 }

@@ -38,7 +38,8 @@ struct Group {
 /// The lanes of one group that have something for one member, and are not parked.
 #[derive(Debug, Default)]
 struct View {
-    by_ticket: ByKind<SortedSet<(u64, LaneId)>>,
+    /// Each lane's ticket, and the lane.
+    by_ticket: ByKind<SortedSet<2>>,
     /// How many lanes stand in either of the two.
     lanes: usize,
 }
@@ -157,7 +158,7 @@ impl Rotation {
         view.lanes -= usize::from(waits(place));
         place.members[kind] ^= 1 << member;
         view.lanes += usize::from(waits(place));
-        view.by_ticket[kind].set((place.tickets[kind], lane), present);
+        view.by_ticket[kind].set([place.tickets[kind], lane.into()], present);
         true
     }
 
@@ -204,7 +205,7 @@ impl Rotation {
         }
         let Some(lanes) = scope.lanes else {
             let view = &self.groups[group].views[usize::from(scope.member)];
-            return view.by_ticket[kind].first().map(|(_, lane)| lane);
+            return view.by_ticket[kind].first().map(|[_, lane]| lane as LaneId);
         };
         let waiting = lanes.iter().copied().filter(|&lane| {
             let place = self.place(lane);
@@ -295,8 +296,8 @@ impl Rotation {
         let old_ticket = std::mem::replace(&mut place.tickets[kind], ticket);
         for (member, view) in self.groups[usize::from(place.group)].views.iter_mut().enumerate() {
             if place.is_in_view(member as u8, kind) {
-                view.by_ticket[kind].set((old_ticket, lane), false);
-                view.by_ticket[kind].set((ticket, lane), true);
+                view.by_ticket[kind].set([old_ticket, lane.into()], false);
+                view.by_ticket[kind].set([ticket, lane.into()], true);
             }
         }
     }

@@ -178,10 +178,10 @@ impl Fixture {
         self.epoch += 1;
         let mut loader = Loader::new(self.policy.clone(), now, self.epoch);
         for (&seq, (metadata, progress)) in &self.messages {
-            loader.add(read(Stored::Message(seq, metadata.clone(), progress.clone())));
+            loader.add(&read(Stored::Message(seq, metadata.clone(), progress.clone())));
         }
         for (&number, note) in &self.notes {
-            loader.add(Stored::Note(number, note.clone()));
+            loader.add(&Stored::Note(number, note.clone()));
         }
         loader.continue_at(self.queue.horizon());
         self.queue = loader.finish();

@@ -75,7 +75,7 @@ fn a_message_that_the_load_has_read_too_is_not_doubled() {
     let mut intake = Intake::new(&policy, 7, 10);
     let sent = [(); 2].map(|()| intake.send(f.message(plain), now).id);
     let Change::Insert(seq, message) = intake.take_changes().remove(0) else { panic!() };
-    loader.add(Stored::Message(seq, message.metadata, None));
+    loader.add(&Stored::Message(seq, message.metadata, None));
 
     let mut queue = loader.finish();
     queue.take_over(intake);
@@ -88,7 +88,7 @@ fn a_load_continues_above_deleted_messages_and_never_below_stored_ones() {
     let f = Fixture::new(json!({}));
     for (stored_next_seq, expected) in [(9, 9), (0, 5)] {
         let mut loader = Loader::new(Policy::new(&json!({})).unwrap(), f.queue.now(), 7);
-        loader.add(Stored::Message(4, f.message(plain).metadata, None));
+        loader.add(&Stored::Message(4, f.message(plain).metadata, None));
         loader.continue_at(stored_next_seq);
         let mut queue = loader.finish();
         queue.send(f.message(plain)).unwrap();

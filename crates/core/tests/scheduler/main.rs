@@ -15,6 +15,7 @@ mod limits;
 mod moves;
 mod order;
 mod outage;
+mod packing;
 mod polls;
 mod pools;
 mod priorities;

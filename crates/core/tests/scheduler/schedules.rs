@@ -205,7 +205,7 @@ fn a_stored_schedule_that_makes_no_sense_is_named_and_kept_until_it_is_deleted()
     let mut loader = doggedly_core::Loader::new(policy, Time::from_millis(START), 1);
     let definition = json!({ "cron": "@daily", "time_zone": "Mars/Olympus" }).to_string();
     loader
-        .add(Stored::Note(4, Note::Schedule { name: "s".into(), definition, from_config: false }));
+        .add(&Stored::Note(4, Note::Schedule { name: "s".into(), definition, from_config: false }));
     let mut queue = loader.finish();
     assert!(
         queue.unreadable_schedules().any(|(name, cause)| name == "s" && cause.contains("Mars"))

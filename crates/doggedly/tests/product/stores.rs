@@ -30,14 +30,14 @@ impl Model {
     fn apply(&mut self, change: Change) {
         match change {
             Change::Insert(seq, message) => {
-                drop(self.messages.insert(seq, (message, None, History::default())))
+                drop(self.messages.insert(seq, (*message, None, History::default())))
             }
             Change::Progress(seq, progress) => {
                 self.messages.get_mut(&seq).unwrap().1 = Some(progress)
             }
             Change::Attempt(seq, attempt) => {
                 let attempts = &mut self.messages.get_mut(&seq).unwrap().2.attempts;
-                attempts.push(attempt);
+                attempts.push(*attempt);
                 attempts.drain(..attempts.len().saturating_sub(10));
             }
             Change::Error(seq, error) => {
@@ -49,7 +49,7 @@ impl Model {
                     Attachment::Result(json) if json.is_empty() => history.result = None,
                     Attachment::Result(json) => history.result = Some(json),
                     Attachment::Checkpoint(json) => history.checkpoint = Some(json),
-                    Attachment::FirstFailure(attempt) => history.first_failure = Some(attempt),
+                    Attachment::FirstFailure(attempt) => history.first_failure = Some(*attempt),
                 }
             }
             Change::Damaged(..) => unreachable!("nothing is damaged here"),
@@ -61,11 +61,11 @@ impl Model {
 
     fn load(&self, mut loader: Loader) -> Queue {
         for (&seq, (message, progress, _)) in &self.messages {
-            loader.add(Stored::Message(seq, message.metadata.clone(), progress.clone()));
+            loader.add(&Stored::Message(seq, message.metadata.clone(), progress.clone()));
         }
         self.notes
             .iter()
-            .for_each(|(&number, note)| loader.add(Stored::Note(number, note.clone())));
+            .for_each(|(&number, note)| loader.add(&Stored::Note(number, note.clone())));
         loader.finish()
     }
 
@@ -183,7 +183,7 @@ async fn suite<S: Store>(start: impl AsyncFn() -> S, check: impl AsyncFn(&dyn Qu
             .clone()
             .commit(Commit {
                 record: None,
-                changes: vec![Change::Insert(1, message(&mut rng, now))],
+                changes: vec![Change::Insert(1, Box::new(message(&mut rng, now)))],
             })
             .await
             .unwrap();

@@ -44,8 +44,7 @@ impl Call for SendMessages {
 
 impl SendMessages {
     fn send(self, queue: &mut QueueState) -> Result<Vec<Entry<Sent>>> {
-        // It may have waited in line while the disk filled up.
-        queue.setup.admit(WriteKind::Growth)?;
+        queue.check_room_to_grow()?;
         match &self.request {
             Some(request) => send_once(&mut queue.scheduler, request, self.messages),
             None => Ok(send_each(&mut queue.scheduler, self.messages)),
@@ -69,7 +68,7 @@ impl SendMessages {
 
 fn sent(admitted: Admitted) -> Sent {
     Sent {
-        id: admitted.id.to_string(),
+        id: admitted.id.text(),
         state: admitted.state,
         duplicate: admitted.duplicate,
         replaced: admitted.replaced.then_some(true),

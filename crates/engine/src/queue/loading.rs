@@ -32,9 +32,7 @@ pub(super) struct Loading<'a> {
 
 /// 64 bits that no other load will have.
 fn random_seed() -> u64 {
-    let mut bytes = [0; 8];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the system has randomness");
-    u64::from_le_bytes(bytes)
+    getrandom::u64().expect("the system has randomness")
 }
 
 /// Runs work that takes long where it holds up no other task. Its panic is the caller's.

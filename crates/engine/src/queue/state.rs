@@ -110,6 +110,11 @@ impl QueueState {
 
     // Commits.
 
+    /// Refuses a job that adds messages, if the disk has filled up while the job waited in line.
+    pub fn check_room_to_grow(&self) -> Result<()> {
+        self.setup.admit(WriteKind::Growth)
+    }
+
     pub(super) fn has_changes(&self) -> bool {
         self.record.has_changed() || self.scheduler.pending_changes() > 0
     }

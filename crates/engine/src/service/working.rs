@@ -45,21 +45,27 @@ impl QueueRef {
         }
     }
 
-    /// Sends messages, each of which succeeds or fails by itself. An entry that could not be read keeps its place
-    /// among the results. With a `request` number, a repeat adds nothing and gets the same results.
+    /// Checks messages that are sent now. An entry that could not be read, or is refused here, keeps its place.
+    pub fn accept_each(
+        &self,
+        messages: impl IntoIterator<Item = Result<wire::Message>>,
+    ) -> Vec<Result<Portable, ApiError>> {
+        let now = self.service.now();
+        let accept =
+            |message: Result<wire::Message>| Ok(Portable(self.service.accept(message?, now)?));
+        messages.into_iter().map(accept).collect()
+    }
+
+    /// Sends what [`QueueRef::accept_each`] has given. Each message succeeds or fails by itself. With a `request` number, a
+    /// repeat adds nothing and gets the same results.
     pub async fn send(
         &self,
-        messages: Vec<Result<wire::Message>>,
+        messages: Vec<Result<Portable, ApiError>>,
         request: Option<RequestNumber>,
     ) -> Result<Vec<Entry<Sent>>> {
         if let Some(request) = &request {
             check_label("request.sender", &request.sender).map_err(Error::invalid)?;
         }
-        let now = self.service.now();
-        let accept =
-            |message: Result<wire::Message>| Ok(Portable(self.service.accept(message?, now)?));
-        let messages: Vec<Result<Portable, ApiError>> = messages.into_iter().map(accept).collect();
-
         let auto_create = self.service.creates_queues();
         let creates_queue = auto_create && messages.iter().any(Result::is_ok);
         let mut send = SendMessages { messages, request, creates_queue };

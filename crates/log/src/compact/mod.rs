@@ -231,7 +231,7 @@ fn select_survivors(log: LogParts<'_>, candidates: &[u64], blocks: &mut Vec<u64>
                 break;
             }
             numbers.push(number);
-            budget = budget.saturating_sub(block.extent(number).length.into());
+            budget = budget.saturating_sub(block.extent(number).length().into());
         }
         let tombstone_bytes = block.cost() - block.live_bytes;
         budget = budget.saturating_sub(tombstone_bytes);

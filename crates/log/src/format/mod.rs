@@ -13,7 +13,7 @@ pub(crate) use self::frame::{
 };
 pub(crate) use self::header::{DecodedHeader, HEADERS_BYTES, Header, HeaderFault};
 pub use self::record::Compression;
-pub(crate) use self::record::{Packed, Packer, Record};
+pub(crate) use self::record::{Packed, Packer, Record, put_blank};
 pub(crate) use self::scan::{Fault, Frame, Scan};
 use crate::crypto::BlockKey;
 

@@ -17,6 +17,9 @@ const UNCOMPRESSED: u64 = 0;
 /// No compressed value is this short.
 const DAMAGE_MARKER: u64 = 1;
 
+/// Every byte of a blank's content. No varint is made of these alone, so a blank never reads as a record.
+const BLANK: u8 = 0xff;
+
 /// How new records are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -117,11 +120,13 @@ impl<'a> Packed<'a> {
         append_checksum(codec.salt, number, out, start);
     }
 
+    #[inline]
     pub(crate) fn kind(&self) -> ValueKind {
         if self.form == DAMAGE_MARKER { ValueKind::DamageMarker } else { ValueKind::Data }
     }
 
     /// The value, unless it doesn't decompress to its stated length.
+    #[inline]
     pub(crate) fn value(self) -> Option<Cow<'a, [u8]>> {
         if matches!(self.form, UNCOMPRESSED | DAMAGE_MARKER) {
             return Some(self.stored);
@@ -130,6 +135,20 @@ impl<'a> Packed<'a> {
         let value = zstd::bulk::decompress(&self.stored, length).ok()?;
         (value.len() == length).then_some(Cow::Owned(value))
     }
+}
+
+/// Appends what takes the place of an erased record of this number and length. Its first bytes, which give the length, are
+/// the record's own. So the records after it are found even if the overwrite is torn.
+pub(crate) fn put_blank(salt: u64, number: u64, length: usize, out: &mut Vec<u8>) {
+    let without_checksum = length - CHECKSUM_BYTES;
+    let content = (1..=varint::MAX_BYTES)
+        .map(|prefix| without_checksum - prefix)
+        .find(|&content| varint::length(content as u64) + content == without_checksum)
+        .expect("it is the length of a record");
+    let start = out.len();
+    varint::put(out, content as u64);
+    out.resize(start + without_checksum, BLANK);
+    append_checksum(salt, number, out, start);
 }
 
 /// A record whose checksum is right.
@@ -150,13 +169,19 @@ impl<'a> Record<'a> {
     }
 
     /// Checks that `bytes` are exactly the record of this number.
+    #[inline]
     pub(crate) fn check(salt: u64, number: u64, bytes: &'a [u8]) -> Option<Self> {
         let mut content = checked(salt, number, bytes)?;
         varint::take(&mut content)?;
         Some(Self { number, content })
     }
 
+    pub(crate) fn is_blank(self) -> bool {
+        self.content.iter().all(|&byte| byte == BLANK)
+    }
+
     /// Decrypts it, unless it is not authentic.
+    #[inline]
     pub(crate) fn open(self, codec: &Codec) -> Option<Packed<'a>> {
         let plain: Cow<'a, [u8]> = match &codec.key {
             Some(key) => key.open(Place::Record(self.number), &[], self.content)?.into(),

@@ -16,6 +16,8 @@ pub(crate) struct Index {
     spaces: BTreeMap<u64, Space>,
     /// Oldest first. The last one is being written.
     pub(crate) blocks: Vec<Block>,
+    /// How many records have died. While this stays the same, a number that was looked up is still its key's.
+    pub(crate) deaths: u64,
     /// The first damage that was found in each block, until the log's user asks for it.
     pub(crate) unreported_damage: Vec<Damage>,
 }
@@ -68,11 +70,12 @@ impl Index {
         if records.is_empty() {
             self.spaces.remove(&key.space);
         }
+        self.deaths += 1;
         let position = self.position_of(number);
         let block = &mut self.blocks[position];
-        let extent =
-            std::mem::take(&mut block.records[(number - block.header.first_record) as usize]);
-        block.live_bytes -= u64::from(extent.length);
+        let extent = block.extent(number).killed();
+        *block.extent_mut(number) = extent;
+        block.live_bytes -= u64::from(extent.length());
         block.dead_spaces.insert(key.space);
     }
 
@@ -81,7 +84,7 @@ impl Index {
         self.blocks.partition_point(|block| block.numbers().end <= number)
     }
 
-    /// Where a live record is.
+    /// Where a record is, whose block exists.
     pub(crate) fn locate(&self, number: u64) -> (&Block, Extent) {
         let block = &self.blocks[self.position_of(number)];
         (block, block.extent(number))

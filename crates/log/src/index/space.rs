@@ -1,17 +1,17 @@
 //! The numbers of one space's live records, by id.
 
-use doggedly_dense::DenseMap;
+use doggedly_dense::RowMap;
 
 /// A space with more records than this moves them into a map.
 const MOST_LISTED: usize = 32;
 
-/// Most spaces of a log with many queues hold a few records. A map takes 500 bytes for its first one, so
+/// Most spaces of a log with many queues hold a few records. A map takes 300 bytes for its first one, so
 /// a small space is a list, at 16 bytes a record.
 #[derive(Debug)]
 pub(super) enum Space {
     /// Pairs of an id and its number, ordered by id.
     List(Vec<(u64, u64)>),
-    Map(DenseMap<u64>),
+    Map(RowMap<1>),
 }
 
 impl Default for Space {
@@ -39,7 +39,7 @@ impl Space {
                 let (_, number) = list[position(list, id).ok()?];
                 Some(number)
             }
-            Self::Map(map) => map.get(id).copied(),
+            Self::Map(map) => map.get(id).map(|row| row.get(0)),
         }
     }
 
@@ -49,16 +49,16 @@ impl Space {
                 Ok(present) => list[present] = (id, number),
                 Err(absent) if list.len() < MOST_LISTED => list.insert(absent, (id, number)),
                 Err(_) => {
-                    let mut map = DenseMap::default();
+                    let mut map = RowMap::default();
                     for &(id, number) in list.iter() {
-                        map.insert(id, number);
+                        map.insert(id, &[number]);
                     }
-                    map.insert(id, number);
+                    map.insert(id, &[number]);
                     *self = Self::Map(map);
                 }
             },
             Self::Map(map) => {
-                map.insert(id, number);
+                map.insert(id, &[number]);
             }
         }
     }
@@ -69,7 +69,7 @@ impl Space {
                 let (_, number) = list.remove(position(list, id).ok()?);
                 Some(number)
             }
-            Self::Map(map) => map.remove(id),
+            Self::Map(map) => map.remove(id, |row| row.get(0)),
         }
     }
 
@@ -80,21 +80,15 @@ impl Space {
             Self::Map(map) => (&[][..], Some(map)),
         };
         let mapped = map.into_iter().flat_map(move |map| map.iter_from(start));
-        listed.iter().copied().chain(mapped.map(|(id, &number)| (id, number)))
+        listed.iter().copied().chain(mapped.map(|(id, row)| (id, row.get(0))))
     }
 
-    /// The highest id. The map only iterates forwards, so this bisects, in at most 64 look-ups.
+    /// The highest id.
     pub(super) fn last_id(&self) -> Option<u64> {
-        let (mut highest_known, _) = self.iter_from(0).next()?;
-        let mut highest_possible = u64::MAX;
-        while highest_known < highest_possible {
-            let middle = highest_known.midpoint(highest_possible) + 1;
-            match self.iter_from(middle).next() {
-                Some((id, _)) => highest_known = id,
-                None => highest_possible = middle - 1,
-            }
+        match self {
+            Self::List(list) => list.last().map(|&(id, _)| id),
+            Self::Map(map) => map.last_key(),
         }
-        Some(highest_known)
     }
 }
 

@@ -6,6 +6,7 @@
 mod one_block;
 mod recovered;
 mod recovery;
+mod scanned;
 
 use std::collections::BTreeSet;
 
@@ -29,6 +30,7 @@ pub(crate) fn recover(
         options,
         found: Recovered { format_version: format_file::read(disk)?, ..Recovered::default() },
         dead: Ranges::default(),
+        doomed: Ranges::default(),
         tombstones: Vec::new(),
     };
     let mut unread = disk.block_ids()?;
@@ -40,28 +42,34 @@ pub(crate) fn recover(
     let total = unread.len() as u64;
     let newest = unread.last().copied();
     let mut before_empty_newest = None;
-    let mut doomed = Ranges::default();
-    while let Some(id) = unread.pop_last() {
-        let position = if Some(id) == newest {
-            Position::Newest
-        } else if Some(id) == before_empty_newest {
-            Position::BeforeEmptyNewest
-        } else {
-            Position::Sealed
-        };
+    let mut buffers = scanned::buffers(options);
+    while !unread.is_empty() {
+        // The first block that can be read says which of the others count, so until then they are read one by one.
         let is_first_readable = recovery.found.index.blocks.is_empty();
-        if let Some(read) = recovery.read_block(id, position)?
-            && is_first_readable
-        {
-            if position == Position::Newest && read.has_only_its_first_frame {
-                before_empty_newest = id.checked_sub(1);
+        let at_once = if is_first_readable { 1 } else { buffers.len() };
+        let ids: Vec<u64> = std::iter::from_fn(|| unread.pop_last()).take(at_once).collect();
+        scanned::scan_each(disk, &ids, &mut buffers, |block| {
+            let id = block.id;
+            let position = if Some(id) == newest {
+                Position::Newest
+            } else if Some(id) == before_empty_newest {
+                Position::BeforeEmptyNewest
+            } else {
+                Position::Sealed
+            };
+            if let Some(read) = recovery.read_block(block, position)?
+                && is_first_readable
+            {
+                if position == Position::Newest && read.has_only_its_first_frame {
+                    before_empty_newest = id.checked_sub(1);
+                }
+                recovery.compare_with_roster(&read.control, &mut unread);
             }
-            recovery.compare_with_roster(&read.control, &mut unread);
-            doomed = read.control.doomed;
-        }
+            Ok(())
+        })?;
         progress(total - unread.len() as u64, total);
     }
-    Ok(recovery.finish(&doomed))
+    Ok(recovery.finish())
 }
 
 impl Recovery<'_> {
@@ -83,7 +91,7 @@ impl Recovery<'_> {
     }
 
     /// Puts the blocks in order, and marks those that must be rewritten.
-    fn finish(self, doomed: &Ranges) -> Recovered {
+    fn finish(self) -> Recovered {
         let mut found = self.found;
         found.index.blocks.reverse();
         for (position, tombstones) in self.tombstones.iter().rev().enumerate() {
@@ -94,7 +102,7 @@ impl Recovery<'_> {
             None => (Cipher::None, 0),
         };
         for block in &mut found.index.blocks {
-            block.doomed = doomed.contains(block.id())
+            block.doomed = self.doomed.contains(block.id())
                 || block.header.cipher != cipher
                 || block.header.fingerprint != fingerprint;
         }

@@ -1,13 +1,14 @@
-//! Reads one block, and tells a torn write, harmless damage and a loss apart.
+//! Takes in one block, and tells a torn write, harmless damage and a loss apart.
 
 use std::sync::Arc;
 
 use super::recovered::TornTail;
 use super::recovery::{Lost, Recovery};
-use crate::block::{self, Block, Extent};
+use super::scanned::ScannedBlock;
+use crate::block::{Block, Extent};
 use crate::format::{
     Codec, Control, DecodedHeader, Fault, Frame, FrameKind, HEADERS_BYTES, Header, HeaderFault,
-    Scan, VERSION,
+    VERSION,
 };
 use crate::tail::UnprovenTail;
 use crate::writer::SEALS_BYTES;
@@ -27,7 +28,7 @@ pub(super) enum Position {
 
 /// What a block's frames say about the rest of the log.
 pub(super) struct BlockRead {
-    /// All that its control sections say, but for the tombstones.
+    /// All that its control sections say, but for the tombstones and the doomed blocks.
     pub(super) control: Control,
     pub(super) has_only_its_first_frame: bool,
 }
@@ -36,23 +37,25 @@ impl Recovery<'_> {
     /// Adds a block to the index. Returns `None` if not even its header can be read.
     pub(super) fn read_block(
         &mut self,
-        id: u64,
+        scanned: ScannedBlock<'_>,
         position: Position,
     ) -> Result<Option<BlockRead>, Error> {
-        let bytes = self.disk.read(&block::file_name(id))?;
-        let Some(header) = self.read_header(id, &bytes)? else { return Ok(None) };
+        let ScannedBlock { id, file_bytes, header, mut frames } = scanned;
+        let Some(header) = self.check_header(id, header)? else { return Ok(None) };
         let codec = Arc::new(self.codec(&header)?);
-        let mut frames: Vec<Frame<'_>> = Scan::new(&header, &bytes).collect();
         if position != Position::Sealed {
             self.drop_torn_frame(id, &mut frames);
         }
 
         let mut control = self.read_controls(id, &codec, &frames);
+        if self.found.index.blocks.is_empty() {
+            self.doomed = std::mem::take(&mut control.doomed);
+        }
         self.dead.extend(control.tombstones.iter());
         self.tombstones.push(std::mem::take(&mut control.tombstones));
 
         let overhead = frames.first().map_or(0, |first| first.extent.end as u64 + SEALS_BYTES);
-        let mut block = Block::new(header, codec.clone(), overhead, bytes.len() as u64);
+        let mut block = Block::new(header, codec.clone(), overhead, file_bytes);
         self.check_records(&mut block, &frames);
         self.check_end(id, position, codec, frames.last());
         self.index_records(&mut block, &frames);
@@ -60,10 +63,14 @@ impl Recovery<'_> {
         Ok(Some(BlockRead { control, has_only_its_first_frame: frames.len() == 1 }))
     }
 
-    fn read_header(&mut self, id: u64, bytes: &[u8]) -> Result<Option<Header>, Error> {
+    fn check_header(
+        &mut self,
+        id: u64,
+        header: Result<DecodedHeader, HeaderFault>,
+    ) -> Result<Option<Header>, Error> {
         let next_block = self.found.index.blocks.last();
         let highest_start = next_block.map_or(u64::MAX, |block| block.header.first_record);
-        match Header::decode(bytes) {
+        match header {
             Ok(DecodedHeader { header, damaged_copy })
                 if header.block == id && header.first_record <= highest_start =>
             {
@@ -146,8 +153,8 @@ impl Recovery<'_> {
     /// Damage in a dead record loses nothing. The block is rewritten all the same: the disk is failing
     /// there, and no erase could tell to which space the record belonged.
     fn note_harmless_damage(&mut self, block: &mut Block, fault: Fault) {
-        if !block.damaged {
-            block.damaged = true;
+        // An erase that a crash has interrupted leaves such records too, and then the disk is not at fault.
+        if !std::mem::replace(&mut block.damaged, true) && !self.doomed.contains(block.id()) {
             let damage = Damage::new(&self.path_of(block.id()), fault.offset as u64, fault.cause);
             self.found.index.unreported_damage.push(damage);
         }
@@ -197,6 +204,10 @@ impl Recovery<'_> {
             let is_in_block = block.numbers().contains(&record.number);
             let key = match record.open(&block.codec) {
                 Some(packed) if is_in_block => packed.key,
+                // In a doomed block a blank may be in the page cache only, so it counts as damage there.
+                None if is_dead && record.is_blank() && !self.doomed.contains(block.id()) => {
+                    continue;
+                }
                 _ => {
                     let fault = Fault { offset: place.start, cause: "a record is not authentic" };
                     if is_dead && is_in_block {
@@ -207,13 +218,14 @@ impl Recovery<'_> {
                     continue;
                 }
             };
+            let extent = Extent::alive(place.start as u32, place.len() as u32);
             // Only where a tombstone was lost can a key have a newer record already.
             if is_dead || self.found.index.number(key).is_some() {
+                *block.extent_mut(record.number) = extent.killed();
                 block.dead_spaces.insert(key.space);
             } else {
-                let extent = Extent { offset: place.start as u32, length: place.len() as u32 };
-                block.records[(record.number - first_number) as usize] = extent;
-                block.live_bytes += u64::from(extent.length);
+                *block.extent_mut(record.number) = extent;
+                block.live_bytes += u64::from(extent.length());
                 self.found.index.set(key, record.number);
             }
         }

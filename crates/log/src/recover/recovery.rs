@@ -20,6 +20,8 @@ pub(super) struct Recovery<'a> {
     pub(super) found: Recovered,
     /// The numbers that the tombstones read so far cover.
     pub(super) dead: Ranges,
+    /// The blocks that the newest one says must be rewritten.
+    pub(super) doomed: Ranges,
     /// The tombstones of each block in `found.index.blocks`.
     pub(super) tombstones: Vec<Ranges>,
 }

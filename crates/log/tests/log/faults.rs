@@ -125,9 +125,10 @@ fn an_erase_that_could_not_sync_the_removal_of_its_blocks_is_finished_by_the_nex
     let mut failed_removals = 0;
     for syncs in 0..10 {
         let disk = SimulatedDisk::new(1);
+        // The block is sealed and mostly dead, so the erase rewrites it.
+        put(&open(&disk), 0..4, 100);
         let log = open(&disk);
-        put(&log, 0..2, 100);
-        delete(&log, 0..1);
+        delete(&log, 0..3);
         disk.fail_sync_after(syncs);
         if let Err(Error::Io { file, .. }) = log.erase(|_| true)
             && file.is_empty()

@@ -5,6 +5,7 @@
 mod crashes;
 mod damage;
 mod encryption;
+mod erase;
 mod faults;
 mod fixture;
 mod rot;

@@ -33,11 +33,12 @@ fn erasing_the_only_live_record_of_such_a_block_loses_no_tombstone() {
     delete(&log, 0..99);
     // In a space of its own, so that the erase rewrites this block and not the first.
     let mut batch = Batch::new(WriteKind::Growth);
-    batch.put(Key { space: 1, id: 100 }, |out| out.extend(b"secret"));
+    batch.put(Key { space: 1, id: 100 }, |out| out.extend(b"secret".repeat(20)));
     log.commit([&batch]).unwrap();
     let mut batch = Batch::new(WriteKind::Release);
     batch.delete(1, 100..101);
     log.commit([&batch]).unwrap();
+    let log = open(&disk); // Only a sealed block is rewritten.
 
     disk.take_crashes();
     log.erase(|space| space == 1).unwrap();

@@ -238,7 +238,11 @@ impl Call for SendMessages {
     const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Self::Output, Error> {
-        queue.run_with(self, |call, queue| Ok(call.send_each(queue))).await
+        let sent = queue.run_with(self, |call, queue| {
+            queue.check_room_to_grow()?;
+            Ok(call.send_each(queue))
+        });
+        sent.await
     }
 }
 

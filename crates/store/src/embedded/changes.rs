@@ -85,7 +85,7 @@ mod tests {
         let mut message = Message::default();
         message.content.body = vec![7; 1 << 20];
         message.content.headers = vec![("x-long".into(), "x".repeat(1000))];
-        let changes = (0..4).map(|seq| Change::Insert(seq, message.clone())).collect();
+        let changes = (0..4).map(|seq| Change::Insert(seq, Box::new(message.clone()))).collect();
         let batch = to_write(QueueId(1), "q", Commit { record: None, changes }).batch;
         assert!(batch.bytes() > 4 << 20);
         assert!(batch.capacity() < 5 << 20, "{} bytes", batch.capacity());

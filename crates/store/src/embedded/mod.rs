@@ -6,6 +6,7 @@ mod changes;
 mod hang;
 mod layout;
 mod leftover;
+mod load;
 mod mend;
 mod queue;
 mod records;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use doggedly_core::{Loader, Metadata, Progress, Seq, Stored};
+use doggedly_core::{Loader, Seq, Stored};
 use doggedly_log::{Batch, Key, Log, Wait, WriteKind};
 use futures_util::future::BoxFuture;
 
@@ -11,6 +11,7 @@ use super::catalog::CatalogChange;
 use super::chain::Chain;
 use super::changes;
 use super::layout::{ALL, Part, QueueId, history_ids};
+use super::load::load_messages;
 use super::records::{MessageRecord, scan};
 use super::shared::Shared;
 use super::writer::Write;
@@ -32,7 +33,7 @@ impl QueueStore for EmbeddedQueue {
         let load = move |log: &Log| {
             load_messages(log, queue, end, &mut loader)?;
             scan(log, queue.space(Part::Notes), ALL, |number, note| match note {
-                Ok(note) => loader.add(Stored::Note(number, note)),
+                Ok(note) => loader.add(&Stored::Note(number, note)),
                 Err(cause) => tracing::error!(
                     queue = name,
                     "a remembered dedup key, a count against a rate, a schedule, a subscription or a position is lost: {cause}"
@@ -76,11 +77,13 @@ impl QueueStore for EmbeddedQueue {
         self.store.blocking(read).await
     }
 
-    /// Deleted queues are scrubbed too, since one of them may have had this one's name.
+    /// Deleted queues are scrubbed too, since one of them may have had this one's name. Progress records are left
+    /// alone: they have nothing that a user put into a message, and each delivery leaves some behind.
     async fn scrub(&self) -> Result<(), Error> {
         let own = self.id;
         let catalog = self.store.catalog.clone();
         let is_wanted = move |space| match QueueId::of_space(space) {
+            Some(queue) if space == queue.space(Part::Progress) => false,
             Some(queue) => queue == own || !catalog.contains(queue),
             None => false,
         };
@@ -92,25 +95,6 @@ impl QueueStore for EmbeddedQueue {
         write.change_catalog(CatalogChange::Delete(self.id));
         self.store.threads.commit(write, &self.chain).await
     }
-}
-
-/// Gives `loader` the messages below `end`, each with its progress.
-fn load_messages(log: &Log, queue: QueueId, end: Seq, loader: &mut Loader) -> Result<(), Error> {
-    let mut progresses: Vec<(Seq, Result<Progress, String>)> = Vec::new();
-    scan(log, queue.space(Part::Progress), 0..end, |seq, progress| {
-        progresses.push((seq, progress));
-    })?;
-    // Both spaces are read in the order sent, so one pass over each pairs them up.
-    let mut progresses = progresses.into_iter().peekable();
-    scan(log, queue.space(Part::Messages), 0..end, |seq, metadata: Result<Metadata, String>| {
-        while progresses.next_if(|(other, _)| *other < seq).is_some() {}
-        let progress = progresses.next_if(|(other, _)| *other == seq).map(|(_, progress)| progress);
-        loader.add(match (metadata, progress.transpose()) {
-            (Ok(metadata), Ok(progress)) => Stored::Message(seq, metadata, progress),
-            (Ok(metadata), Err(cause)) => Stored::Damaged { seq, metadata: Some(metadata), cause },
-            (Err(cause), _) => Stored::Damaged { seq, metadata: None, cause },
-        });
-    })
 }
 
 fn read_messages(log: &Log, keys: &[Key], wait: Wait) -> Result<Vec<Found>, Error> {

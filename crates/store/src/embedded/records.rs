@@ -9,6 +9,7 @@ use crate::encoding::{Encoded, LostContent};
 use crate::{Error, Found};
 
 /// As much of the front of a record as makes a `T`.
+#[inline]
 pub(super) fn decode<T: Encoded>(key: Key, value: Result<&[u8], Damage>) -> Result<T, String> {
     let mut bytes = value.map_err(|damage| damage.to_string())?;
     T::take(&mut bytes).ok_or_else(|| {

@@ -164,6 +164,16 @@ impl<T: Encoded> Encoded for Arc<T> {
     }
 }
 
+impl<T: Encoded> Encoded for Box<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        T::put(self, out);
+    }
+
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        T::take(bytes).map(Self::new)
+    }
+}
+
 impl Encoded for Time {
     fn put(&self, out: &mut Vec<u8>) {
         self.millis().put(out);

@@ -35,6 +35,21 @@ struct Waiting {
     reply: oneshot::Sender<Result<bool, Error>>,
 }
 
+/// One of the [`AT_ONCE`] turns to send, in the hands of a queue's own task. When that is done with it, the entries that have
+/// come meanwhile get it.
+struct Sender<'a>(&'a Arc<Appends>);
+
+impl Drop for Sender<'_> {
+    fn drop(&mut self) {
+        let mut line = self.0.line.lock();
+        if line.waiting.is_empty() {
+            line.senders -= 1;
+        } else {
+            tokio::spawn(self.0.clone().send_waiting());
+        }
+    }
+}
+
 /// The call of `doggedly.append`.
 pub(super) fn statement<'a>(
     entries: impl Iterator<Item = &'a Entry> + Clone,
@@ -60,30 +75,41 @@ impl Appends {
         entry: Arc<Entry>,
     ) -> Result<bool, Error> {
         let (reply, answer) = oneshot::channel();
-        {
+        let sender = {
             let mut line = self.line.lock();
-            line.waiting.push_back(Waiting { entry, reply });
             if line.senders < AT_ONCE {
                 line.senders += 1;
-                tokio::spawn(self.clone().send_all());
+                Some(Sender(self))
+            } else {
+                line.waiting.push_back(Waiting { entry: entry.clone(), reply });
+                None
             }
+        };
+        if let Some(_sender) = sender {
+            // An entry that needn't wait is sent by its own task, which spares it two turns of the runtime.
+            return Ok(!self.send(&[&entry], entry.bytes()).await?.is_empty());
         }
         answer
             .await
             .unwrap_or_else(|_| Err(Error::Unknown(self.pool.says("the commit was cut short"))))
     }
 
-    async fn send_all(self: Arc<Self>) {
+    /// Returns the names of the queues whose entries are stored.
+    async fn send(&self, entries: &[&Entry], bytes: usize) -> Result<HashSet<String>, Error> {
+        let append = statement(entries.iter().copied(), &self.pool);
+        match self.pool.commit_turn(bytes).await.run_bare(append).await {
+            Ok(rows) => Ok(rows.iter().map(|row| row.get(0)).collect()),
+            Err(unknown @ Error::Unknown(_)) => Err(unknown),
+            Err(_) => Ok(HashSet::new()),
+        }
+    }
+
+    async fn send_waiting(self: Arc<Self>) {
         while let Some((group, bytes)) = self.take_group() {
-            let append = statement(group.iter().map(|waiting| &*waiting.entry), &self.pool);
-            let results = self.pool.commit_turn(bytes).await.run_bare(append).await;
-            let stored: Result<HashSet<&str>, Error> = match &results {
-                Ok(rows) => Ok(rows.iter().map(|row| row.get(0)).collect()),
-                Err(unknown @ Error::Unknown(_)) => Err(unknown.clone()),
-                Err(_) => Ok(HashSet::new()),
-            };
+            let entries: Vec<&Entry> = group.iter().map(|waiting| &*waiting.entry).collect();
+            let stored = self.send(&entries, bytes).await;
             for Waiting { entry, reply } in group {
-                let is_stored = stored.as_ref().map(|names| names.contains(&*entry.queue));
+                let is_stored = stored.as_ref().map(|names| names.contains(&entry.queue));
                 let _unheard = reply.send(is_stored.map_err(Error::clone));
             }
         }

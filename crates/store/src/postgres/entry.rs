@@ -75,7 +75,7 @@ fn put(change: &Change, out: &mut Vec<u8>) {
         Change::Attempt(seq, attempt) => put_all(ATTEMPT, *seq, attempt, out),
         Change::Error(seq, error) => put_all(ERROR, *seq, error, out),
         Change::Attach(seq, attachment) => put_all(ATTACH, *seq, attachment, out),
-        Change::Damaged(seq, metadata) => put_all(DAMAGED, *seq, &**metadata, out),
+        Change::Damaged(seq, metadata) => put_all(DAMAGED, *seq, metadata, out),
         Change::Note(number, note) => put_all(NOTE, *number, note, out),
         Change::Delete(seq) => {
             out.push(DELETE);
@@ -103,7 +103,7 @@ pub(super) fn decode(mut bytes: &[u8]) -> Option<Vec<Change>> {
             ATTEMPT => Change::Attempt(number, Encoded::take(bytes)?),
             ERROR => Change::Error(number, Encoded::take(bytes)?),
             ATTACH => Change::Attach(number, Encoded::take(bytes)?),
-            DAMAGED => Change::Damaged(number, Box::new(Encoded::take(bytes)?)),
+            DAMAGED => Change::Damaged(number, Encoded::take(bytes)?),
             DELETE => Change::Delete(number),
             NOTE => Change::Note(number, Encoded::take(bytes)?),
             DROP_NOTE => Change::DropNote(number),

@@ -87,6 +87,8 @@ struct Writer {
     /// About what those take.
     bytes: usize,
     has_timer: bool,
+    /// This stays set if a commit fails, or if its caller gives up on it. Nothing is written from then on.
+    is_committing: bool,
     /// Set once memory and the database may differ. Nothing is written from then on, so the queue is loaded again.
     failure: Option<Error>,
 }
@@ -141,9 +143,7 @@ impl Journal {
             || self.look(Unfolded::rows) > QUEUE_ROWS
             || self.shared.bytes.load(Relaxed) + bytes > NODE_BYTES;
 
-        // This stays if the write fails, or if its caller gives up on it.
-        writer.failure =
-            Some(Error::Unavailable(self.shared.pool.says("an earlier commit has failed")));
+        writer.is_committing = true;
         if is_a_fold {
             // A copy, since readers must not see this commit before it is stored.
             let mut all = self.look(Unfolded::clone);
@@ -161,7 +161,7 @@ impl Journal {
                 tokio::spawn(Self::fold_later(Arc::downgrade(self)));
             }
         }
-        writer.failure = None;
+        writer.is_committing = false;
         Ok(())
     }
 
@@ -175,7 +175,7 @@ impl Journal {
     }
 
     async fn fold_entries(&self, mut writer: MutexGuard<'_, Writer>) -> Result<(), Error> {
-        if writer.first == writer.next || writer.failure.is_some() {
+        if writer.first == writer.next || writer.is_committing || writer.failure.is_some() {
             return Ok(());
         }
         let unfolded = self.unfolded.lock().clone().unwrap_or_default();
@@ -216,6 +216,9 @@ impl Journal {
 
     async fn writer(&self) -> Result<MutexGuard<'_, Writer>, Error> {
         let mut writer = self.writer.lock().await;
+        if writer.is_committing {
+            return Err(Error::Unavailable(self.shared.pool.says("an earlier commit has failed")));
+        }
         if let Some(failure) = &writer.failure {
             return Err(failure.clone());
         }

@@ -102,7 +102,7 @@ async fn add_page(mut loader: Loader, page: Vec<Stored>) -> Result<Loader, Error
     }
     let add = move || {
         for stored in page {
-            loader.add(stored);
+            loader.add(&stored);
         }
         loader
     };

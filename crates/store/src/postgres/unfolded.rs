@@ -38,7 +38,7 @@ impl Unfolded {
     pub(super) fn add(&mut self, change: Change) {
         match change {
             Change::Insert(seq, message) => {
-                self.inserted.insert(seq, message);
+                self.inserted.insert(seq, *message);
             }
             Change::Progress(seq, progress) => {
                 self.updated.entry(seq).or_default().progress = progress
@@ -48,7 +48,7 @@ impl Unfolded {
                 if attempts.len() == HISTORY {
                     attempts.remove(0);
                 }
-                attempts.push(attempt);
+                attempts.push(*attempt);
             }
             Change::Error(seq, error) => self.history_of(seq).last_error = Some(error),
             Change::Attach(seq, attachment) => self.history_of(seq).attach(attachment),

@@ -117,7 +117,7 @@ impl World {
             if let Change::Insert(_, message) = change
                 && message.metadata.destinations.is_none()
             {
-                self.ledger.arrived.entry(name).or_default().push(message.clone());
+                self.ledger.arrived.entry(name).or_default().push(Message::clone(message));
             }
         }
         node.fixture.store(changes);

@@ -60,8 +60,14 @@ async fn those_who_read_the_table_of_messages_go_on_seeing_every_commit() {
     let users_own = "CREATE VIEW fresh WITH (security_barrier) AS SELECT id FROM doggedly.messages WHERE tag = 'fresh';
         GRANT SELECT ON doggedly.messages TO pg_monitor; GRANT SELECT (tag) ON doggedly.messages TO pg_signal_backend";
     sql(&database, users_own).await;
+    let file_of = async |table: &str| -> u32 {
+        let select = format!("SELECT pg_relation_filenode('doggedly.{table}')");
+        database.query_one(&select, &[]).await.unwrap().get(0)
+    };
+    let file_before = file_of("messages").await;
     let mut server = node(&postgres.url(), "10s", "");
     server.start().await;
+    assert_eq!(file_of("folded").await, file_before, "the upgrade has rewritten every row");
     server.send_bodies("q", ["first"]).await;
     server.send("q", serde_json::json!([{ "body": "x", "tag": "fresh" }])).await;
 

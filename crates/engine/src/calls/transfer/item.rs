@@ -153,7 +153,7 @@ impl MessageItem {
         let Portable(mut message) = self.message;
         message.metadata.id = parse_id(&self.id)?;
         let attachments = [
-            self.first_failure.map(Attachment::FirstFailure),
+            self.first_failure.map(Box::new).map(Attachment::FirstFailure),
             self.result.map(Attachment::Result),
             self.checkpoint.map(Attachment::Checkpoint),
         ];

@@ -147,8 +147,8 @@ async fn a_history_and_a_load_leave_out_a_damaged_attempt_error_and_note() {
     };
     let mark = |source: &str| Note::Mark { source: source.into(), value: format!("<{source}>") };
     let more = vec![
-        Change::Attempt(4, attempt(1)),
-        Change::Attempt(4, attempt(2)),
+        Change::Attempt(4, Box::new(attempt(1))),
+        Change::Attempt(4, Box::new(attempt(2))),
         Change::Error(4, "<error>".into()),
         Change::Note(0, mark("rotten")),
         Change::Note(1, mark("sound")),
@@ -176,6 +176,9 @@ async fn a_scrub_gets_past_a_damaged_message_and_writes_a_damaged_catalog_entry_
     commit(&queue, [Change::Delete(10)]).await.unwrap();
     rot(&disk, "<body 4>");
     rot(&disk, "<lease>");
+    // Damage in the deleted message has the scrub rewrite the block, and so come upon the other two.
+    let (file, offset) = disk.find(b"<body 10>").unwrap();
+    disk.flip_bit(&file, offset - 1);
     queue.scrub().await.unwrap();
     assert_eq!(disk.find(b"<body 10>"), None);
 

@@ -10,7 +10,7 @@ use crate::embedded::threads::{UPKEEP_THREAD, WRITER_THREAD};
 fn insert_large(seq: Seq, bytes: usize) -> Change {
     let mut message = message(seq);
     message.content.body = vec![7; bytes];
-    Change::Insert(seq, message)
+    Change::Insert(seq, Box::new(message))
 }
 
 #[tokio::test]

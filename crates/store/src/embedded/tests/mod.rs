@@ -3,6 +3,7 @@
 mod catalog;
 mod damage;
 mod failures;
+mod load;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -50,7 +51,7 @@ fn message(seq: Seq) -> Message {
 }
 
 fn insert(seq: Seq) -> Change {
-    Change::Insert(seq, message(seq))
+    Change::Insert(seq, Box::new(message(seq)))
 }
 
 /// The commit takes its place in line at once.
