@@ -1,61 +1,134 @@
-// Buttons that change something. Those that act on messages show their count first.
+// Buttons that change something. One action runs at a time, and does no more than was confirmed.
 
-import { call, queuePath } from "./api.js";
-import { button, byId, element } from "./dom.js";
-import { plural } from "./format.js";
+import { Refusal, post, queuePath } from "./api.js";
+import { ask } from "./dialog.js";
+import { button, byId, element, hint } from "./dom.js";
+import { number, plural } from "./format.js";
+import { refreshNow } from "./polling.js";
+import { may } from "./rights.js";
 
+/** @type {Record<Verb, string>} */
 const EFFECTS = {
-  Retry: "They are due at once, resting lanes go on, and a sink that is down probes.",
+  Retry: "They are due at once.",
   Replay: "They are delivered again, with the same ids and no failures.",
   Cancel: "They end, and can't be replayed.",
 };
+const NOTICE_MILLIS = 10_000;
 
+let isBusy = false;
 let noticeTimer = 0;
 
+/** A change was asked for, and nobody has said whether it was made. */
+class UnknownResult extends Error {}
+
+/** @template Reply @param {string} path @param {object} [body] @returns {Promise<Reply>} */
+async function change(path, body) {
+  try {
+    return await post(path, body);
+  } catch (error) {
+    // A server that fails may have done all or some of the work.
+    if (error instanceof Refusal && error.status < 500) throw error;
+    throw new UnknownResult(/** @type {Error} */ (error).message);
+  }
+}
+
 /** Does `work`, says how it went, and has the page refreshed. @param {() => Promise<string>} work */
-async function perform(work) {
+export async function perform(work) {
+  if (isBusy) return;
+  isBusy = true;
   const notice = byId("notice");
-  notice.textContent = await work().catch((error) => `Not done: ${error.message}`);
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => (notice.textContent = ""), 8000);
-  dispatchEvent(new Event("changed"));
+  notice.textContent = "Working…";
+  try {
+    notice.textContent = await work();
+    noticeTimer = setTimeout(() => (notice.textContent = ""), NOTICE_MILLIS);
+  } catch (error) {
+    // This stays until the next action or page, since it must not be missed.
+    const { message } = /** @type {Error} */ (error);
+    notice.textContent =
+      error instanceof UnknownResult
+        ? `Unknown: it may or may not have been done. ${message} Look at the page before you try again.`
+        : `Not done: ${message}`;
+  }
+  isBusy = false;
+  refreshNow();
 }
 
-/** @param {string} question @param {string} effect @param {string} yes @returns {Promise<boolean>} */
-function ask(question, effect, yes) {
-  const answers = [element("button", "end", "Back"), element("button", { className: "primary", value: "yes" }, yes)];
-  const form = element(
-    "form",
-    { className: "stack", method: "dialog" },
-    element("h1", "", question),
-    element("p", "faint", effect),
-    element("div", "bar", answers),
-  );
-  const dialog = document.body.appendChild(element("dialog", { ariaLabel: question }, form));
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    };
-  });
+/** A button that makes one request, and asks nothing first.
+ * @param {{label: string, key?: string, path: string, body?: object, done: string}} action */
+export function plainButton({ label, key, path, body, done }) {
+  return button(label, () => perform(() => change(path, body).then(() => done)), key);
 }
 
-/** @param {keyof typeof EFFECTS} verb @param {string} queue @param {object} selector */
-export function actionButton(verb, queue, selector) {
-  /** @param {boolean} dry_run @returns {Promise<{count: number}>} */
-  const act = (dry_run) => call(`${queuePath(queue)}/${verb.toLowerCase()}`, { ...selector, dry_run });
-  const work = async () => {
-    const messages = plural((await act(true)).count, "message");
-    if (!(await ask(`${verb} ${messages}?`, EFFECTS[verb], `${verb} ${messages}`))) return "";
-    return `${verb} applied to ${plural((await act(false)).count, "message")}.`;
-  };
-  return button(verb === "Retry" ? "Retry now" : verb, () => perform(work), verb + JSON.stringify(selector));
+/** @param {string} path Of a queue or a schedule. @param {{name: string, paused: boolean}} target */
+export function pauseButton(path, { name, paused }) {
+  const label = paused ? "Resume" : "Pause";
+  const action = { label, key: "pause", path: `${path}/${label.toLowerCase()}`, done: `${label}d ${name}.` };
+  return may("operate") && plainButton(action);
 }
 
-/** @param {QueueInfo} queue */
-export function pauseButton({ name, paused }) {
-  const verb = paused ? "Resume" : "Pause";
-  const work = () => call(`${queuePath(name)}/${verb.toLowerCase()}`, {}).then(() => `${verb}d ${name}.`);
-  return button(verb, () => perform(work), "pause");
+/** Ends a sink's or a lane's wait, by a retry that is pinned to no message.
+ * @param {string} label @param {string} queue @param {Selector} selector */
+export function hurryButton(label, queue, selector) {
+  const action = { label, path: `${queuePath(queue)}/retry`, body: { ...selector, pinned: "" }, done: "It goes on." };
+  return may("operate") && plainButton(action);
+}
+
+/** @param {string} path Of the schedule. @param {string} queue @param {string} name */
+export function runButton(path, queue, name) {
+  async function work() {
+    const effect = hint("It sends its message once, and its next times stay as they are.");
+    if (!(await ask(`Run ${name} in ${queue} now?`, effect, "Run now"))) return "";
+    /** @type {{id: string}} */
+    const { id } = await change(`${path}/run`);
+    return `Sent ${id}.`;
+  }
+  return may("admin") && button("Run now", () => perform(work));
+}
+
+/** How many of the pinned messages a retry would send before their time.
+ * @param {string} path @param {Selector} selector @param {string | undefined} pinned */
+async function countScheduled(path, selector, pinned) {
+  if (selector.state && selector.state !== "scheduled") return 0;
+  /** @type {Affected} */
+  const { count } = await post(path, { state: "scheduled", dry_run: true, pinned });
+  return count;
+}
+
+/** Counts the matches, asks, and acts on just the messages that were counted.
+ * @param {Verb} verb @param {string} queue @param {Selector} selector @param {Content} subject */
+async function confirmAndAct(verb, queue, selector, subject) {
+  const page = location.hash;
+  const path = `${queuePath(queue)}/${verb.toLowerCase()}`;
+  /** @type {Affected} */
+  const { count, pinned } = await post(path, { ...selector, dry_run: true, pin: true });
+  if (count === 0) return `There is nothing to ${verb.toLowerCase()} now.`;
+  const scheduled = verb === "Retry" ? await countScheduled(path, selector, pinned) : 0;
+  if (location.hash !== page) return "";
+
+  const messages = plural(count, "message");
+  const effect = [
+    subject && element("p", "", subject),
+    hint(EFFECTS[verb]),
+    scheduled > 0 &&
+      element("p", "warning", `This includes ${plural(scheduled, "scheduled message")}, whose time has not come.`),
+  ];
+  byId("notice").textContent = "";
+  if (!(await ask(`${verb} ${messages} in ${queue}?`, effect, `${verb} ${messages}`))) return "";
+
+  byId("notice").textContent = "Working…";
+  /** @type {Affected} */
+  const acted = await change(path, { ...selector, pinned });
+  const rest = acted.count < count ? ` The other ${number(count - acted.count)} had moved on.` : "";
+  return `${verb} applied to ${plural(acted.count, "message")}.${rest}`;
+}
+
+/**
+ * @param {Verb} verb
+ * @param {string} queue
+ * @param {Selector} selector
+ * @param {{label?: string, subject?: Content}} words The button's label, and which messages are meant.
+ */
+export function actionButton(verb, queue, selector, { label = verb === "Retry" ? "Retry now" : verb, subject } = {}) {
+  return may("operate") && button(label, () => perform(() => confirmAndAct(verb, queue, selector, subject)), verb);
 }

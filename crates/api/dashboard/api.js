@@ -1,5 +1,9 @@
 // Calls to the server. The token lasts as long as the browser's tab.
 
+/** A call is given up on after so many milliseconds. */
+const PATIENCE = 60_000;
+
+/** The server has said no. */
 export class Refusal extends Error {
   /** @param {number} status @param {string} message */
   constructor(status, message) {
@@ -8,40 +12,47 @@ export class Refusal extends Error {
   }
 }
 
+/** No reply of the server's has come. The request may have reached it all the same. */
+export class Unreachable extends Error {
+  constructor() {
+    super("The server can't be reached.");
+  }
+}
+
 export const token = () => sessionStorage.getItem("token") ?? "";
 
 /** @param {string} value */
 export const setToken = (value) => sessionStorage.setItem("token", value);
 
-/** A GET, or with a body a POST. @template Reply @param {string} path @param {object} [body] @returns {Promise<Reply>} */
-export async function call(path, body) {
+/** @template Reply @param {string} path @param {RequestInit} request @returns {Promise<Reply>} */
+async function call(path, request) {
   const headers = new Headers(token() ? { authorization: `Bearer ${token()}` } : {});
-  const request = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) };
-  const response = await fetch(path, request).catch(() => {
-    throw new Refusal(0, "The server doesn't answer. What is shown may be out of date.");
-  });
-  const reply = await response.json();
-  if (!response.ok) throw new Refusal(response.status, reply.error.message);
-  return reply;
+  let response;
+  let reply;
+  try {
+    response = await fetch(path, { ...request, headers, signal: AbortSignal.timeout(PATIENCE) });
+    reply = await response.json();
+  } catch {
+    throw new Unreachable();
+  }
+  if (response.ok) return reply;
+  // A proxy in front of the server may answer in JSON too.
+  if (!reply?.error?.code) throw new Unreachable();
+  throw new Refusal(response.status, reply.error.message);
 }
+
+/** @template Reply @param {string} path @param {Query} query @returns {Promise<Reply>} */
+export const get = (path, query = {}) => call(`${path}?${new URLSearchParams(query)}`, {});
+
+/** @template Reply @param {string} path @param {object} body @returns {Promise<Reply>} */
+export const post = (path, body = {}) => call(path, { method: "POST", body: JSON.stringify(body) });
 
 /** @param {string} queue */
 export const queuePath = (queue) => `v1/queues/${encodeURIComponent(queue)}`;
 
-/** Bodies come as base64, since parsing JSON would change their digits.
- * @param {string} queue @param {Record<string, string>} query
- * @returns {Promise<{messages: MessageRecord[], cursor?: string}>} */
-export const listMessages = (queue, query) =>
-  call(`${queuePath(queue)}/messages?${new URLSearchParams({ ...query, base64: "true" })}`);
+/** @param {string} queue @returns {Promise<QueueInfo>} */
+export const getQueue = (queue) => get(queuePath(queue));
 
-/** @returns {Promise<QueueInfo[]>} */
-export async function allQueues() {
-  const queues = [];
-  for (let after = ""; ;) {
-    /** @type {{queues: QueueInfo[], cursor?: string}} */
-    const page = await call(`v1/queues?brief=true&limit=1000${after}`);
-    queues.push(...page.queues);
-    if (!page.cursor) return queues;
-    after = `&cursor=${page.cursor}`;
-  }
-}
+/** Bodies are cut short, and come as base64, since parsing JSON would change their digits.
+ * @param {string} queue @param {Query} query @returns {Promise<{messages: MessageRecord[], cursor?: string}>} */
+export const listMessages = (queue, query) => get(`${queuePath(queue)}/messages`, { ...query, preview: "120" });

@@ -1,107 +1,115 @@
-// Shows the page that the address names, and keeps it fresh.
+// Shows the page that the address names, and says when it can't be trusted.
 
-import { Refusal, call, setToken, token } from "./api.js";
-import { byId, element, fill } from "./dom.js";
-import { messagePage } from "./message.js";
-import { messagesPage } from "./messages.js";
-import { overview } from "./overview.js";
-import { queuePage } from "./queue.js";
+import { address, currentAddress } from "./addresses.js";
+import { Refusal, get, setToken, token } from "./api.js";
+import { byId, element, hint, link } from "./dom.js";
+import { tokenForm } from "./pages/token.js";
+import { keepFresh } from "./polling.js";
+import { isForAllQueues, loadRights } from "./rights.js";
+import { addressedPage } from "./routes.js";
 
-/** Stops the refreshing of the page that is shown. */
-let shown = new AbortController();
+const main = byId("page");
+const banner = byId("trouble");
+const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 
-function addressedPage() {
-  const address = new URL(location.hash.slice(1), "http://dashboard");
-  const [, , queue, messages, id] = address.pathname.split("/");
-  if (id) return messagePage(queue, id);
-  if (messages) return messagesPage(queue, Object.fromEntries(address.searchParams));
-  return queue ? queuePage(queue) : overview();
+/** Is aborted when the page that is shown is left. */
+let visit = new AbortController();
+let hasRights = false;
+
+/** Ends the refreshing of what is shown, and clears it away. */
+function leave() {
+  visit.abort();
+  visit = new AbortController();
+  main.replaceChildren();
+  main.className = "";
+  banner.hidden = true;
+  byId("notice").textContent = "";
+  byId("forget").hidden = !token();
 }
 
 /** @param {string} value */
 function useToken(value) {
   setToken(value);
+  hasRights = false;
   show();
 }
 
-function askForToken() {
-  const input = element("input", {
-    type: "password",
-    ariaLabel: "Token",
-    placeholder: "Token",
-    required: true,
-    pattern: "[ -~]*",
-  });
-  const hint = token()
-    ? "That token is not valid."
-    : "Looking needs the scope “read”, and mending “operate”. It is kept in this tab alone.";
-  const form = element(
-    "form",
-    "card stack narrow",
-    element("h1", "", "This server needs a token"),
-    element("p", "faint", hint),
-    input,
-    element("button", "primary", "Continue"),
-  );
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    useToken(input.value.trim());
-  };
-  fill(byId("page"), form);
-  input.focus();
-}
+/** @param {Error | undefined} failure @param {number[]} statuses */
+const isRefusal = (failure, ...statuses) => failure instanceof Refusal && statuses.includes(failure.status);
 
-/** Returns after `millis`, or as soon as the user has changed something. @param {number} millis */
-function rest(millis) {
-  return new Promise((resolve) => {
-    const signal = AbortSignal.timeout(millis);
-    signal.onabort = resolve;
-    addEventListener("changed", resolve, { once: true, signal });
-  });
-}
+/** @param {Page} page */
+function showPage(page) {
+  const content = element("div", "stack", page.content);
+  const refusal = element("div", { className: "stack narrow", hidden: true });
+  main.append(content, refusal);
+  document.title = `${page.title} · Doggedly`;
 
-/** @param {Page} page @param {AbortSignal} left */
-async function keepFresh(page, left) {
-  for (let first = true; !left.aborted; first = false) {
-    const began = performance.now();
-    if (first || !document.hidden) {
-      const failure = await page
-        .refresh()
-        .then(() => call("readyz"))
-        .then(
-          () => undefined,
-          (error) => error,
-        );
-      if (left.aborted) return;
-      const needsToken = failure instanceof Refusal && failure.status === 401;
-      Object.assign(byId("trouble"), { textContent: failure?.message, hidden: !failure || needsToken });
-      if (needsToken) return askForToken();
+  /** @type {(Error | undefined)[]} How each part's last refresh went. */
+  const failures = [];
+  function showFailures() {
+    if (failures.some((failure) => isRefusal(failure, 401))) {
+      leave();
+      main.append(tokenForm(useToken));
+      main.querySelector("input")?.focus();
+      return;
     }
-    // A page that is costly to fill asks less often.
-    await rest(Math.max(1000, Math.round(5 * (performance.now() - began))));
+    // What was shown of a thing that is gone, or that the token may not see, is no longer true.
+    const refused = failures.find((failure) => isRefusal(failure, 400, 403, 404));
+    content.hidden = refused !== undefined;
+    refusal.hidden = !refused;
+    if (refused && !refusal.textContent.includes(refused.message)) {
+      const heading = isRefusal(refused, 404) ? (page.whenMissing ?? "This is not there") : "This can't be shown";
+      refusal.replaceChildren(element("h1", "", heading), hint(refused.message), hint(link("#/", "See all queues")));
+    }
+    const other = refused ? undefined : failures.find(Boolean);
+    const isStale = !refused && failures.slice(0, page.parts.length).some(Boolean);
+    main.className = isStale ? "stale" : "";
+    banner.hidden = !other;
+    const words = `${other?.message ?? ""}${isStale ? " What is shown may be out of date." : ""}`;
+    if (banner.textContent !== words) banner.textContent = words;
   }
+
+  // Readiness tells of trouble that no list shows, such as a full disk.
+  const parts = [...page.parts, () => get("readyz")];
+  for (const [index, part] of parts.entries()) {
+    keepFresh(part, visit.signal, (failure) => {
+      failures[index] = failure;
+      showFailures();
+    });
+  }
+}
+
+async function loadRightsAndShow() {
+  await loadRights();
+  hasRights = true;
+  byId("outboxes").hidden = !isForAllQueues();
+  show();
 }
 
 function show() {
-  shown.abort();
-  shown = new AbortController();
-  const [page, main] = [addressedPage(), byId("page")];
-  document.title = `${page.title} · Doggedly`;
-  byId("forget").hidden = !token();
-  fill(byId("trail"), page.trail);
-  main.replaceChildren();
-  fill(main, page.content);
-  main.focus({ preventScroll: true });
-  keepFresh(page, shown.signal);
+  const focused = document.activeElement?.id;
+  leave();
+  showPage(hasRights ? addressedPage() : { title: "Loading", content: [], parts: [loadRightsAndShow] });
+  const { path, query } = currentAddress();
+  searchBox.value = path === "#/search" ? (query.get("text") ?? "") : "";
+  // Whoever has just used a filter may want to use it again.
+  const control = focused && focused !== searchBox.id && document.getElementById(focused);
+  (control || main).focus({ preventScroll: true });
 }
 
 byId("forget").onclick = () => useToken("");
-addEventListener("hashchange", show);
+byId("search-form").onsubmit = (event) => {
+  event.preventDefault();
+  location.hash = address("#/search", { text: searchBox.value.trim() });
+};
+addEventListener("hashchange", () => {
+  show();
+  scrollTo(0, 0);
+});
 addEventListener("keydown", (event) => {
-  const filter = document.querySelector("input[type=search]");
-  if (event.key === "/" && filter instanceof HTMLElement && filter !== document.activeElement) {
-    event.preventDefault();
-    filter.focus();
-  }
+  const isTyping = event.target instanceof HTMLInputElement && event.target.type !== "checkbox";
+  if (event.key !== "/" || isTyping) return;
+  event.preventDefault();
+  (document.getElementById("narrow") ?? searchBox).focus();
 });
 show();

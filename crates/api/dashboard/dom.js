@@ -1,7 +1,10 @@
 // Builds elements. Nothing here reads markup, so users' text can only ever be text.
 
 /** @param {Content} content @returns {(Node | string)[]} */
-const nodes = (content) => (Array.isArray(content) ? content.flatMap(nodes) : content ? [content] : []);
+export function nodes(content) {
+  if (Array.isArray(content)) return content.flatMap(nodes);
+  return content ? [content] : [];
+}
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -12,61 +15,59 @@ const nodes = (content) => (Array.isArray(content) ? content.flatMap(nodes) : co
 export function element(tag, properties, ...content) {
   const made = document.createElement(tag);
   Object.assign(made, typeof properties === "string" ? { className: properties } : properties);
-  made.append(...nodes(content));
+  for (const node of nodes(content)) made.append(node);
   return made;
 }
 
-/** Replaces a region's content if that changes it, and keeps the keyboard's place.
- * @param {HTMLElement} region @param {Content[]} content */
-export function fill(region, ...content) {
-  const next = /** @type {HTMLElement} */ (region.cloneNode());
-  next.append(...nodes(content));
-  if (next.isEqualNode(region)) return;
-  const controls = () => /** @type {HTMLElement[]} */ ([...region.querySelectorAll("a, button")]);
-  const focused = controls().find((control) => control === document.activeElement);
-  /** @param {HTMLElement} control */
-  const key = (control) => control.getAttribute("href") ?? control.getAttribute("name");
-  region.replaceChildren(...next.childNodes);
-  if (focused)
-    controls()
-      .find((control) => key(control) === key(focused))
-      ?.focus({ preventScroll: true });
+/** Says what an element stands for, so that a refresh keeps it as long as that thing is there.
+ * @template {HTMLElement} Keyed @param {string} key @param {Keyed} made */
+export function keyed(key, made) {
+  made.dataset.key = key;
+  return made;
 }
 
 /** @param {string} href @param {Content[]} content */
-export const link = (href, ...content) => element("a", { href }, content);
+export const link = (href, ...content) => keyed(href, element("a", { href }, content));
 
-/** @param {string} label @param {() => unknown} onclick @param {string} name Tells it from its neighbours. */
-export const button = (label, onclick, name = label) => element("button", { type: "button", name, onclick }, label);
+/** The second click of a double click does nothing.
+ * @param {string} label @param {() => unknown} act @param {string} key For a button whose label changes. */
+export function button(label, act, key = label) {
+  /** @param {MouseEvent} event */
+  const onclick = (event) => event.detail <= 1 && act();
+  return keyed(key, element("button", { type: "button", onclick }, label));
+}
 
 /** @param {string} tone @param {string} text */
 export const pill = (tone, text) => element("span", `pill ${tone}`, text);
 
-/** @param {string} title @param {Content[]} content */
-export const card = (title, ...content) => element("section", "card", element("h2", "", title), content);
+/** @param {Content[]} content */
+export const hint = (...content) => element("p", "faint", content);
 
-/** @param {Record<string, string>} columns Each heading, with its cells' classes. @param {Content[][]} rows */
+/** @param {string} title @param {Content[]} content */
+export const card = (title, ...content) => element("section", "card stack", element("h2", "", title), content);
+
+/** @param {Record<string, string>} columns Each heading, with its cells' classes. @param {Row[]} rows */
 export function table(columns, rows) {
-  const classes = Object.values(columns);
-  const headings = Object.entries(columns).map(([heading, className]) => element("th", className, heading));
-  /** @param {Content[]} cells */
-  const row = (cells) =>
-    element(
-      "tr",
-      "",
-      cells.map((cell, index) => element("td", classes[index], cell)),
-    );
-  return element("table", "", element("thead", "", element("tr", "", headings)), element("tbody", "", rows.map(row)));
+  const headings = Object.keys(columns);
+  /** On a phone the headings are hidden, and a cell shows its own. @param {Content} content @param {number} index */
+  function cell(content, index) {
+    const made = element("td", columns[headings[index]], content);
+    made.dataset.label = headings[index];
+    return made;
+  }
+  const headingCells = headings.map((heading) => element("th", columns[heading], heading));
+  const body = rows.map(({ key, cells }) => keyed(key, element("tr", "", cells.map(cell))));
+  return element("table", "", element("thead", "", element("tr", "", headingCells)), element("tbody", "", body));
 }
 
 /** Names with their values, but for those that have none. @param {Record<string, Content>} values */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value);
-  return element(
-    "dl",
-    "",
-    given.map(([name, value]) => [element("dt", "", name), element("dd", "", value)]),
-  );
+  const pairs = given.map(([name, value]) => [
+    keyed(name, element("dt", "", name)),
+    keyed(name, element("dd", "", value)),
+  ]);
+  return element("dl", "", pairs);
 }
 
 /** @param {string} id */

@@ -1,17 +1,30 @@
-// Numbers, times, bodies and addresses as people read them.
+// Numbers and times as people read them.
 
 import { element } from "./dom.js";
+
+const TIME_UNITS = { d: 86400, h: 3600, min: 60 };
+const SIZE_UNITS = { MiB: 1 << 20, KiB: 1 << 10 };
 
 /** @param {number} value */
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
 
-/** @param {number} count @param {string} noun */
-export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** @param {number} count @param {string} noun @param {string} nouns */
+export const plural = (count, noun, nouns = `${noun}s`) => `${number(count)} ${count === 1 ? noun : nouns}`;
 
 /** @param {number} seconds */
 export function duration(seconds) {
-  const [unit, length] = Object.entries({ d: 86400, h: 3600, min: 60 }).find(([, each]) => seconds >= each) ?? ["s", 1];
-  return `${number(seconds / length)} ${unit}`;
+  for (const [unit, length] of Object.entries(TIME_UNITS)) {
+    if (seconds >= length) return `${number(seconds / length)} ${unit}`;
+  }
+  return seconds > 0 && seconds < 0.1 ? `${number(seconds * 1000)} ms` : `${number(seconds)} s`;
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  for (const [unit, length] of Object.entries(SIZE_UNITS)) {
+    if (bytes >= length) return `${number(bytes / length)} ${unit} (${plural(bytes, "byte")})`;
+  }
+  return plural(bytes, "byte");
 }
 
 /** How far off a time is, with the time itself on hover. @param {string | undefined | null} at */
@@ -22,28 +35,9 @@ export function time(at) {
   return element("time", { dateTime: at, title: at }, ahead === 0 ? "now" : words);
 }
 
-/** @param {string} text @param {number} length */
-export const excerpt = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
-
-/** A body's text, or `undefined` if it is not UTF-8. @param {MessageRecord} record */
-export function bodyText(record) {
-  const bytes = Uint8Array.from(atob(record.body_base64), (byte) => byte.charCodeAt(0));
-  try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
-  } catch {
-    return undefined;
-  }
+/** A time in the reader's zone, and how far off it is. A phone has no hover. @param {string | undefined | null} at */
+export function fullTime(at) {
+  if (!at) return undefined;
+  const local = new Date(at).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
+  return [local, element("span", "faint", " · ", time(at))];
 }
-
-/** @param {Counts} counts */
-export const backlog = ({ scheduled, blocked, ready, leased, retrying, accepted }) =>
-  scheduled + blocked + ready + leased + retrying + accepted;
-
-/** @param {string} queue */
-export const queueHref = (queue) => `#/queues/${encodeURIComponent(queue)}`;
-
-/** @param {string} queue @param {Record<string, string>} selector */
-export const listHref = (queue, selector) => `${queueHref(queue)}/messages?${new URLSearchParams(selector)}`;
-
-/** @param {string} queue @param {string} id */
-export const messageHref = (queue, id) => `${queueHref(queue)}/messages/${encodeURIComponent(id)}`;

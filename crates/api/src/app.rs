@@ -3,6 +3,7 @@ use std::sync::Arc;
 use doggedly_engine::Service;
 use parking_lot::RwLock;
 
+use crate::outbox_source::OutboxSource;
 use crate::tokens::Tokens;
 
 /// What every handler has at hand.
@@ -10,4 +11,5 @@ use crate::tokens::Tokens;
 pub(crate) struct App {
     pub(crate) service: Service,
     pub(crate) tokens: Arc<RwLock<Tokens>>,
+    pub(crate) outboxes: Arc<dyn OutboxSource>,
 }

@@ -20,16 +20,26 @@ pub(crate) fn routes() -> Router<App> {
     let files = files! {
         "image/svg+xml": "icon.svg";
         "text/css": "style.css";
-        "text/javascript": "actions.js", "api.js", "app.js", "chart.js", "dom.js", "format.js", "message.js",
-            "messages.js", "overview.js", "queue.js", "words.js";
+        "text/javascript":
+            "actions.js", "addresses.js", "api.js", "app.js", "dialog.js", "dom.js", "format.js",
+            "polling.js", "redraw.js", "rights.js", "routes.js", "states.js", "text.js",
+            "words.js", "pages/lanes.js", "pages/message.js", "pages/messages.js",
+            "pages/nodes.js", "pages/outboxes.js", "pages/overview.js", "pages/queue.js",
+            "pages/schedules.js", "pages/search.js", "pages/subscribers.js", "pages/token.js",
+            "parts/body.js", "parts/bulk-actions.js", "parts/charts.js", "parts/dead-letters.js",
+            "parts/filters.js", "parts/history.js", "parts/lane-table.js",
+            "parts/message-rows.js", "parts/narrowing.js", "parts/paging.js",
+            "parts/queue-heading.js", "parts/state-tiles.js", "parts/waits.js";
     };
-    files.into_iter().chain([page]).fold(Router::new(), |router, (path, kind, text)| {
+    let mut router = Router::new();
+    for (path, kind, text) in files.into_iter().chain([page]) {
         let headers = [
             (CONTENT_TYPE, kind),
             (CONTENT_SECURITY_POLICY, POLICY),
             (X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (CACHE_CONTROL, "no-cache"),
         ];
-        router.route(path, get(async move || (headers.clone(), text)))
-    })
+        router = router.route(path, get(async move || (headers.clone(), text)));
+    }
+    router
 }

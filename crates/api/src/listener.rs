@@ -26,6 +26,7 @@ use tower_service::Service as _;
 
 use crate::access;
 use crate::app::App;
+use crate::outbox_source::OutboxSource;
 use crate::protocol::Protocol;
 use crate::reply::Refused;
 use crate::router::router;
@@ -64,6 +65,8 @@ pub struct Listener {
     pub tokens: Arc<RwLock<Tokens>>,
     /// Further connections wait in the kernel until one of these ends.
     pub max_connections: usize,
+    /// What the API tells of outboxes.
+    pub outboxes: Arc<dyn OutboxSource>,
     /// What is spoken beside the API.
     pub other_protocol: Arc<dyn Protocol>,
 }
@@ -88,7 +91,7 @@ impl Listener {
     }
 
     async fn accept_until_closed(self, service: Service, closing: CancellationToken) {
-        let app = App { service, tokens: self.tokens };
+        let app = App { service, tokens: self.tokens, outboxes: self.outboxes };
         let front = Front {
             router: router(app.clone()),
             app,

@@ -1,8 +1,8 @@
 //! Routes that list messages, of one queue or of several.
 
-use doggedly_engine::Error;
+use doggedly_engine::{Error, RecordForm};
 use doggedly_wire::limits::{ENTRIES, REQUEST_BYTES, check_queue_name};
-use doggedly_wire::{RecordPage, Selection, Timestamp};
+use doggedly_wire::{Counts, RecordPage, Selection, Timestamp};
 use serde::Deserialize;
 use utoipa::openapi::schema::{AnyOfBuilder, ObjectBuilder, Ref, Schema, Type};
 use wildmatch::WildMatch;
@@ -30,11 +30,23 @@ pub(crate) struct Listing {
     dedup_key: Option<String>,
     before: Option<Timestamp>,
     after: Option<Timestamp>,
+    /// The dead messages that have this cause, as `/causes` gives it.
+    cause: Option<String>,
     cursor: Option<String>,
     limit: Option<u32>,
     /// Gives every body as `body_base64`, for readers whose JSON parser would change its digits.
     #[serde(default)]
     base64: bool,
+    /// Gives up to so many bytes of each body, as `body_base64`, with its `body_length`. Headers, histories, results and progress are left out.
+    preview: Option<usize>,
+}
+
+pub(crate) fn record_form(base64: bool, preview: Option<usize>) -> RecordForm {
+    match preview {
+        Some(most_bytes) => RecordForm::Preview(most_bytes),
+        None if base64 => RecordForm::Base64,
+        None => RecordForm::AsSent,
+    }
 }
 
 fn state_or_any() -> Schema {
@@ -43,6 +55,15 @@ fn state_or_any() -> Schema {
 }
 
 impl Listing {
+    fn check_for_one_queue(&self) -> Result<()> {
+        if self.queues.is_some() {
+            return Err(
+                Error::invalid("queues: this route is for one queue; use /v1/messages").into()
+            );
+        }
+        Ok(())
+    }
+
     /// From the first message on.
     fn for_engine(self) -> Result<doggedly_engine::Listing> {
         let has_finished = self.state.is_some() || self.id.is_some();
@@ -57,6 +78,7 @@ impl Listing {
             dedup_key: self.dedup_key,
             before: self.before,
             after: self.after,
+            cause: self.cause,
             ids: self.id.map(|id| vec![id]),
             ..Selection::default()
         };
@@ -66,7 +88,7 @@ impl Listing {
             start: 0,
             limit: page_length(self.limit)?,
             max_bytes: REQUEST_BYTES,
-            as_base64: self.base64,
+            form: record_form(self.base64, self.preview),
         })
     }
 }
@@ -80,12 +102,20 @@ pub(crate) async fn of_one(
     Query(mut query): Query<Listing>,
     request: Reading,
 ) -> Result<Json<RecordPage>> {
-    if query.queues.is_some() {
-        return Err(Error::invalid("queues: this route is for one queue; use /v1/messages").into());
-    }
+    query.check_for_one_queue()?;
     let start = query.cursor.take().map_or(Ok(0), |cursor| cursor.parse());
     let start = start.map_err(|_| Error::bad_cursor())?;
     Ok(Json(request.queue.list(doggedly_engine::Listing { start, ..query.for_engine()? }).await?))
+}
+
+/// Counts the messages that all pages of the same list would have, in each state.
+#[utoipa::path(
+    get, path = "/v1/queues/{queue}/counts", operation_id = "count_messages", security(("token" = ["read"])),
+    params(Listing), responses((status = OK, body = Counts)),
+)]
+pub(crate) async fn counts(Query(query): Query<Listing>, request: Reading) -> Result<Json<Counts>> {
+    query.check_for_one_queue()?;
+    Ok(Json(request.queue.count(query.for_engine()?).await?))
 }
 
 /// Lists the messages of several queues, by queue and then in the order sent. Each record has its `queue`.

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::access::{Administering, Operating, Reading, Sending};
+use crate::listing::record_form;
 use crate::reply::{Json, Result};
 use crate::request::{Body, Object, Query, entry};
 use crate::trace::Trace;
@@ -69,6 +70,8 @@ pub(crate) struct Showing {
     /// Gives the body as `body_base64`, for readers whose JSON parser would change its digits.
     #[serde(default)]
     base64: bool,
+    /// Gives up to so many bytes of the body, as `body_base64`, with its `body_length`. The result and the progress are then strings of JSON.
+    preview: Option<usize>,
 }
 
 /// Gives a message with its history and what it waits for.
@@ -81,7 +84,8 @@ pub(crate) async fn show(
     Query(showing): Query<Showing>,
     request: Reading,
 ) -> Result<Json<Record>> {
-    Ok(Json(request.queue.message(&id, showing.base64, showing.wait.unwrap_or_default()).await?))
+    let form = record_form(showing.base64, showing.preview);
+    Ok(Json(request.queue.message(&id, form, showing.wait.unwrap_or_default()).await?))
 }
 
 /// Ends messages, dead ones too.
@@ -122,5 +126,5 @@ pub(crate) async fn erase(request: Administering) -> Result<Json<Affected>> {
 
 async fn act(queue: QueueRef, body: Body, action: Action) -> Result<Json<Affected>> {
     let filter = Filter::new(action, body.into_json()?);
-    Ok(Json(Affected { count: queue.act(filter).await? }))
+    Ok(Json(queue.act(filter).await?))
 }

@@ -1,11 +1,7 @@
 //! Routes for queues and their policies.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use doggedly_engine::{Error, Object, PolicyChange};
-use doggedly_wire::{
-    Causes, Code, LanePage, NewSecret, Page, QueueInfo, QueuePage, Rotation, Span,
-};
+use doggedly_wire::{Causes, Code, NewSecret, QueueInfo, QueuePage, Rotation, Span, Trend};
 use serde::Deserialize;
 
 use crate::access::{Administering, Caller, Operating, Reading};
@@ -139,34 +135,30 @@ pub(crate) async fn resume(request: Operating) -> Result<Json<Empty>> {
     Ok(Json(Empty {}))
 }
 
-/// Lists a queue's lanes, largest backlog first.
+/// Gives a queue's figures over the last hour.
 #[utoipa::path(
-    get, path = "/v1/queues/{queue}/lanes", operation_id = "list_lanes", security(("token" = ["read"])),
-    params(Page), responses((status = OK, body = LanePage)),
+    get, path = "/v1/queues/{queue}/trend", operation_id = "get_trend", security(("token" = ["read"])),
+    responses((status = OK, body = Trend)),
 )]
-pub(crate) async fn lanes(Query(page): Query<Page>, request: Reading) -> Result<Json<LanePage>> {
-    let limit = page_length(page.limit)?;
-    let decode =
-        |cursor: String| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
-    let after =
-        page.cursor.map(|cursor| decode(cursor).ok_or_else(Error::bad_cursor)).transpose()?;
-    let mut lanes = request.queue.lanes(after, limit + 1).await?;
-    let mut cursor = None;
-    if lanes.len() > limit {
-        lanes.truncate(limit);
-        let last = &lanes[limit - 1];
-        cursor = Some(
-            URL_SAFE_NO_PAD.encode(serde_json::json!([last.counts.live(), last.lane]).to_string()),
-        );
-    }
-    Ok(Json(LanePage { lanes, cursor }))
+pub(crate) async fn trend(request: Reading) -> Result<Json<Trend>> {
+    Ok(Json(request.queue.trend().await?))
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Grouping {
+    /// Reads only so many of the earliest dead messages. By default it reads all.
+    among: Option<u64>,
 }
 
 /// Groups a queue's dead messages by their last error.
 #[utoipa::path(
     get, path = "/v1/queues/{queue}/causes", operation_id = "list_causes", security(("token" = ["read"])),
-    responses((status = OK, body = Causes)),
+    params(Grouping), responses((status = OK, body = Causes)),
 )]
-pub(crate) async fn causes(request: Reading) -> Result<Json<Causes>> {
-    Ok(Json(request.queue.causes().await?))
+pub(crate) async fn causes(
+    Query(query): Query<Grouping>,
+    request: Reading,
+) -> Result<Json<Causes>> {
+    Ok(Json(request.queue.causes(query.among).await?))
 }

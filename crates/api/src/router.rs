@@ -10,19 +10,21 @@ use utoipa_axum::routes;
 use crate::app::App;
 use crate::reply::Refused;
 use crate::{
-    dashboard, health, listing, messages, nodes, openapi, peers, queues, raw_send, schedules,
-    topics, transfer, work,
+    dashboard, health, lanes, listing, messages, nodes, openapi, outboxes, overview, peers, queues,
+    raw_send, schedules, topics, transfer, work,
 };
 
 pub(crate) fn router(app: App) -> Router {
     let (routes, described) = OpenApiRouter::new()
         .routes(routes!(queues::show, queues::replace, queues::patch, queues::delete))
-        .routes(routes!(queues::lanes))
+        .routes(routes!(lanes::list))
+        .routes(routes!(queues::trend))
         .routes(routes!(queues::causes))
         .routes(routes!(queues::rotate_secret))
         .routes(routes!(queues::pause))
         .routes(routes!(queues::resume))
         .routes(routes!(messages::send, listing::of_one))
+        .routes(routes!(listing::counts))
         .routes(routes!(listing::across))
         .routes(routes!(raw_send::send))
         .routes(routes!(messages::show))
@@ -40,6 +42,8 @@ pub(crate) fn router(app: App) -> Router {
         .routes(routes!(schedules::list))
         .routes(routes!(schedules::show, schedules::set, schedules::delete))
         .routes(routes!(schedules::run))
+        .routes(routes!(schedules::pause))
+        .routes(routes!(schedules::resume))
         .routes(routes!(topics::list))
         .routes(routes!(topics::show, topics::set, topics::delete))
         .routes(routes!(topics::transfers))
@@ -51,6 +55,11 @@ pub(crate) fn router(app: App) -> Router {
         .routes(routes!(health::metrics))
         .routes(routes!(queues::list))
         .routes(routes!(nodes::list))
+        .routes(routes!(overview::overview))
+        .routes(routes!(overview::search))
+        .routes(routes!(overview::rights))
+        .routes(routes!(outboxes::list))
+        .routes(routes!(outboxes::dead_rows))
         .split_for_parts();
     routes
         .merge(openapi::route(described))

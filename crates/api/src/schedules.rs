@@ -4,7 +4,7 @@ use axum::extract::Path;
 use doggedly_wire::{Page, Schedule, ScheduleInfo, SchedulePage, ScheduleRun, Timestamp};
 use serde::Deserialize;
 
-use crate::access::{Administering, Reading};
+use crate::access::{Administering, Operating, Reading};
 use crate::reply::{Empty, Json, Result};
 use crate::request::{Query, page_length};
 
@@ -74,4 +74,36 @@ pub(crate) async fn run(
 ) -> Result<Json<ScheduleRun>> {
     let Empty {} = request.body.into_json()?;
     Ok(Json(ScheduleRun { id: request.queue.run_schedule(&name).await? }))
+}
+
+/// Leaves a schedule's ticks out, until it is resumed.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/schedules/{name}/pause", operation_id = "pause_schedule",
+    security(("token" = ["operate"]), ("token" = ["admin"])),
+    params(("name" = String, Path)), responses((status = OK, body = Empty)),
+)]
+pub(crate) async fn pause(
+    Path((_, name)): Path<(String, String)>,
+    request: Operating,
+) -> Result<Json<Empty>> {
+    set_paused(request, &name, true).await
+}
+
+/// Ends a schedule's pause.
+#[utoipa::path(
+    post, path = "/v1/queues/{queue}/schedules/{name}/resume", operation_id = "resume_schedule",
+    security(("token" = ["operate"]), ("token" = ["admin"])),
+    params(("name" = String, Path)), responses((status = OK, body = Empty)),
+)]
+pub(crate) async fn resume(
+    Path((_, name)): Path<(String, String)>,
+    request: Operating,
+) -> Result<Json<Empty>> {
+    set_paused(request, &name, false).await
+}
+
+async fn set_paused(request: Operating, name: &str, paused: bool) -> Result<Json<Empty>> {
+    let Empty {} = request.body.into_json()?;
+    request.queue.set_schedule_paused(name, paused).await?;
+    Ok(Json(Empty {}))
 }

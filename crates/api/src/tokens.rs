@@ -27,6 +27,12 @@ pub enum Scope {
     Admin,
 }
 
+impl Scope {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 /// What one token may do.
 #[derive(Debug)]
 pub struct Grant {
@@ -39,7 +45,7 @@ impl Grant {
     /// Refuses unless it has this scope.
     pub fn require(&self, scope: Scope) -> Result<(), Error> {
         if !self.scopes.iter().any(|&held| held == scope || held == Scope::Admin) {
-            let scope = format!("{scope:?}").to_lowercase();
+            let scope = scope.name();
             return Err(Error::new(Code::Forbidden, format!("the token lacks the scope {scope}")));
         }
         Ok(())
@@ -66,6 +72,10 @@ impl Grant {
     /// The patterns of its queues, unless it is for all.
     pub(crate) fn patterns(&self) -> Option<Vec<String>> {
         Some(self.queues.as_ref()?.iter().map(WildMatch::pattern).collect())
+    }
+
+    pub(crate) fn scope_names(&self) -> Vec<String> {
+        self.scopes.iter().copied().map(Scope::name).collect()
     }
 
     pub(crate) fn covers_all(&self) -> bool {

@@ -25,7 +25,6 @@ pub(crate) async fn export(
 )]
 pub(crate) async fn import(request: Administering) -> Result<Json<Affected>> {
     let may_send_to = |name: &str| request.grant.require_queue(name);
-    Ok(Json(Affected {
-        count: request.queue.import(request.body.into_json()?, may_send_to).await?,
-    }))
+    let count = request.queue.import(request.body.into_json()?, may_send_to).await?;
+    Ok(Json(Affected::from(count)))
 }

@@ -109,6 +109,7 @@ pub fn record(
                 .unwrap_or(created_at),
             due_at: progress.due.timestamp(),
             history,
+            body_length: None,
             history_omitted: (omitted > 0).then_some(omitted),
             result: None,
             progress: None,

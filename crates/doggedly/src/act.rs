@@ -103,7 +103,7 @@ impl Act {
         } else {
             action.participle().into()
         };
-        output::either(remote.json, &Affected { count }, |_| {
+        output::either(remote.json, &Affected::from(count), |_| {
             output::say(format!("{said} {}", plural(count, "message")))
         })
     }

@@ -61,7 +61,7 @@ impl OutboxCommand {
             }),
             Self::Replay { database, source, ids } => {
                 let count = replay(&database.url, source.as_deref(), &ids).await?;
-                output::either(as_json, &Affected { count }, |_| {
+                output::either(as_json, &Affected::from(count), |_| {
                     output::say(format!("moved {} back", output::plural(count, "dead row")))
                 })
             }

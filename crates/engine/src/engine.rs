@@ -107,6 +107,7 @@ impl Engine {
     ) -> Result<Self> {
         calls::add_all(&mut options.calls);
         Survey::add_to(&mut options.calls);
+        crate::node_calls::add_all(&mut options.calls);
         let host = Host {
             registry: registry.clone(),
             waiting_claims: Semaphore::new(options.max_waiting_claims),

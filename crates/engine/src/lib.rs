@@ -14,6 +14,7 @@
 //! | `memory_watch` | Has queues forget finished messages, and closes the gate to sends, at the memory limit |
 //! | `call`, `calls` | What can be done to a queue that is here, one step each |
 //! | `survey` | Which of this node's queues have work for a claim across queues |
+//! | `node_calls` | What this node says of all its queues at once, for an overview or a search |
 //! | `placement` | Whether a queue is here, or on which node |
 //! | `service` | Takes each call to its queue, and makes requests out of several calls |
 //! | `engine` | Starts and stops all of that |
@@ -32,6 +33,7 @@ mod memory_limit;
 mod memory_watch;
 mod meters;
 mod metrics;
+mod node_calls;
 mod placement;
 mod policy;
 mod portable;
@@ -44,7 +46,7 @@ mod shutdown;
 mod survey;
 
 pub use self::call::{Call, CallTable, LocalQueue};
-pub use self::calls::{Filter, Listing, PolicyChange};
+pub use self::calls::{Filter, Listing, PolicyChange, RecordForm};
 pub use self::engine::{Engine, Options};
 pub use self::error::{Applied, Error, Result};
 pub use self::memory::{Memory, Purpose, Reservation};

@@ -16,7 +16,7 @@ pub mod sweep;
 mod sweeper;
 
 pub use error::Error;
-pub use postgres::{Installed, OUTBOX_SQL, Store, copying_trigger, install, replay};
+pub use postgres::{Installed, OUTBOX_SQL, Store, copying_trigger, dead_rows, install, replay};
 pub use queues::Queues;
 pub use settings::{Outbox, Section};
 pub use start::{check, prepare};

@@ -64,16 +64,16 @@ impl Sweeper {
         sweeper
     }
 
-    /// The outbox's name.
-    pub fn name(&self) -> &str {
-        &self.outbox.name
+    /// Its outbox's settings.
+    pub fn outbox(&self) -> &Outbox {
+        &self.outbox
     }
 
-    /// Sweeps until `stopping` is set. `observe` gets each pass's report, or `None` when a pass has failed.
+    /// Sweeps until `stopping` is set. `observe` gets each pass's report, or why it has failed.
     pub async fn run(
         mut self,
         queues: impl Queues,
-        observe: impl Fn(Option<&Report>),
+        observe: impl Fn(Result<&Report, &str>),
         stopping: CancellationToken,
     ) {
         let queues = Impatient::new(queues, self.outbox.timeout.duration());
@@ -90,8 +90,8 @@ impl Sweeper {
                     }
                 }
                 Err(error) => {
-                    observe(None);
                     let error = error.to_string();
+                    observe(Err(&error));
                     if trouble.as_ref() != Some(&error) {
                         tracing::error!(
                             "{} can't be swept, and is tried again until it can: {error}",
@@ -114,7 +114,7 @@ impl Sweeper {
     async fn do_what_is_due(
         &mut self,
         queues: &Impatient<impl Queues>,
-        observe: &impl Fn(Option<&Report>),
+        observe: &impl Fn(Result<&Report, &str>),
     ) -> Result<Instant> {
         let timeout = self.outbox.timeout;
         let mut connected = match self.connected.take() {
@@ -139,7 +139,7 @@ impl Sweeper {
             };
             self.changes_in_a_row = 0;
             self.log(&report);
-            observe(Some(&report));
+            observe(Ok(&report));
             connected.next_pass = self.epoch + report.next_pass;
         }
         let next = connected.next_pass.min(connected.session.next_renewal());
@@ -264,7 +264,12 @@ impl Connected {
             match self.sweep.answer(answer, epoch.elapsed()) {
                 Next::Do(next) => request = next,
                 Next::Done(report) => {
-                    return Ok(Some(Report { dead_rows: session.count_dead().await?, ..report }));
+                    let dead_rows = session.count_dead().await?;
+                    return Ok(Some(Report {
+                        source: session.source().into(),
+                        dead_rows,
+                        ..report
+                    }));
                 }
             }
         }

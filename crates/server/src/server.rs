@@ -79,7 +79,7 @@ impl Server {
             config.sinks.max_connections.map(NonZeroUsize::get),
             config.store.is_some(),
         );
-        let options = engine_options(&config, guard.clone(), &descriptors, outboxes.metrics());
+        let options = engine_options(&config, guard.clone(), &descriptors, outboxes.watch.clone());
         let engine = match store {
             ReadyStore::Embedded(store) => {
                 Engine::standalone(Arc::new(store), advertised, options).await
@@ -107,6 +107,7 @@ impl Server {
             tls: config.tls,
             tokens: tokens.clone(),
             max_connections: descriptors.connections,
+            outboxes: outboxes.watch.clone(),
             other_protocol: Arc::new(sqs),
         };
         let mut ways_in = outboxes.sweep(&engine);

@@ -14,6 +14,8 @@ shapes! {
         /// The queues that it owns.
         queues: Vec<String>,
     } + optional {
+        /// How many queues it owns, in place of their names, if `brief` was asked for.
+        queue_count: u64,
         /// In a cluster, when its lease ends unless it is renewed.
         lease_expires_at: Timestamp,
     }

@@ -13,6 +13,8 @@ mod json;
 pub mod lenient;
 pub mod limits;
 mod messages;
+mod outboxes;
+mod overview;
 mod queues;
 mod schedules;
 #[cfg(feature = "internal")]
@@ -34,6 +36,8 @@ pub use json::RawJson;
 pub use messages::{
     Attempt, Delivery, FollowUp, Message, Record, RecordPage, RequestNumber, Sent, Waiting,
 };
+pub use outboxes::{DeadRow, DeadRowPage, OutboxInfo, Outboxes};
+pub use overview::{Overview, Period, Rights, Search, Trend};
 pub use queues::{
     Cause, Causes, Counts, LaneInfo, LanePage, Page, QueueInfo, QueuePage, SinkHealth,
 };
@@ -46,7 +50,7 @@ pub use topics::{
 };
 pub use units::{MaxFailures, Rate, Size, Span};
 pub use word::OtherWord;
-pub use words::{DeadReason, OnDuplicate, Outcome, State, WaitReason};
+pub use words::{DeadReason, OnDuplicate, Outcome, State, Trouble, WaitReason};
 pub use work::{
     Claim, ClaimAcross, Claimed, Confirm, Confirmed, Extend, ExtendAcross, Extended, HeldLease,
     Report, Settled,

@@ -194,6 +194,8 @@ message_shape! {
         /// Its first failure and its last ten deliveries that have ended, oldest first.
         history: Vec<Attempt>,
     } + optional {
+        /// In a preview, the length of the whole body.
+        body_length: u64,
         /// How many deliveries that have ended are left out of `history`, if any are.
         history_omitted: u32,
         /// What its holder reported with its outcome.
@@ -262,7 +264,7 @@ shapes! {
         until: Timestamp,
         /// The id of the message that holds its order key.
         behind: String,
-        /// The server's setting that is the limit, where none of its queue's is: `sinks.max_connections`.
+        /// The server's setting that is the limit, where none of its queue's is: `sinks.max_connections`. For a lane, which of its limits it is at.
         limit: String,
         /// How many due messages of its queue have a higher priority, if any have.
         higher_priority: u64,

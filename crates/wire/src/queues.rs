@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::{State, Timestamp};
+use crate::word::Word;
+use crate::{State, Timestamp, Trouble, Waiting};
 
 shapes! {
     /// Which page of a list to get.
@@ -62,6 +63,9 @@ shapes! {
         /// About how long a message that keeps failing is retried; `null` if without end.
         retry_span_seconds: Option<f64>,
     } + optional {
+        /// The worst reason why it needs a look, if there is any.
+        #[serde(deserialize_with = "Word::optional_in_reply")]
+        trouble: Trouble,
         /// How its sink is doing, if it has one.
         sink: SinkHealth,
         /// How many schedules it has, if any.
@@ -114,6 +118,9 @@ shapes! {
         causes: Vec<Cause>,
         /// How many dead messages have none of those.
         others: u64,
+    } + optional {
+        /// How many dead messages were not looked at, if `among` has left any out.
+        unread: u64,
     }
 
     /// A lane's figures.
@@ -130,6 +137,9 @@ shapes! {
         oldest_age_seconds: f64,
         /// When its rest ends; `null` unless it rests.
         resting_until: Option<Timestamp>,
+    } + optional {
+        /// What keeps its next message from going, if the lane rests or is at a limit of its own.
+        held: Waiting,
     }
 
     /// A page of lanes, largest backlog first.

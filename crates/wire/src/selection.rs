@@ -23,7 +23,7 @@ shapes! {
         before: Timestamp,
         /// Those created after this time.
         after: Timestamp,
-        /// Those that died of this [`Cause`](crate::Cause). Not for listing.
+        /// Those that died of this [`Cause`](crate::Cause).
         cause: String,
         /// Those with these ids. Not for listing.
         #[serde(deserialize_with = "crate::limits::some_entries")]
@@ -32,6 +32,10 @@ shapes! {
         all: bool,
         /// Count them, and change nothing. Not for listing.
         dry_run: bool,
+        /// With `dry_run`: also give `pinned`, which stands for exactly the messages that were counted.
+        pin: bool,
+        /// What a dry run gave. Only the messages that it counted are acted on, as far as they still match.
+        pinned: String,
         /// For a replay: send copies with new ids, for receivers that drop an id that they have seen.
         new_ids: bool,
     }
@@ -40,6 +44,15 @@ shapes! {
     Affected {
         /// How many messages it applied to.
         count: u64,
+    } + optional {
+        /// After a dry run with `pin`: what to give the action itself.
+        pinned: String,
+    }
+}
+
+impl From<u64> for Affected {
+    fn from(count: u64) -> Self {
+        Self { count, pinned: None }
     }
 }
 

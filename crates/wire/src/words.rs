@@ -124,3 +124,23 @@ words! {
         Worker = "worker",
     }
 }
+
+words! {
+    /// Why a queue needs a look, the worst first.
+    Trouble {
+        /// It has paused itself, since its sink has failed for `disable_after`.
+        SinkDisabled = "sink_disabled",
+        /// An outage has stopped its sink.
+        SinkDown = "sink_down",
+        /// Messages are ready, no worker holds any, and the oldest has waited a minute.
+        Stalled = "stalled",
+        /// Its oldest message has waited five minutes.
+        Ageing = "ageing",
+        /// Its most overdue re-send has waited five minutes.
+        ResendsLate = "resends_late",
+        /// It has dead messages.
+        DeadLetters = "dead_letters",
+        /// Someone has paused it.
+        Paused = "paused",
+    }
+}

@@ -1,12 +1,9 @@
 //! Figures, and what each message waits for.
 
-use std::cmp::Reverse;
-
-use doggedly_wire::{Counts, LaneInfo, SinkHealth, Span, State, WaitReason, Waiting};
+use doggedly_wire::{Counts, SinkHealth, Span, State, WaitReason, Waiting};
 
 use super::Queue;
 use super::index::send_kind;
-use crate::id::LaneId;
 use crate::ready::{Line, SendKind};
 use crate::{Id, Meter, Progress, Seq, Time};
 
@@ -90,37 +87,6 @@ impl Queue {
     /// How long ago `since` was; no time at all for `None`.
     pub fn age(&self, since: Option<Time>) -> Span {
         since.map_or(Span::ZERO, |since| self.now.since(since))
-    }
-
-    /// Up to `limit` lanes, largest backlog first and then by name, that come after the given backlog and name.
-    pub fn lanes(&self, after: Option<(u64, &str)>, limit: usize) -> Vec<LaneInfo> {
-        let after = after.map(|(backlog, name)| (Reverse(backlog), name));
-        let mut lanes = Vec::new();
-        for id in self.lanes.ids() {
-            let lane = &self.lanes[id];
-            let sort_key = (Reverse(lane.counts.live()), &*lane.name);
-            if after.is_none_or(|after| sort_key > after) {
-                lanes.push((sort_key, id));
-            }
-        }
-        if lanes.len() > limit {
-            lanes.select_nth_unstable(limit);
-            lanes.truncate(limit);
-        }
-        lanes.sort_unstable();
-        lanes.into_iter().map(|(_, id)| self.lane_info(id)).collect()
-    }
-
-    fn lane_info(&self, id: LaneId) -> LaneInfo {
-        let lane = &self.lanes[id];
-        LaneInfo {
-            lane: lane.name.to_string(),
-            counts: lane.counts,
-            in_flight: lane.usage.weight,
-            in_flight_bytes: lane.usage.reported_bytes(),
-            oldest_age_seconds: self.age(self.ages.oldest_in(id)).duration().as_secs_f64(),
-            resting_until: lane.resting_until.map(Time::timestamp),
-        }
     }
 
     /// The message with this id.
@@ -218,7 +184,7 @@ impl Queue {
     }
 
     /// `None` unless the meter is used up.
-    fn waiting_for_rate(&self, meter: &Meter, reason: WaitReason) -> Option<Waiting> {
+    pub(super) fn waiting_for_rate(&self, meter: &Meter, reason: WaitReason) -> Option<Waiting> {
         if self.rates.left(meter, &self.policy) > 0 {
             return None;
         }
@@ -238,7 +204,7 @@ impl Queue {
     }
 }
 
-fn waiting_for(reason: WaitReason, until: Option<Time>) -> Waiting {
+pub(super) fn waiting_for(reason: WaitReason, until: Option<Time>) -> Waiting {
     Waiting {
         reason,
         until: until.map(Time::timestamp),

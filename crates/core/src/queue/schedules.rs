@@ -28,6 +28,12 @@ impl Queue {
         Ok(())
     }
 
+    /// Pauses or resumes a schedule of the API's, and leaves the rest of it as it is.
+    pub fn set_schedule_paused(&mut self, name: &str, paused: bool) -> Result<(), Refused> {
+        let entry = self.schedules.get(name).ok_or_else(|| Refused::NoSuchSchedule(name.into()))?;
+        self.set_schedule(name, entry.schedule.clone().with_pause(paused))
+    }
+
     /// Deletes a schedule of the API's. The messages that it has sent stay.
     pub fn delete_schedule(&mut self, name: &str) -> Result<(), Refused> {
         self.refuse_if_from_config(name)?;

@@ -1,6 +1,6 @@
 //! Finding messages by a selector, in bounded steps.
 
-use doggedly_wire::{Selection, State, Timestamp};
+use doggedly_wire::{Counts, Selection, State, Timestamp};
 
 use super::Queue;
 use crate::table::Slot;
@@ -123,6 +123,13 @@ impl Selector {
         Self { before_at_source: Some(before), ..self }
     }
 
+    fn goes_by_state_and_lane_alone(&self) -> bool {
+        let Self { message_type, keys, before, before_at_source, after, ids, ancestor, .. } = self;
+        (message_type.is_none() && *keys == Keys::default() && ids.is_none())
+            && (before.is_none() && before_at_source.is_none() && after.is_none())
+            && (ancestor.is_none() && !self.leaves_out_replays)
+    }
+
     pub(super) fn names_ids_or_state(&self) -> bool {
         self.ids.is_some() || self.names_state
     }
@@ -161,7 +168,7 @@ impl Queue {
     pub fn select(&self, selector: &Selector, start: Seq, limit: usize) -> Selected {
         let mut seqs = Vec::new();
         for (looked_at, (seq, slot)) in self.candidates(selector, start).enumerate() {
-            let matches = self.matches(selector, slot);
+            let matches = selector.takes(slot.state()) && self.matches(selector, slot);
             if looked_at == MESSAGES_PER_STEP || (matches && seqs.len() == limit) {
                 return Selected { seqs, next: Some(seq) };
             }
@@ -170,6 +177,37 @@ impl Queue {
             }
         }
         Selected { seqs, next: None }
+    }
+
+    /// Adds the matches from `start` on to `counts`, looking at a bounded number of messages. Returns where to go on, unless
+    /// that was all.
+    pub fn count(&self, selector: &Selector, start: Seq, counts: &mut Counts) -> Option<Seq> {
+        let mut add = |state, count| {
+            if let Some(sum) = counts.of_mut(state) {
+                *sum += count;
+            }
+        };
+        if start == 0 && selector.goes_by_state_and_lane_alone() {
+            for (state, count) in self.counts_in_lane_of(selector).iter() {
+                add(state, if selector.takes(state) { count } else { 0 });
+            }
+            return None;
+        }
+        let selected = self.select(selector, start, usize::MAX);
+        for seq in selected.seqs {
+            add(self.slot(seq).state(), 1);
+        }
+        selected.next
+    }
+
+    /// Those of the whole queue, if the selector names no lane.
+    fn counts_in_lane_of(&self, selector: &Selector) -> Counts {
+        match &selector.lane {
+            Some(name) => {
+                self.lanes.find(name).map(|lane| self.lanes[lane].counts).unwrap_or_default()
+            }
+            None => self.counts,
+        }
     }
 
     /// The number that the next message will have. A search that stops there comes to an end.
@@ -183,12 +221,7 @@ impl Queue {
         selector: &Selector,
         start: Seq,
     ) -> Box<dyn Iterator<Item = (Seq, Slot<'a>)> + 'a> {
-        let counts = match &selector.lane {
-            Some(name) => {
-                self.lanes.find(name).map(|lane| self.lanes[lane].counts).unwrap_or_default()
-            }
-            None => self.counts,
-        };
+        let counts = self.counts_in_lane_of(selector);
         if counts.iter().all(|(state, count)| count == 0 || !selector.takes(state)) {
             return Box::new(std::iter::empty());
         }

@@ -108,6 +108,12 @@ impl Schedule {
         &self.written
     }
 
+    /// The same schedule, paused or not.
+    pub(crate) fn with_pause(mut self, paused: bool) -> Self {
+        self.written.paused = Some(paused);
+        self
+    }
+
     /// The same, as it is stored and exported.
     pub fn json(&self) -> String {
         serde_json::to_string(&self.written).expect("a schedule is JSON")

@@ -121,12 +121,14 @@ fn busy_rests_its_lane_for_longer_each_time_until_a_success() {
     f.settle(&granted[0], Outcome::Done);
     f.settle(&granted[1], Outcome::Busy);
     assert_eq!(
-        f.queue.lanes(None, 1)[0].resting_until,
+        f.queue.lanes(&doggedly_core::LaneListing { limit: 1, ..Default::default() })[0]
+            .resting_until,
         Some((f.queue.now() + span("1s")).timestamp())
     );
     f.settle_after(&granted[2], Outcome::Busy, "1h");
     assert_eq!(
-        f.queue.lanes(None, 1)[0].resting_until,
+        f.queue.lanes(&doggedly_core::LaneListing { limit: 1, ..Default::default() })[0]
+            .resting_until,
         Some((f.queue.now() + span("1h")).timestamp())
     );
 }

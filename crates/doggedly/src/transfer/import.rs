@@ -100,7 +100,7 @@ impl ImportFile {
             0 => "nothing was added".into(),
             _ => format!("stopped after adding {added}; running it again doubles nothing"),
         })?;
-        output::either(remote.json, &doggedly_wire::Affected { count: importer.added }, |_| {
+        output::either(remote.json, &doggedly_wire::Affected::from(importer.added), |_| {
             output::say(format!("added {added}"))
         })
     }

@@ -8,7 +8,7 @@ use doggedly_store::WriteKind;
 use doggedly_wire::{Selection, Timestamp, limits};
 use serde::{Deserialize, Serialize};
 
-use super::causes::deaths;
+use super::causes::dead_of;
 use super::records::read;
 use crate::call::{Call, LocalQueue};
 use crate::error::Result;
@@ -80,12 +80,8 @@ impl Call for Select {
         });
         let mut matches = step.await?;
         if let Some(wanted) = &self.filter.selection.cause {
-            let deaths = deaths(queue, &matches.seqs).await?;
-            matches.seqs = deaths
-                .iter()
-                .filter(|death| death.cause == *wanted)
-                .map(|death| death.view.seq)
-                .collect();
+            let dead = dead_of(wanted, queue, &matches.seqs).await?;
+            matches.seqs = dead.iter().map(|view| view.seq).collect();
         }
         Ok(matches)
     }

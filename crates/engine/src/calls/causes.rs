@@ -7,6 +7,7 @@ use doggedly_core::{End, Selector, Seq, View};
 use doggedly_wire::{Cause, Causes, Selection, State, limits};
 use serde::{Deserialize, Serialize};
 
+use super::cause_text::generalised;
 use crate::call::{Call, LocalQueue};
 use crate::error::Result;
 
@@ -14,27 +15,14 @@ const SHOWN: usize = 100;
 /// Causes that first appear after so many others are not told apart.
 const COUNTED: usize = 10_000;
 
-/// An error without the ids, times and addresses that would make it a group of one. Short numbers, such as
-/// a status, stay.
-fn generalised(error: &str) -> String {
-    let in_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
-    let mut cause = String::new();
-    for piece in error.split_inclusive(|letter| !in_word(letter)) {
-        let word = piece.trim_end_matches(|letter| !in_word(letter));
-        let is_id = word.len() > 3 && word.bytes().filter(u8::is_ascii_digit).count() > 1;
-        cause.extend([if is_id { "*" } else { word }, &piece[word.len()..]]);
-    }
-    cause
-}
-
 /// A dead message, with its last error generalised, or else its reason.
-pub(super) struct Death {
-    pub(super) view: View,
-    pub(super) cause: String,
+struct Death {
+    view: View,
+    cause: String,
 }
 
 /// Those of these messages that are dead.
-pub(super) async fn deaths(queue: &LocalQueue<'_>, seqs: &[Seq]) -> Result<Vec<Death>> {
+async fn deaths(queue: &LocalQueue<'_>, seqs: &[Seq]) -> Result<Vec<Death>> {
     let mut deaths = Vec::new();
     for step in seqs.chunks(limits::ENTRIES).map(<[Seq]>::to_vec) {
         let mut views: Vec<View> = queue
@@ -56,8 +44,21 @@ pub(super) async fn deaths(queue: &LocalQueue<'_>, seqs: &[Seq]) -> Result<Vec<D
     Ok(deaths)
 }
 
+/// Those of these messages that are dead of this cause.
+pub(super) async fn dead_of(
+    cause: &str,
+    queue: &LocalQueue<'_>,
+    seqs: &[Seq],
+) -> Result<Vec<View>> {
+    let deaths = deaths(queue, seqs).await?.into_iter();
+    Ok(deaths.filter(|death| death.cause == cause).map(|death| death.view).collect())
+}
+
 #[derive(Serialize, Deserialize)]
-pub(crate) struct CountCauses;
+pub(crate) struct CountCauses {
+    /// Only so many of the earliest dead messages are read.
+    pub(crate) among: Option<u64>,
+}
 
 impl Call for CountCauses {
     type Output = Causes;
@@ -66,15 +67,18 @@ impl Call for CountCauses {
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Causes> {
         let dead = Selector::new(&Selection { state: Some(State::Dead), ..Selection::default() });
         // Messages that are sent meanwhile are left out, so that this comes to an end.
-        let horizon = queue.run(|queue| Ok(queue.scheduler.horizon())).await?;
+        let at_start =
+            queue.run(|queue| Ok((queue.scheduler.horizon(), queue.scheduler.figures().counts)));
+        let (horizon, counts) = at_start.await?;
+        let most = self.among.unwrap_or(u64::MAX);
         let mut groups: HashMap<String, Cause> = HashMap::new();
         let mut total = 0;
         let mut next = Some(0);
-        while let Some(start) = next.filter(|&start| start < horizon) {
+        while let Some(start) = next.filter(|&start| start < horizon && total < most) {
             let dead = dead.clone();
-            let selected = queue
-                .run(move |queue| Ok(queue.scheduler.select(&dead, start, limits::ENTRIES)))
-                .await?;
+            let limit = (most - total).min(limits::ENTRIES as u64) as usize;
+            let selected =
+                queue.run(move |queue| Ok(queue.scheduler.select(&dead, start, limit))).await?;
             next = selected.next;
             for Death { view, cause } in deaths(queue, &selected.seqs).await? {
                 total += 1;
@@ -91,12 +95,8 @@ impl Call for CountCauses {
         let mut causes: Vec<Cause> = groups.into_values().collect();
         causes.sort_by(|a, b| (Reverse(a.count), &a.cause).cmp(&(Reverse(b.count), &b.cause)));
         causes.truncate(SHOWN);
-        Ok(Causes { others: total - causes.iter().map(|cause| cause.count).sum::<u64>(), causes })
+        let others = total - causes.iter().map(|cause| cause.count).sum::<u64>();
+        let unread = (total == most && counts.dead > total).then(|| counts.dead - total);
+        Ok(Causes { causes, others, unread })
     }
-}
-
-#[test]
-fn ids_and_times_do_not_split_a_cause_and_a_status_does() {
-    let error = "HTTP 500: order 48213 (9f1c2a7e-77aa) isn't utf-8 é at 2026-01-02T10";
-    assert_eq!(generalised(error), "HTTP 500: order * (*) isn't utf-8 é at *");
 }

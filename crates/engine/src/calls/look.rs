@@ -1,6 +1,7 @@
-//! A queue's settings and figures, and its lanes.
+//! A queue's settings and figures, its lanes, and its last hour.
 
-use doggedly_wire::{LaneInfo, QueueInfo};
+use doggedly_core::LaneListing;
+use doggedly_wire::{LaneInfo, QueueInfo, Trend};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, LocalQueue};
@@ -45,27 +46,26 @@ impl Call for Summarize {
     }
 }
 
-/// Lanes, largest backlog first.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct ListLanes {
-    /// The backlog and the name of the last lane of the page before.
-    pub(crate) after: Option<(u64, String)>,
-    pub(crate) limit: usize,
-}
+pub(crate) struct ListLanes(pub(crate) LaneListing);
 
 impl Call for ListLanes {
     type Output = Vec<LaneInfo>;
     const NAME: &str = "lanes";
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Self::Output> {
-        let after = self.after.clone();
-        let limit = self.limit;
-        queue
-            .run(move |queue| {
-                Ok(queue
-                    .scheduler
-                    .lanes(after.as_ref().map(|(backlog, name)| (*backlog, name.as_str())), limit))
-            })
-            .await
+        queue.run_with(&mut self.0, |listing, queue| Ok(queue.scheduler.lanes(&listing))).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ReadTrend;
+
+impl Call for ReadTrend {
+    type Output = Trend;
+    const NAME: &str = "trend";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Trend> {
+        queue.run(|queue| Ok(queue.trend())).await
     }
 }

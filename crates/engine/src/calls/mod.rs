@@ -2,6 +2,7 @@
 
 mod act;
 mod await_end;
+mod cause_text;
 mod causes;
 mod claim;
 mod look;
@@ -19,7 +20,7 @@ pub(crate) use self::act::{Act, FreeDedupKeys, Hurry, ReplayAsCopies, Scrub, Sel
 pub(crate) use self::await_end::{AwaitEnd, Awaited};
 pub(crate) use self::causes::CountCauses;
 pub(crate) use self::claim::{ClaimMessages, Deliveries, Portion, no_turn_to_wait};
-pub(crate) use self::look::{Describe, ListLanes, Summarize};
+pub(crate) use self::look::{Describe, ListLanes, ReadTrend, Summarize};
 pub use self::manage::PolicyChange;
 pub(crate) use self::manage::{
     Delete, PrepareDeletion, RotateSecret, SetPaused, SetPolicy, checked_policy,
@@ -27,10 +28,10 @@ pub(crate) use self::manage::{
 pub(crate) use self::moves::{
     EraseTransfers, FindNeighbours, LISTED_LINKS, ListLinks, Reach, SetHold,
 };
-pub use self::records::Listing;
-pub(crate) use self::records::{GetMessage, HasMatch, ListMessages};
+pub(crate) use self::records::{CountMessages, GetMessage, HasMatch, ListMessages};
+pub use self::records::{Listing, RecordForm};
 pub(crate) use self::schedules::{
-    DeleteSchedule, GetSchedule, ListSchedules, RunSchedule, SetSchedule,
+    DeleteSchedule, GetSchedule, ListSchedules, PauseSchedule, RunSchedule, SetSchedule,
 };
 pub(crate) use self::send::SendMessages;
 pub(crate) use self::settle::{ConfirmMessages, ExtendLeases, SettleMessages};
@@ -48,8 +49,9 @@ pub(crate) fn add_all(table: &mut CallTable) {
     table.add::<SettleMessages>().add::<ExtendLeases>().add::<ConfirmMessages>();
     table.add::<Describe>().add::<Summarize>().add::<ListLanes>().add::<CountCauses>();
     table.add::<GetMessage>().add::<AwaitEnd>().add::<ListMessages>().add::<HasMatch>();
+    table.add::<ReadTrend>().add::<CountMessages>();
     table.add::<SetSchedule>().add::<GetSchedule>().add::<ListSchedules>();
-    table.add::<DeleteSchedule>().add::<RunSchedule>();
+    table.add::<PauseSchedule>().add::<DeleteSchedule>().add::<RunSchedule>();
     table.add::<Select>().add::<Act>().add::<Hurry>().add::<FreeDedupKeys>().add::<Scrub>();
     table.add::<ReplayAsCopies>().add::<EraseTransfers>();
     table.add::<Receive>().add::<FindNeighbours>().add::<ListLinks>().add::<SetHold>();

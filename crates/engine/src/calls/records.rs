@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use doggedly_core::{Form, Message, Selector, Seq, View, convert};
 use doggedly_store::{Found, History};
-use doggedly_wire::{RawJson, Record, RecordPage, Selection, State};
+use doggedly_wire::limits::ENTRIES;
+use doggedly_wire::{Counts, RawJson, Record, RecordPage, Selection, State};
 use serde::{Deserialize, Serialize};
 
+use super::causes::dead_of;
 use crate::call::{Call, LocalQueue};
 use crate::error::Result;
 use crate::queue::{Damage, check};
@@ -24,15 +26,34 @@ pub struct Listing {
     pub limit: usize,
     /// How many bytes at most, though the first message is listed whatever its size.
     pub max_bytes: usize,
-    /// Whether every body is given in base64.
-    pub as_base64: bool,
+    /// How each is given.
+    pub form: RecordForm,
+}
+
+/// How a message's record is given.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RecordForm {
+    /// With its body in the form in which that was sent.
+    #[default]
+    AsSent,
+    /// With its body in base64.
+    Base64,
+    /// With up to so many bytes of its body, in base64, and with its result and its progress as strings of JSON.
+    Preview(usize),
 }
 
 impl Listing {
     fn selector(&self) -> Selector {
-        let is_wanted =
-            |state| self.has_finished || !matches!(state, State::Done | State::Cancelled);
+        let is_wanted = |state| match self.selection.cause {
+            Some(_) => state == State::Dead,
+            None => self.has_finished || !matches!(state, State::Done | State::Cancelled),
+        };
         Selector::new(&self.selection).only(is_wanted)
+    }
+
+    async fn page(&self, queue: &LocalQueue<'_>, limit: usize, max_bytes: usize) -> Result<Page> {
+        let cause = self.selection.cause.as_deref();
+        page(queue, self.selector(), cause, self.start, limit, max_bytes).await
     }
 }
 
@@ -45,8 +66,41 @@ impl Call for HasMatch {
     const NAME: &str = "has-match";
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<bool> {
-        let page = page(queue, self.0.selector(), self.0.start, 0, 0).await?;
-        Ok(!page.views.is_empty())
+        Ok(!self.0.page(queue, 0, 0).await?.views.is_empty())
+    }
+}
+
+/// How many messages all pages would have, in each state.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CountMessages(pub(crate) Listing);
+
+impl Call for CountMessages {
+    type Output = Counts;
+    const NAME: &str = "count";
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Counts> {
+        let selector = Arc::new(self.0.selector());
+        // Messages that are sent meanwhile may be left out, so that this comes to an end.
+        let horizon = queue.run(|queue| Ok(queue.scheduler.horizon())).await?;
+        let mut counts = Counts::default();
+        let mut next = Some(0);
+        while let Some(start) = next.filter(|&start| start < horizon) {
+            let selector = selector.clone();
+            if let Some(cause) = &self.0.selection.cause {
+                let step =
+                    queue.run(move |queue| Ok(queue.scheduler.select(&selector, start, ENTRIES)));
+                let selected = step.await?;
+                counts.dead += dead_of(cause, queue, &selected.seqs).await?.len() as u64;
+                next = selected.next;
+            } else {
+                let step = queue.run(move |queue| {
+                    let next = queue.scheduler.count(&selector, start, &mut counts);
+                    Ok((counts, next))
+                });
+                (counts, next) = step.await?;
+            }
+        }
+        Ok(counts)
     }
 }
 
@@ -58,10 +112,10 @@ impl Call for ListMessages {
     const NAME: &str = "list";
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<RecordPage> {
-        let Listing { start, limit, max_bytes, as_base64, .. } = &self.0;
-        let page = page(queue, self.0.selector(), *start, *limit, *max_bytes).await?;
+        let Listing { limit, max_bytes, form, .. } = self.0;
+        let page = self.0.page(queue, limit, max_bytes).await?;
         let messages =
-            read(queue, page.views).await?.into_iter().map(|stored| stored.into_record(*as_base64));
+            read(queue, page.views).await?.into_iter().map(|stored| stored.into_row(form));
         Ok(RecordPage {
             messages: messages.collect(),
             cursor: page.next.map(|next| next.to_string()),
@@ -72,7 +126,7 @@ impl Call for ListMessages {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct GetMessage {
     pub(crate) id: String,
-    pub(crate) as_base64: bool,
+    pub(crate) form: RecordForm,
 }
 
 impl Call for GetMessage {
@@ -87,7 +141,7 @@ impl Call for GetMessage {
         Ok(read(queue, view.into_iter().collect())
             .await?
             .pop()
-            .map(|stored| stored.into_record(self.as_base64)))
+            .map(|stored| stored.into_record(self.form)))
     }
 }
 
@@ -101,6 +155,7 @@ pub(super) struct Page {
 pub(super) async fn page(
     queue: &LocalQueue<'_>,
     selector: Selector,
+    cause: Option<&str>,
     start: Seq,
     limit: usize,
     max_bytes: usize,
@@ -113,7 +168,7 @@ pub(super) async fn page(
         && let Some(start) = next
     {
         let selector = selector.clone();
-        let wanted = limit + 1 - views.len();
+        let wanted = if cause.is_some() { ENTRIES } else { limit + 1 - views.len() };
         let step = queue.run(move |queue| {
             let selected = queue.scheduler.select(&selector, start, wanted);
             Ok(Page {
@@ -121,7 +176,11 @@ pub(super) async fn page(
                 next: selected.next,
             })
         });
-        let step = step.await?;
+        let mut step = step.await?;
+        if let Some(cause) = cause {
+            let seqs: Vec<Seq> = step.views.iter().map(|view| view.seq).collect();
+            step.views = dead_of(cause, queue, &seqs).await?;
+        }
         views.extend(step.views);
         next = step.next;
     }
@@ -146,15 +205,42 @@ pub(super) struct StoredMessage {
 }
 
 impl StoredMessage {
-    fn into_record(mut self, as_base64: bool) -> Record {
-        if as_base64 {
-            self.message.content.form = Form::Bytes;
+    /// As a list has it. There a preview has nothing else that can be large either.
+    fn into_row(self, form: RecordForm) -> Record {
+        let record = self.into_record(form);
+        if !matches!(form, RecordForm::Preview(_)) {
+            return record;
         }
+        Record {
+            history: Vec::new(),
+            history_omitted: None,
+            headers: None,
+            result: None,
+            progress: None,
+            ..record
+        }
+    }
+
+    fn into_record(mut self, form: RecordForm) -> Record {
+        let content = &mut self.message.content;
+        if form != RecordForm::AsSent {
+            content.form = Form::Bytes;
+        }
+        let mut body_length = None;
+        if let RecordForm::Preview(most_bytes) = form {
+            body_length = Some(content.body.len() as u64);
+            content.body.truncate(most_bytes);
+        }
+        let shown = |json: String| match form {
+            RecordForm::Preview(_) => RawJson::new(&json).ok(),
+            _ => stored_json(json),
+        };
         let attempts = self.history.take_shown_attempts();
         let mut record =
             convert::record(self.view, self.message, attempts, self.history.last_error);
-        record.result = self.history.result.and_then(stored_json);
-        record.progress = self.history.checkpoint.and_then(stored_json);
+        record.body_length = body_length;
+        record.result = self.history.result.and_then(shown);
+        record.progress = self.history.checkpoint.and_then(shown);
         if self.is_damaged {
             record.body = None;
             record.body_base64 = None;

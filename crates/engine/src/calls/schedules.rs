@@ -91,6 +91,24 @@ fn page_of(all: impl Iterator<Item = ScheduleInfo>, limit: usize) -> SchedulePag
 }
 
 #[derive(Serialize, Deserialize)]
+pub(crate) struct PauseSchedule {
+    pub(crate) name: String,
+    pub(crate) paused: bool,
+}
+
+impl Call for PauseSchedule {
+    type Output = ();
+    const NAME: &str = "pause-schedule";
+    const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Update);
+
+    async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
+        let name = self.name.clone();
+        let paused = self.paused;
+        queue.run(move |queue| Ok(queue.scheduler.set_schedule_paused(&name, paused)?)).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) struct DeleteSchedule(pub(crate) String);
 
 impl Call for DeleteSchedule {

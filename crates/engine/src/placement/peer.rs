@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::call::Call;
 use crate::error::{Error, Result};
+use crate::node_calls::NodeCall;
 use crate::survey::{Findings, Survey};
 
 /// The version of the calls between nodes. Raise it when a released call or output changes its shape.
@@ -39,7 +40,9 @@ const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
 /// How long a survey may take beyond its wait. A claim across queues goes on without a node that is slower.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(1);
-/// Stands in the route of a survey, which is about no one queue.
+/// An overview or a search goes on without a node that takes longer than this.
+const NODE_CALL_PATIENCE: Duration = Duration::from_secs(8);
+/// Stands in the route of a call that is about no one queue.
 const NO_QUEUE: &str = "any";
 
 /// What a node answers to a call.
@@ -87,6 +90,10 @@ impl Peer {
 
     pub(crate) async fn survey(&self, survey: &Survey) -> Result<Findings> {
         self.ask(NO_QUEUE, Survey::NAME, survey, survey.wait.duration() + SURVEY_PATIENCE).await
+    }
+
+    pub(crate) async fn ask_about_all<C: NodeCall>(&self, call: &C) -> Result<C::Output> {
+        self.ask(NO_QUEUE, C::NAME, call, NODE_CALL_PATIENCE).await
     }
 
     async fn ask<Output: DeserializeOwned>(

@@ -59,6 +59,7 @@ impl Placement for Standalone {
             address: self.address.clone(),
             leaving: false,
             queues,
+            queue_count: None,
             lease_expires_at: None,
         }])
     }

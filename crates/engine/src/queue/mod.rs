@@ -21,6 +21,7 @@ mod shipments;
 mod state;
 mod status;
 mod task;
+mod trend;
 mod waiters;
 
 pub(crate) use self::early::EarlySends;

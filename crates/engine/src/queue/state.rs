@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use doggedly_core::{Claim, Event, Granted, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
 use doggedly_store::{Commit, Settings, WriteKind};
-use doggedly_wire::{Outcome, QueueInfo, Span, WaitReason};
+use doggedly_wire::{Outcome, QueueInfo, Span, Trend, WaitReason};
 use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
@@ -21,6 +21,7 @@ use super::routing::Routing;
 use super::setup::QueueSetup;
 use super::shipments::Shipments;
 use super::status::Status;
+use super::trend::Samples;
 use super::waiters::{WaiterReply, Waiters};
 use crate::error::{Error, Result};
 use crate::policy::{Object, Resolved};
@@ -49,6 +50,7 @@ pub struct QueueState {
     record: Record,
     hand_back: HandBack,
     outcomes: [u64; Outcome::ALL.len()],
+    samples: Samples,
 }
 
 /// What a claim has come to at once.
@@ -87,6 +89,7 @@ impl QueueState {
             record,
             hand_back,
             outcomes: Default::default(),
+            samples: Samples::default(),
         };
         state.take_up(policy);
         state.store_policy_as_mended();
@@ -373,6 +376,17 @@ impl QueueState {
             figures: Some(self.scheduler.figures()),
             outcomes: self.outcomes,
         }
+    }
+
+    /// Takes a status that is stored into the trend.
+    pub(super) fn sample(&mut self, status: &Status) {
+        if let Some(figures) = &status.figures {
+            self.samples.record(self.setup.clock.elapsed(), figures, &status.outcomes);
+        }
+    }
+
+    pub(crate) fn trend(&self) -> Trend {
+        self.samples.trend(self.setup.clock.elapsed(), self.scheduler.now())
     }
 
     pub(crate) fn info(&self) -> QueueInfo {

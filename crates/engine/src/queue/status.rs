@@ -3,9 +3,14 @@
 use std::sync::Arc;
 
 use doggedly_core::{Figures, Time};
-use doggedly_wire::{Outcome, QueueInfo};
+use doggedly_wire::{Outcome, QueueInfo, Trouble};
 
 use crate::policy::Resolved;
+
+/// A queue whose ready messages no worker takes is stalled after so many seconds.
+const STALLED_AFTER: f64 = 60.0;
+/// A message or a re-send that has waited so many seconds is worth a look.
+const OLD_AFTER: f64 = 300.0;
 
 /// A queue as of its last commit.
 #[derive(Clone, Debug)]
@@ -58,6 +63,7 @@ impl Status {
             resend_lag_seconds: 0.0,
             outcomes: Default::default(),
             retry_span_seconds: None,
+            trouble: None,
             sink: None,
             schedules: None,
             subscriptions: None,
@@ -82,6 +88,7 @@ impl Status {
             format!("its sink is disabled, since every delivery went wrong for sink.disable_after: {cause}")
         });
         info.sink = self.policy.has_no_workers().then(|| figures.sink.clone());
+        info.trouble = worst_trouble(&info);
         info
     }
 
@@ -98,4 +105,20 @@ impl Status {
             ..self.brief_info(name, now)
         }
     }
+}
+
+fn worst_trouble(queue: &QueueInfo) -> Option<Trouble> {
+    let is_running = !queue.paused;
+    let is_unattended = queue.sink.is_none() && queue.counts.ready > 0 && queue.counts.leased == 0;
+    let has = |trouble: &Trouble| match trouble {
+        Trouble::SinkDisabled => queue.paused_reason.is_some(),
+        Trouble::SinkDown => queue.sink.as_ref().is_some_and(|sink| !sink.up),
+        Trouble::Stalled => is_running && is_unattended && queue.oldest_age_seconds > STALLED_AFTER,
+        Trouble::Ageing => is_running && queue.oldest_age_seconds > OLD_AFTER,
+        Trouble::ResendsLate => is_running && queue.resend_lag_seconds > OLD_AFTER,
+        Trouble::DeadLetters => queue.counts.dead > 0,
+        Trouble::Paused => queue.paused,
+        Trouble::Other(_) => false,
+    };
+    Trouble::ALL.iter().copied().find(has)
 }

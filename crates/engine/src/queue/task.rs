@@ -320,6 +320,7 @@ impl Task<'_> {
     /// Lets go what rests only on stored changes. The status comes first, so that a caller finds its own change there.
     fn release(&mut self, status: Option<Status>, waiting: Waiting) {
         if let Some(status) = status {
+            self.state.sample(&status);
             *self.handle.status.lock() = status;
         }
         for reply in waiting.replies {

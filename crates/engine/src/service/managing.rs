@@ -2,12 +2,14 @@
 
 use std::sync::atomic::AtomicU64;
 
-use doggedly_wire::{ExportPage, Import, LaneInfo, QueueInfo, Selection, Span};
+use doggedly_core::LaneListing;
+use doggedly_wire::{ExportPage, Import, LaneInfo, QueueInfo, Selection, Span, Trend};
 
 use super::routing::QueueRef;
 use crate::calls::{
     Delete, Describe, Export, ForgetSubscriber, ImportItems, ListLanes, PolicyChange,
-    PrepareDeletion, Reach, RotateSecret, SetPaused, SetPolicy, checked_policy, read_items,
+    PrepareDeletion, Reach, ReadTrend, RotateSecret, SetPaused, SetPolicy, checked_policy,
+    read_items,
 };
 use crate::error::{Error, Result};
 use crate::policy::Object;
@@ -18,9 +20,14 @@ impl QueueRef {
         self.call(&mut Describe).await
     }
 
-    /// Up to `limit` lanes, largest backlog first, that come after the one with this backlog and name.
-    pub async fn lanes(&self, after: Option<(u64, String)>, limit: usize) -> Result<Vec<LaneInfo>> {
-        self.call(&mut ListLanes { after, limit }).await
+    /// A page of its lanes.
+    pub async fn lanes(&self, listing: LaneListing) -> Result<Vec<LaneInfo>> {
+        self.call(&mut ListLanes(listing)).await
+    }
+
+    /// Its last hour.
+    pub async fn trend(&self) -> Result<Trend> {
+        self.call(&mut ReadTrend).await
     }
 
     /// Changes its policy, creating it if need be. Returns the queue as it is under the new policy.

@@ -5,7 +5,9 @@ use doggedly_wire::limits::check_schedule_name;
 use doggedly_wire::{self as wire, ScheduleInfo, SchedulePage, Timestamp};
 
 use super::routing::QueueRef;
-use crate::calls::{DeleteSchedule, GetSchedule, ListSchedules, RunSchedule, SetSchedule};
+use crate::calls::{
+    DeleteSchedule, GetSchedule, ListSchedules, PauseSchedule, RunSchedule, SetSchedule,
+};
 use crate::error::{Error, Result};
 
 fn checked(name: &str) -> Result<String> {
@@ -34,6 +36,11 @@ impl QueueRef {
     /// Up to `limit` schedules by name, of those that come after `cursor`.
     pub async fn schedules(&self, cursor: Option<String>, limit: usize) -> Result<SchedulePage> {
         self.call(&mut ListSchedules { cursor, limit }).await
+    }
+
+    /// Pauses or resumes a schedule.
+    pub async fn set_schedule_paused(&self, name: &str, paused: bool) -> Result<()> {
+        self.call(&mut PauseSchedule { name: checked(name)?, paused }).await
     }
 
     /// Deletes a schedule. The messages that it has sent stay.

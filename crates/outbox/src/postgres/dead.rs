@@ -19,6 +19,11 @@ use crate::error::{Result, may_be_of_one_row};
 use crate::sweep::{DeadRow, OrderKey};
 
 impl Session {
+    /// The table, as the column `source` names it.
+    pub(crate) fn source(&self) -> &str {
+        &self.table.name
+    }
+
     pub(crate) async fn find_dead_keys(&self, keys: &[OrderKey]) -> Result<HashSet<OrderKey>> {
         let keys: Vec<&str> = keys.iter().map(|key| &*key.0).collect();
         let find = "SELECT \"row\" ->> 'doggedly_order_key' FROM doggedly.outbox_dead

@@ -8,6 +8,7 @@ mod catalog;
 mod claim;
 mod dead;
 mod dead_count;
+mod dead_list;
 mod encoding;
 mod explain;
 mod findings;
@@ -28,6 +29,7 @@ mod watch;
 
 pub(crate) use self::claim::CLAIM_LASTS;
 pub use self::claim::Store;
+pub use self::dead_list::dead_rows;
 pub(crate) use self::identity::Identity;
 pub use self::install::{Installed, OUTBOX_SQL, install};
 pub use self::replay::replay;

@@ -20,6 +20,8 @@ pub struct Report {
     /// What a person should know. Each is reported once.
     pub complaints: Vec<Complaint>,
 
+    /// The table, as the dead table's `source` names it. The driver fills this in.
+    pub source: String,
     /// How many of the table's rows are in the dead table. The driver fills this in.
     pub dead_rows: u64,
     /// How many rows wait for something that has been complained of.

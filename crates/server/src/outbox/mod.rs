@@ -1,31 +1,34 @@
-//! Makes the outbox a way in: it gives each sweep the engine's queues, and its figures to the metrics.
+//! Makes the outbox a way in: it gives each sweep the engine's queues, and its figures to the metrics and the API.
 
 mod metrics;
 mod positions;
 mod queues;
+mod watch;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use doggedly_core::KeyHash;
-use doggedly_engine::{Engine, MetricsSource, spawn_vital};
+use doggedly_engine::{Engine, spawn_vital};
 use doggedly_outbox::sweep::Report;
 use doggedly_outbox::{Store, Sweeper};
 use doggedly_store::Joining;
 use tokio::task::JoinHandle;
 
-use self::metrics::OutboxMetrics;
 pub(crate) use self::positions::OutboxPositions;
 use self::queues::AllQueues;
 pub(crate) use self::queues::add_calls;
+pub(crate) use self::watch::Watch;
+use self::watch::Watched;
 use crate::config::Config;
 use crate::error::{Error, because};
 
 /// A server's outboxes, checked and ready to be swept.
 pub(crate) struct Outboxes {
     sweepers: Vec<Sweeper>,
-    metrics: Arc<OutboxMetrics>,
+    /// It has them in the same order.
+    pub(crate) watch: Arc<Watch>,
 }
 
 impl Outboxes {
@@ -35,9 +38,8 @@ impl Outboxes {
         joining: Option<&Joining>,
         url: &str,
     ) -> Result<Self, Error> {
-        let mut outboxes = Self { sweepers: Vec::new(), metrics: Arc::default() };
         if config.outboxes.is_empty() {
-            return Ok(outboxes);
+            return Ok(Self { sweepers: Vec::new(), watch: Arc::default() });
         }
         let store = match joining.zip(config.store.as_ref()) {
             Some((joining, database)) => Store {
@@ -46,25 +48,22 @@ impl Outboxes {
             },
             None => embedded_store(&config.data, url).map_err(because)?,
         };
-        outboxes.sweepers =
-            doggedly_outbox::prepare(config.outboxes.clone(), &store, config.max_body)
-                .await
-                .map_err(because)?;
-        Ok(outboxes)
-    }
-
-    pub(crate) fn metrics(&self) -> Arc<dyn MetricsSource> {
-        self.metrics.clone()
+        let sweepers = doggedly_outbox::prepare(config.outboxes.clone(), &store, config.max_body)
+            .await
+            .map_err(because)?;
+        let watched =
+            sweepers.iter().map(|sweeper| Arc::new(Watched::new(sweeper.outbox().clone())));
+        let watch = Arc::new(Watch { outboxes: watched.collect() });
+        Ok(Self { sweepers, watch })
     }
 
     /// Sweeps each in a task of its own, until the engine begins to stop.
     pub(crate) fn sweep(self, engine: &Engine) -> Vec<JoinHandle<()>> {
-        let start = |sweeper: Sweeper| {
-            let meters = self.metrics.add(sweeper.name());
-            let observe = move |report: Option<&Report>| meters.observe(report);
+        let start = |(sweeper, watched): (Sweeper, Arc<Watched>)| {
+            let observe = move |pass: Result<&Report, &str>| watched.observe(pass);
             spawn_vital(sweeper.run(AllQueues(engine.service()), observe, engine.stopping()))
         };
-        self.sweepers.into_iter().map(start).collect()
+        self.sweepers.into_iter().zip(self.watch.outboxes.clone()).map(start).collect()
     }
 }
 

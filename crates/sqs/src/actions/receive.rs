@@ -167,7 +167,11 @@ impl Receiving<'_> {
     /// For a later delivery it is in the message's history. If that can't be read, the message must still reach its receiver.
     async fn first_received_at(&self, delivery: &Delivery) -> Time {
         if delivery.deliveries > 1
-            && let Ok(record) = self.target.queue.message(&delivery.id, false, Span::ZERO).await
+            && let Ok(record) = self
+                .target
+                .queue
+                .message(&delivery.id, doggedly_engine::RecordForm::AsSent, Span::ZERO)
+                .await
             && let Some(first) = record.history.first()
         {
             return Time::floor(first.at);

@@ -9,7 +9,6 @@
 //!
 //! For Rust, those are `doggedly work`, and the client within the test.
 
-mod go_between;
 mod program;
 mod readme;
 mod scenarios;

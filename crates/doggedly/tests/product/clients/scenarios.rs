@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::go_between::{Handling, go_between, json_of};
 use super::program::Language;
 use crate::harness::*;
 

@@ -117,6 +117,48 @@ impl Browser {
         .await;
     }
 
+    /// Waits until the page no longer has `words`.
+    pub(crate) async fn drops(&self, words: &str) {
+        eventually(&format!("{words} to go"), async || {
+            !text(&self.value("document.body.innerText").await).contains(words)
+        })
+        .await;
+    }
+
+    /// Waits until a script's expression has this value.
+    pub(crate) async fn finds(&self, expression: &str, expected: Value) {
+        eventually(&format!("{expression} to be {expected}"), async || {
+            self.value(expression).await == expected
+        })
+        .await;
+    }
+
+    /// Moves the mouse to an element, and then takes steps such as `pointerDown` and `pointerUp` there.
+    pub(crate) async fn mouse_at(&self, xpath: &str, steps: &[&str]) {
+        let origin = until(xpath, async || {
+            self.call("/element", json!({ "using": "xpath", "value": xpath })).await.ok()
+        })
+        .await;
+        self.move_mouse(json!([{ "type": "pointerMove", "origin": origin, "x": 0, "y": 0 }])).await;
+        self.mouse(steps).await;
+    }
+
+    /// Takes steps with the mouse where it is.
+    pub(crate) async fn mouse(&self, steps: &[&str]) {
+        self.move_mouse(steps.iter().map(|step| json!({ "type": step, "button": 0 })).collect())
+            .await;
+    }
+
+    async fn move_mouse(&self, actions: Value) {
+        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": actions });
+        self.call("/actions", json!({ "actions": [mouse] })).await.unwrap();
+    }
+
+    pub(crate) async fn saves_downloads_in(&self, folder: &std::path::Path) {
+        let wish = json!({ "behavior": "allow", "downloadPath": folder });
+        self.devtools("Browser.setDownloadBehavior", wish).await;
+    }
+
     /// Presses keys, with `\t` for Tab and `\n` for Enter.
     pub(crate) async fn press(&self, keys: &str) {
         let keys = keys.replace('\t', "\u{e004}").replace('\n', "\u{e007}");
@@ -132,9 +174,12 @@ impl Browser {
         .unwrap();
     }
 
-    /// Keeps a picture of the window in `target/tmp`, for people to look at.
+    /// Keeps a picture of the whole page in `target/tmp`, for people to look at.
     pub(crate) async fn picture(&self, name: &str) {
-        let picture = self.devtools("Page.captureScreenshot", json!({})).await;
+        let size = self.value("[innerWidth, document.documentElement.scrollHeight]").await;
+        let clip = json!({ "x": 0, "y": 0, "width": size[0], "height": size[1], "scale": 1 });
+        let wish = json!({ "captureBeyondViewport": true, "clip": clip });
+        let picture = self.devtools("Page.captureScreenshot", wish).await;
         let bytes =
             base64::engine::general_purpose::STANDARD.decode(text(&picture["data"])).unwrap();
         std::fs::write(format!("{}/{name}.png", env!("CARGO_TARGET_TMPDIR")), bytes).unwrap();

@@ -1,6 +1,7 @@
 //! What the tests start, and how they wait.
 
 mod browser;
+mod go_between;
 mod nodes;
 mod postgres;
 mod proxy;
@@ -16,6 +17,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 pub(crate) use self::browser::Browser;
+pub(crate) use self::go_between::{Handling, go_between, json_of};
 pub(crate) use self::nodes::{Nodes, node};
 pub(crate) use self::postgres::{Postgres, connect, free_port};
 pub(crate) use self::proxy::{Lands, Proxy};

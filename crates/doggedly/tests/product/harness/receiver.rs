@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
-use axum::http::{HeaderMap, Uri};
+use axum::http::{HeaderMap, Method, Uri};
 use axum::response::Response;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -13,7 +13,9 @@ use super::eventually;
 pub(crate) struct Seen {
     /// Counts all of its requests, from 0.
     pub(crate) number: usize,
+    pub(crate) method: Method,
     pub(crate) path: String,
+    pub(crate) query: String,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
 }
@@ -66,11 +68,13 @@ impl Receiver {
             Arc::new(Mutex::new(Vec::new())),
         );
         let all = seen.clone();
-        let handler = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+        let handler = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let request = {
                 let mut all = all.lock().unwrap();
                 let number = all.len();
-                all.push_mut(Seen { number, path: uri.path().into(), headers, body }).clone()
+                let path = uri.path().into();
+                let query = uri.query().unwrap_or_default().into();
+                all.push_mut(Seen { number, method, path, query, headers, body }).clone()
             };
             answer(request).await
         };

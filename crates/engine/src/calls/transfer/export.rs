@@ -121,7 +121,7 @@ async fn page_of_subscriptions(
 
 async fn page_of_messages(queue: &LocalQueue<'_>, start: Seq, horizon: Seq) -> Result<Items> {
     let mut page =
-        page(queue, Selector::new(&Selection::default()), start, limits::ENTRIES, PAGE_BYTES)
+        page(queue, Selector::new(&Selection::default()), None, start, limits::ENTRIES, PAGE_BYTES)
             .await?;
     page.views.retain(|view| view.seq < horizon);
     let mut items = Vec::new();

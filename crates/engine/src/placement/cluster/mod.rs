@@ -96,6 +96,7 @@ impl Placement for Cluster {
             address: row.address,
             leaving: row.leaving,
             queues: row.queues,
+            queue_count: None,
             lease_expires_at: Some(row.expires_at),
         });
         Ok(nodes.collect())

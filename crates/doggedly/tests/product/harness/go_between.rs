@@ -1,25 +1,28 @@
 //! An HTTP proxy in front of a server, which shows each request and can mishandle it.
 
 use axum::body::{Body, Bytes};
+use axum::http::header::CONTENT_TYPE;
 use serde_json::Value;
 
-use crate::harness::*;
+use super::{Receiver, Seen, Server, reply};
 
 #[derive(Clone, Copy)]
-pub(super) enum Handling {
+pub(crate) enum Handling {
     PassOn,
     /// The server gets the request, and the connection breaks in place of its reply.
     LoseReply,
     /// The request is neither passed on nor answered.
     Hang,
+    /// The request is not passed on, and the answer is a page of HTML.
+    BadGateway,
 }
 
-pub(super) fn json_of(request: &Seen) -> Value {
+pub(crate) fn json_of(request: &Seen) -> Value {
     serde_json::from_slice(&request.body).unwrap_or_default()
 }
 
-/// It makes every request a `POST`, and drops the query.
-pub(super) async fn go_between(
+/// It passes on no header of a request, and of a reply only the type of its content.
+pub(crate) async fn go_between(
     server: &Server,
     choose: impl Fn(&Seen) -> Handling + Clone + Send + Sync + 'static,
 ) -> Receiver {
@@ -27,20 +30,24 @@ pub(super) async fn go_between(
     let http = server.http.clone();
     Receiver::start(move |request| {
         let handling = choose(&request);
-        let passing_on = http.post(format!("{url}{}", request.path)).body(request.body);
+        let target = format!("{url}{}?{}", request.path, request.query);
+        let passing_on = http.request(request.method, target).body(request.body);
         async move {
-            if matches!(handling, Handling::Hang) {
-                std::future::pending::<()>().await;
+            match handling {
+                Handling::Hang => std::future::pending().await,
+                Handling::BadGateway => return reply(502, &[], "<h1>502 Bad Gateway</h1>"),
+                Handling::PassOn | Handling::LoseReply => {}
             }
             let response = passing_on.send().await.unwrap();
             let status = response.status().as_u16();
+            let content_type = response.headers()[CONTENT_TYPE].to_str().unwrap().to_string();
             let body = response.bytes().await.unwrap();
             if matches!(handling, Handling::LoseReply) {
                 let broken =
                     futures_util::stream::iter([Err::<Bytes, _>(std::io::Error::other("cut off"))]);
                 return reply(status, &[], Body::from_stream(broken));
             }
-            reply(status, &[], body)
+            reply(status, &[("content-type", &content_type)], body)
         }
     })
     .await
