@@ -18,7 +18,7 @@ function tabs({ name, schedules, subscriptions }, current) {
     { label: "Subscribers", path: "/subscribers", count: subscriptions },
   ];
   return pages.map(({ label, path, count }) => {
-    const tab = link(`${queueAddress(name)}${path}`, label, count ? ` ${number(count)}` : "");
+    const tab = link(`${queueAddress(name)}${path}`, label, count ? ` (${number(count)})` : "");
     tab.ariaCurrent = label === current ? "page" : null;
     return tab;
   });

@@ -34,6 +34,7 @@ mod mistakes;
 mod monitoring;
 mod neighbours;
 mod outbox;
+mod production;
 mod redis_sink;
 mod released;
 mod repeats;

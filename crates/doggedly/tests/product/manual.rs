@@ -47,6 +47,28 @@ async fn getting_started_has_a_message_die_and_replays_it() {
 }
 
 #[tokio::test]
+async fn each_concepts_example_does_what_the_page_says() {
+    let (output, _) = follow("docs/concepts.md").await;
+    for words in [
+        r#""deliveries":2"#,
+        "no such customer",
+        "big-1 small-1 big-2 big-3",
+        "open 7",
+        "open 8",
+        "cancelled 1 message",
+    ] {
+        assert!(output.contains(words), "no {words} in {output}");
+    }
+    assert!(!output.contains("close 7"), "{output}");
+}
+
+#[tokio::test]
+async fn the_page_on_policies_sets_one() {
+    let (output, _) = follow("docs/policies.md").await;
+    assert!(output.contains("10m"), "{output}");
+}
+
+#[tokio::test]
 async fn the_page_on_jobs_gets_a_result_and_debounces() {
     let (output, _) = follow("docs/jobs.md").await;
     assert!(output.contains("reset for ada"), "{output}");

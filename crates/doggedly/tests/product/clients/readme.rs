@@ -69,12 +69,18 @@ async fn each_first_program_in_typescript_sends_a_job_and_prints_its_result() {
 
 #[tokio::test]
 async fn the_manuals_tests_in_python_pass() {
-    let output = python("docs/python.md", "test_signup.py", &["-m", "pytest"]).await;
+    let output = python("docs/testing.md", "test_signup.py", &["-m", "pytest"]).await;
     assert!(output.contains("3 passed"), "{output}");
 }
 
 #[tokio::test]
 async fn the_manuals_tests_in_typescript_pass() {
-    let output = typescript("docs/typescript.md", "signup.test").await;
+    let output = typescript("docs/testing.md", "signup.test").await;
     assert!(output.contains("# pass 3"), "{output}");
+}
+
+#[tokio::test]
+async fn the_programs_for_those_who_come_from_celery_and_bullmq_succeed_at_the_second_try() {
+    assert_eq!(python("docs/from-celery.md", "charge.py", &[]).await, "charged order 7\n");
+    assert_eq!(typescript("docs/from-bullmq.md", "charge").await, "charged order 7\n");
 }
