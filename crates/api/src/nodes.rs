@@ -10,6 +10,7 @@ use crate::tokens::Scope;
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Listing {
     /// Gives each node's `queue_count`, and leaves its `queues` empty.
     #[serde(default)]

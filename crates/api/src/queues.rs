@@ -146,6 +146,7 @@ pub(crate) async fn trend(request: Reading) -> Result<Json<Trend>> {
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Grouping {
     /// Reads only so many of the earliest dead messages. By default it reads all.
     among: Option<u64>,

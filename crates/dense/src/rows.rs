@@ -237,8 +237,10 @@ impl<const N: usize> Rows<N> {
         let bytes_before = usize::from(self.offsets[column]);
         let bytes_after = usize::from(self.row_bytes - self.widths[column]) - bytes_before;
         for index in 0..self.len() {
-            let (from, to) = (self.start_of(index), new.start_of(index));
-            let (from_end, to_end) = (self.start_of(index + 1), new.start_of(index + 1));
+            let from = self.start_of(index);
+let to = new.start_of(index);
+            let from_end = self.start_of(index + 1);
+let to_end = new.start_of(index + 1);
             new.bytes[to..][..bytes_before].copy_from_slice(&self.bytes[from..][..bytes_before]);
             new.bytes[to_end - bytes_after..to_end]
                 .copy_from_slice(&self.bytes[from_end - bytes_after..from_end]);

@@ -122,7 +122,8 @@ impl Serve {
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
-        let (mut stop, mut hangup) = (StopSignals::catch()?, signal(SignalKind::hangup())?);
+        let mut stop = StopSignals::catch()?;
+let mut hangup = signal(SignalKind::hangup())?;
         let server = tokio::select! {
             server = Server::start(Config::load(&overrides)?) => server?,
             () = stop.next() => return Ok(()),

@@ -30,7 +30,9 @@ pub(super) fn load_messages(
     let mut part = Vec::new();
     reader.read_into(&mut part)?;
     if reader.unread.is_empty() {
-        part.iter().for_each(|stored| loader.add(stored));
+        for stored in &part {
+loader.add(stored);
+}
         return Ok(());
     }
 
@@ -40,7 +42,9 @@ pub(super) fn load_messages(
     thread::scope(|scope| {
         scope.spawn(move || {
             for part in read_parts {
-                part.iter().for_each(|stored| loader.add(stored));
+                for stored in &part {
+loader.add(stored);
+}
                 drop(give_back.send(part));
             }
         });

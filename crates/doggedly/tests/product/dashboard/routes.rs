@@ -36,6 +36,8 @@ async fn causes_among_the_first_say_how_many_were_not_read() {
     assert_eq!(column(&grouped["causes"], "cause"), json!(["one"]));
     assert_eq!(grouped["unread"], 3);
     assert_eq!(site.get("q/counts?cause=two").await["dead"], 3);
+    site.refuses("GET", "q/causes?amoung=2", "", 400, "amoung").await;
+    site.refuses("GET", "/v1/nodes?breif=true", "", 400, "breif").await;
 }
 
 #[tokio::test]

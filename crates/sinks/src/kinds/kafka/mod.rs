@@ -259,7 +259,10 @@ impl KafkaConnection {
         // Otherwise each record would wait for a missing topic in turn.
         if let Err(error) = self.producer.partitions_for(topic).await {
             let verdict = self.judge(&error);
-            return messages.iter().for_each(|&(place, _)| set(place, verdict.clone()));
+            for &(place, _) in messages {
+set(place, verdict.clone());
+}
+return;
         }
         let mut queued = Vec::new();
         for &(place, message) in messages {
