@@ -34,9 +34,12 @@ async function change(path, body) {
 
 /** Does `work`, says how it went, and has the page refreshed. @param {() => Promise<string>} work */
 export async function perform(work) {
-  if (isBusy) return;
-  isBusy = true;
   const notice = byId("notice");
+  if (isBusy) {
+    notice.textContent = "Not done: another action is still running.";
+    return;
+  }
+  isBusy = true;
   clearTimeout(noticeTimer);
   notice.textContent = "Working…";
   try {
@@ -51,6 +54,8 @@ export async function perform(work) {
         : `Not done: ${message}`;
   }
   isBusy = false;
+  // A refresh would leave selected text as it was.
+  getSelection()?.removeAllRanges();
   refreshNow();
 }
 
@@ -108,7 +113,7 @@ async function confirmAndAct(verb, queue, selector, subject) {
 
   const messages = plural(count, "message");
   const effect = [
-    subject && element("p", "", subject),
+    subject && element("div", "", subject),
     hint(EFFECTS[verb]),
     scheduled > 0 &&
       element("p", "warning", `This includes ${plural(scheduled, "scheduled message")}, whose time has not come.`),
@@ -130,5 +135,7 @@ async function confirmAndAct(verb, queue, selector, subject) {
  * @param {{label?: string, subject?: Content}} words The button's label, and which messages are meant.
  */
 export function actionButton(verb, queue, selector, { label = verb === "Retry" ? "Retry now" : verb, subject } = {}) {
-  return may("operate") && button(label, () => perform(() => confirmAndAct(verb, queue, selector, subject)), verb);
+  // A button for some messages must never turn into one for all, with the focus still on it.
+  const key = `${verb} ${selector.ids ? "some" : "all"}`;
+  return may("operate") && button(label, () => perform(() => confirmAndAct(verb, queue, selector, subject)), key);
 }

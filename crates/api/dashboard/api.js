@@ -3,6 +3,14 @@
 /** A call is given up on after so many milliseconds. */
 const PATIENCE = 60_000;
 
+/** Is aborted when the page is left. A browser has few connections, so a slow list must not keep one. */
+let reading = new AbortController();
+
+export function abandonReads() {
+  reading.abort();
+  reading = new AbortController();
+}
+
 /** The server has said no. */
 export class Refusal extends Error {
   /** @param {number} status @param {string} message */
@@ -27,10 +35,12 @@ export const setToken = (value) => sessionStorage.setItem("token", value);
 /** @template Reply @param {string} path @param {RequestInit} request @returns {Promise<Reply>} */
 async function call(path, request) {
   const headers = new Headers(token() ? { authorization: `Bearer ${token()}` } : {});
+  const timeout = AbortSignal.timeout(PATIENCE);
+  const signal = request.signal ? AbortSignal.any([request.signal, timeout]) : timeout;
   let response;
   let reply;
   try {
-    response = await fetch(path, { ...request, headers, signal: AbortSignal.timeout(PATIENCE) });
+    response = await fetch(path, { ...request, headers, signal });
     reply = await response.json();
   } catch {
     throw new Unreachable();
@@ -42,7 +52,7 @@ async function call(path, request) {
 }
 
 /** @template Reply @param {string} path @param {Query} query @returns {Promise<Reply>} */
-export const get = (path, query = {}) => call(`${path}?${new URLSearchParams(query)}`, {});
+export const get = (path, query = {}) => call(`${path}?${new URLSearchParams(query)}`, { signal: reading.signal });
 
 /** @template Reply @param {string} path @param {object} body @returns {Promise<Reply>} */
 export const post = (path, body = {}) => call(path, { method: "POST", body: JSON.stringify(body) });
@@ -56,3 +66,6 @@ export const getQueue = (queue) => get(queuePath(queue));
 /** Bodies are cut short, and come as base64, since parsing JSON would change their digits.
  * @param {string} queue @param {Query} query @returns {Promise<{messages: MessageRecord[], cursor?: string}>} */
 export const listMessages = (queue, query) => get(`${queuePath(queue)}/messages`, { ...query, preview: "120" });
+
+/** Fails if the server can't store, as on a full disk, or doesn't answer within seconds. */
+export const checkReadiness = () => call("readyz", { signal: AbortSignal.timeout(8000) });

@@ -1,10 +1,10 @@
 // Shows the page that the address names, and says when it can't be trusted.
 
 import { address, currentAddress } from "./addresses.js";
-import { Refusal, get, setToken, token } from "./api.js";
+import { Refusal, Unreachable, abandonReads, checkReadiness, setToken, token } from "./api.js";
 import { byId, element, hint, link } from "./dom.js";
 import { tokenForm } from "./pages/token.js";
-import { keepFresh } from "./polling.js";
+import { keepFresh, refreshNow } from "./polling.js";
 import { isForAllQueues, loadRights } from "./rights.js";
 import { addressedPage } from "./routes.js";
 
@@ -19,6 +19,7 @@ let hasRights = false;
 /** Ends the refreshing of what is shown, and clears it away. */
 function leave() {
   visit.abort();
+  abandonReads();
   visit = new AbortController();
   main.replaceChildren();
   main.className = "";
@@ -44,7 +45,7 @@ function showPage(page) {
   main.append(content, refusal);
   document.title = `${page.title} · Doggedly`;
 
-  /** @type {(Error | undefined)[]} How each part's last refresh went. */
+  /** @type {(Error | undefined)[]} How each part's last refresh went, and then the last check of readiness. */
   const failures = [];
   function showFailures() {
     if (failures.some((failure) => isRefusal(failure, 401))) {
@@ -62,21 +63,28 @@ function showPage(page) {
       refusal.replaceChildren(element("h1", "", heading), hint(refused.message), hint(link("#/", "See all queues")));
     }
     const other = refused ? undefined : failures.find(Boolean);
-    const isStale = !refused && failures.slice(0, page.parts.length).some(Boolean);
+    // A server that is not ready may still answer all else.
+    const isStale = !refused && (other instanceof Unreachable || failures.slice(0, page.parts.length).some(Boolean));
     main.className = isStale ? "stale" : "";
     banner.hidden = !other;
     const words = `${other?.message ?? ""}${isStale ? " What is shown may be out of date." : ""}`;
     if (banner.textContent !== words) banner.textContent = words;
   }
 
-  // Readiness tells of trouble that no list shows, such as a full disk.
-  const parts = [...page.parts, () => get("readyz")];
-  for (const [index, part] of parts.entries()) {
+  for (const [index, part] of page.parts.entries()) {
     keepFresh(part, visit.signal, (failure) => {
       failures[index] = failure;
       showFailures();
     });
   }
+
+  /** @param {Error | undefined} failure */
+  function reportReadiness(failure) {
+    if (failures[page.parts.length] && !failure) refreshNow();
+    failures[page.parts.length] = failure;
+    showFailures();
+  }
+  keepFresh(checkReadiness, visit.signal, reportReadiness, true);
 }
 
 async function loadRightsAndShow() {

@@ -7,6 +7,8 @@ const LONGEST_REST = 60_000;
 const REST_TO_WORK = 50;
 
 let changes = 0;
+/** The shortest time that any part has taken. So much of each is the network's, and no work for the server. */
+let roundTrip = Infinity;
 
 /** Has every part refreshed now, since the user has changed something. */
 export function refreshNow() {
@@ -33,8 +35,9 @@ document.addEventListener("visibilitychange", () => document.hidden || refreshNo
  * @param {Part} refresh
  * @param {AbortSignal} left Ends the refreshing.
  * @param {(failure: Error | undefined) => void} report Is told how each refresh went.
+ * @param {boolean} isCheap Whether it costs the server nothing, however long it takes.
  */
-export async function keepFresh(refresh, left, report) {
+export async function keepFresh(refresh, left, report, isCheap = false) {
   for (let isFirst = true; !left.aborted; isFirst = false) {
     const began = performance.now();
     const changesBefore = changes;
@@ -47,10 +50,13 @@ export async function keepFresh(refresh, left, report) {
       }
       if (left.aborted) return;
       report(failure);
+      if (!failure) roundTrip = Math.min(roundTrip, performance.now() - began);
     }
+    const took = performance.now() - began;
     // What was read before a change may not show it.
     if (changes !== changesBefore) continue;
-    const earnedRest = failure ? 0 : Math.round(REST_TO_WORK * (performance.now() - began));
+    // A part makes up to two calls in a row.
+    const earnedRest = isCheap ? 0 : Math.round(REST_TO_WORK * (took - 2 * roundTrip));
     await rest(Math.min(Math.max(earnedRest, SHORTEST_REST), LONGEST_REST));
   }
 }

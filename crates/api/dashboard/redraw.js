@@ -53,7 +53,10 @@ function updateChildren(shown, wanted) {
   });
 
   const leftOver = new Set([...candidates.values()].flat());
-  for (const child of leftOver) if (!isSelected(child)) child.remove();
+  for (const child of leftOver) {
+    if (!isSelected(child)) child.remove();
+    else if (child instanceof Element) child.classList.add("stale");
+  }
 
   let place = shown.firstChild;
   for (const child of children) {

@@ -2,8 +2,8 @@
 
 import { element } from "./dom.js";
 
-/** A run of one character that can't be seen: a control, or a space other than the plain one. */
-const HIDDEN = /([^\P{C}\n\t]|[^\P{Z} ])\1*/gu;
+/** A run of one character that can't be seen: a control, a space other than the plain one, or a filler. U+FE0F only colours an emoji. */
+const HIDDEN = /([^\P{C}\n\t]|[^\P{Z} ]|[^\P{Default_Ignorable_Code_Point}\uFE0F])\1*/gu;
 
 /** The characters themselves are inside the mark, so that a copy of the text is exact. @param {string} run */
 function mark(run) {
@@ -34,7 +34,7 @@ export const exactBlock = (text) => element("pre", { tabIndex: 0 }, withMarks(te
 /** The start of a text, and no more than its first line. @param {string | null | undefined} text @param {number} length */
 export function excerpt(text, length) {
   if (!text) return undefined;
-  const start = [...text.trimStart().split(/\r?\n/, 1)[0]].slice(0, length).join("");
+  const start = [...text.replace(/^[\r\n]+/, "").split(/\r?\n/, 1)[0]].slice(0, length).join("");
   return [exact(start), start.length < text.length && "…"];
 }
 
@@ -42,7 +42,7 @@ export function excerpt(text, length) {
 export const bytesOf = (base64) => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
 
 /** A body's text, or `undefined` if it is not UTF-8. @param {MessageRecord} record */
-export function bodyText({ body_base64, body_length }) {
+export function bodyText({ body_base64 = "", body_length }) {
   const bytes = bytesOf(body_base64);
   // A preview may end in the middle of a character.
   const stream = bytes.length < (body_length ?? 0);

@@ -114,7 +114,8 @@ interface MessageRecord {
   id: string;
   queue?: string;
   state: State;
-  body_base64: string;
+  /** It is missing if the stored message is damaged. */
+  body_base64?: string;
   body_length?: number;
   headers?: Record<string, string>;
   type?: string;

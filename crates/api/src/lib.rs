@@ -6,6 +6,7 @@ mod access;
 mod app;
 mod claim_reply;
 mod dashboard;
+mod export_import;
 mod health;
 mod lanes;
 mod listener;
@@ -30,7 +31,6 @@ mod shortcut;
 mod tokens;
 mod topics;
 mod trace;
-mod transfer;
 mod work;
 
 pub use self::listener::{Listener, bind};

@@ -64,7 +64,7 @@ pub(crate) async fn send(trace: Trace, mut request: Sending) -> Result<Json<Resu
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Showing {
+pub(crate) struct MessageQuery {
     /// Replies once the message has ended, or else after this long: up to 60 s.
     wait: Option<Span>,
     /// Gives the body as `body_base64`, for readers whose JSON parser would change its digits.
@@ -77,15 +77,15 @@ pub(crate) struct Showing {
 /// Gives a message with its history and what it waits for.
 #[utoipa::path(
     get, path = "/v1/queues/{queue}/messages/{id}", operation_id = "get_message", security(("token" = ["read"])),
-    params(("id" = String, Path), Showing), responses((status = OK, body = Record)),
+    params(("id" = String, Path), MessageQuery), responses((status = OK, body = Record)),
 )]
 pub(crate) async fn show(
     Path((_, id)): Path<(String, String)>,
-    Query(showing): Query<Showing>,
+    Query(query): Query<MessageQuery>,
     request: Reading,
 ) -> Result<Json<Record>> {
-    let form = record_form(showing.base64, showing.preview);
-    Ok(Json(request.queue.message(&id, form, showing.wait.unwrap_or_default()).await?))
+    let form = record_form(query.base64, query.preview);
+    Ok(Json(request.queue.message(&id, form, query.wait.unwrap_or_default()).await?))
 }
 
 /// Ends messages, dead ones too.

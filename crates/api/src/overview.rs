@@ -13,7 +13,7 @@ use crate::tokens::Scope;
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Narrowing {
+pub(crate) struct OverviewQuery {
     /// Only the queues whose name has this text, in any letter case.
     #[serde(default)]
     text: String,
@@ -24,11 +24,11 @@ pub(crate) struct Narrowing {
 /// Sums up all queues, and lists those that most need a look.
 #[utoipa::path(
     get, path = "/v1/overview", security(("token" = ["read"])),
-    params(Narrowing), responses((status = OK, body = Overview)),
+    params(OverviewQuery), responses((status = OK, body = Overview)),
 )]
 pub(crate) async fn overview(
     caller: Caller,
-    Query(query): Query<Narrowing>,
+    Query(query): Query<OverviewQuery>,
 ) -> Result<Json<Overview>> {
     caller.require(Scope::Read)?;
     let limit = page_length(query.limit)?;
@@ -38,7 +38,7 @@ pub(crate) async fn overview(
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Sought {
+pub(crate) struct SearchQuery {
     /// A whole id, dedup key, order key or tag.
     text: String,
 }
@@ -46,9 +46,12 @@ pub(crate) struct Sought {
 /// Finds messages in all queues by an id, a key or a tag, whatever their state.
 #[utoipa::path(
     get, path = "/v1/search", security(("token" = ["read"])),
-    params(Sought), responses((status = OK, body = Search)),
+    params(SearchQuery), responses((status = OK, body = Search)),
 )]
-pub(crate) async fn search(caller: Caller, Query(query): Query<Sought>) -> Result<Json<Search>> {
+pub(crate) async fn search(
+    caller: Caller,
+    Query(query): Query<SearchQuery>,
+) -> Result<Json<Search>> {
     caller.require(Scope::Read)?;
     check_label("text", &query.text).map_err(Error::invalid)?;
     Ok(Json(caller.service.search(caller.grant.patterns(), &query.text).await?))

@@ -10,8 +10,8 @@ use utoipa_axum::routes;
 use crate::app::App;
 use crate::reply::Refused;
 use crate::{
-    dashboard, health, lanes, listing, messages, nodes, openapi, outboxes, overview, peers, queues,
-    raw_send, schedules, topics, transfer, work,
+    dashboard, export_import, health, lanes, listing, messages, nodes, openapi, outboxes, overview,
+    peers, queues, raw_send, schedules, topics, work,
 };
 
 pub(crate) fn router(app: App) -> Router {
@@ -48,8 +48,8 @@ pub(crate) fn router(app: App) -> Router {
         .routes(routes!(topics::show, topics::set, topics::delete))
         .routes(routes!(topics::transfers))
         .routes(routes!(topics::hold))
-        .routes(routes!(transfer::export))
-        .routes(routes!(transfer::import))
+        .routes(routes!(export_import::export))
+        .routes(routes!(export_import::import))
         .routes(routes!(health::alive))
         .routes(routes!(health::ready))
         .routes(routes!(health::metrics))

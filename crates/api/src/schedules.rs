@@ -20,7 +20,7 @@ pub(crate) async fn list(Query(page): Query<Page>, request: Reading) -> Result<J
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Showing {
+pub(crate) struct ScheduleQuery {
     /// Counts `next` from this time, and not from the present.
     after: Option<Timestamp>,
 }
@@ -28,14 +28,14 @@ pub(crate) struct Showing {
 /// Gives a schedule with its next times.
 #[utoipa::path(
     get, path = "/v1/queues/{queue}/schedules/{name}", operation_id = "get_schedule", security(("token" = ["read"])),
-    params(("name" = String, Path), Showing), responses((status = OK, body = ScheduleInfo)),
+    params(("name" = String, Path), ScheduleQuery), responses((status = OK, body = ScheduleInfo)),
 )]
 pub(crate) async fn show(
     Path((_, name)): Path<(String, String)>,
-    Query(showing): Query<Showing>,
+    Query(query): Query<ScheduleQuery>,
     request: Reading,
 ) -> Result<Json<ScheduleInfo>> {
-    Ok(Json(request.queue.schedule(&name, showing.after).await?))
+    Ok(Json(request.queue.schedule(&name, query.after).await?))
 }
 
 /// Creates or replaces a schedule, creating the queue if need be. Putting the same again changes nothing.

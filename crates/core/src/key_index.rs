@@ -30,10 +30,19 @@ fn group(key: KeyHash, right: Right) -> u64 {
     (key.prefix() >> 16) << 2 | right as u64
 }
 
+fn hash_prefix_of(group: u64) -> u64 {
+    group >> 2
+}
+
+fn right_of(group: u64) -> Right {
+    Right::ALL[(group % 4) as usize]
+}
+
 /// The groups in which one message stands: for its order key, its dedup key and its tag.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct KeyEntries([Option<u64>; 3]);
 
+// The place of each kind of key, in `KeyEntries` and in `KeyIndex`.
 const ORDER: usize = 0;
 const DEDUP: usize = 1;
 const TAG: usize = 2;
@@ -54,7 +63,9 @@ impl KeyEntries {
     /// only waits stands behind all others.
     pub(crate) fn may_pass_order_key_on(self, new: Self) -> bool {
         match (self.0[ORDER], new.0[ORDER]) {
-            (None, Some(group)) => group % 4 < Right::Waiting as u64,
+            (None, Some(group)) => {
+                matches!(right_of(group), Right::UnderWay | Right::DiedHoldingKey)
+            }
             (old, new) => old != new,
         }
     }
@@ -66,7 +77,8 @@ fn key_and_right(kind: usize, slot: Slot<'_>, on_dead: OnDead) -> Option<(KeyHas
         ORDER => Some((slot.order_key()?, right_to_order_key(slot, on_dead))),
         DEDUP if slot.end().is_none() => Some((slot.dedup_key()?, Right::Waiting)),
         DEDUP => Some((slot.dedup_key()?, Right::None)),
-        _ => Some((slot.tag()?, Right::None)),
+        TAG => Some((slot.tag()?, Right::None)),
+        _ => unreachable!("there are three kinds of key"),
     }
 }
 
@@ -85,10 +97,11 @@ fn right_to_order_key(slot: Slot<'_>, on_dead: OnDead) -> Right {
 fn holders_among(entries: &[[u64; 2]], table: &Table) -> Vec<Seq> {
     let mut holders = Vec::new();
     let mut held_keys = Vec::new();
-    for with_one_start in entries.chunk_by(|[one, _], [next, _]| one >> 2 == next >> 2) {
+    for same_prefix in
+        entries.chunk_by(|[one, _], [next, _]| hash_prefix_of(*one) == hash_prefix_of(*next))
+    {
         held_keys.clear();
-        for &[_, seq] in with_one_start.iter().filter(|[group, _]| group % 4 != Right::None as u64)
-        {
+        for &[_, seq] in same_prefix.iter().filter(|[group, _]| right_of(*group) != Right::None) {
             let key = table.slot(seq).order_key();
             if !held_keys.contains(&key) {
                 held_keys.push(key);

@@ -54,8 +54,8 @@ pub use progress::{End, Ending, Lease, Progress, Streak};
 pub use provenance::{Ancestor, Descent, Provenance};
 pub use queue::{
     Action, Admitted, Arriving, Claim, DeadLetter, EndedKey, Event, Figures, FollowUp, Granted,
-    Intake, LaneListing, Loader, Past, Queue, Refused, Selected, Selector, Target, TransferView,
-    View,
+    ImportedHistory, Intake, LaneListing, Loader, Queue, Refused, Selected, Selector, Target,
+    TransferView, View,
 };
 pub use retry::{Exchange, Verdict};
 pub use schedule::{Schedule, SchedulePosition};

@@ -238,9 +238,9 @@ impl<const N: usize> Rows<N> {
         let bytes_after = usize::from(self.row_bytes - self.widths[column]) - bytes_before;
         for index in 0..self.len() {
             let from = self.start_of(index);
-let to = new.start_of(index);
+            let to = new.start_of(index);
             let from_end = self.start_of(index + 1);
-let to_end = new.start_of(index + 1);
+            let to_end = new.start_of(index + 1);
             new.bytes[to..][..bytes_before].copy_from_slice(&self.bytes[from..][..bytes_before]);
             new.bytes[to_end - bytes_after..to_end]
                 .copy_from_slice(&self.bytes[from_end - bytes_after..from_end]);

@@ -1,6 +1,7 @@
 //! The `doggedly` command.
 
 mod act;
+mod export_import;
 mod lines;
 mod message_fields;
 mod messages;
@@ -15,7 +16,6 @@ mod serve;
 mod signals;
 mod storage;
 mod subscriptions;
-mod transfer;
 mod why;
 mod work;
 
@@ -89,7 +89,7 @@ enum Command {
     /// Print everything as JSON Lines: the backup, and the way between stores
     Export,
     /// Take in an export
-    Import(transfer::ImportFile),
+    Import(export_import::ImportFile),
     /// Look after the embedded log, with the server stopped
     #[command(subcommand)]
     Storage(storage::StorageCommand),
@@ -128,7 +128,7 @@ impl Command {
             Self::Replay(replay) => replay.run(remote).await,
             Self::Erase(act) => act.run(remote, Action::Erase).await,
             Self::Nodes => queues::nodes(remote).await,
-            Self::Export => transfer::export(remote).await,
+            Self::Export => export_import::export(remote).await,
             Self::Import(import) => import.run(remote).await,
             Self::Storage(command) => command.run(remote.json),
             Self::Outbox(command) => command.run(remote.json).await,

@@ -123,7 +123,7 @@ impl Serve {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
         let mut stop = StopSignals::catch()?;
-let mut hangup = signal(SignalKind::hangup())?;
+        let mut hangup = signal(SignalKind::hangup())?;
         let server = tokio::select! {
             server = Server::start(Config::load(&overrides)?) => server?,
             () = stop.next() => return Ok(()),

@@ -35,7 +35,7 @@ pub(crate) fn add_all(table: &mut CallTable) {
         });
     }
 
-    add::<Glance>(table);
+    add::<SummarizeNode>(table);
     add::<Find>(table);
 }
 
@@ -62,7 +62,7 @@ impl Allowed {
 
 /// Sums the queues up, and gives those that most need a look. It asks no queue's task.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Glance {
+pub(crate) struct SummarizeNode {
     pub(crate) allowed: Allowed,
     /// What their names must have, in lower case.
     pub(crate) text: String,
@@ -70,7 +70,7 @@ pub(crate) struct Glance {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Glanced {
+pub(crate) struct NodeSummary {
     pub(crate) queues: Vec<QueueInfo>,
     pub(crate) matching: u64,
     pub(crate) served: u64,
@@ -84,7 +84,7 @@ fn rank(queue: &QueueInfo) -> usize {
     queue.trouble.map_or(usize::MAX, Trouble::index)
 }
 
-impl Glanced {
+impl NodeSummary {
     /// Keeps the first so many queues: the worst trouble first, and then by name, so that rows don't move under the pointer.
     pub(crate) fn keep_worst(&mut self, limit: usize) {
         self.queues.sort_by(|one, other| (rank(one), &one.name).cmp(&(rank(other), &other.name)));
@@ -92,13 +92,13 @@ impl Glanced {
     }
 }
 
-impl NodeCall for Glance {
-    type Output = Glanced;
+impl NodeCall for SummarizeNode {
+    type Output = NodeSummary;
     const NAME: &str = "glance";
 
-    async fn run(&self, host: &Host) -> Glanced {
+    async fn run(&self, host: &Host) -> NodeSummary {
         let now = host.registry.setup.clock.now();
-        let mut glanced = Glanced::default();
+        let mut glanced = NodeSummary::default();
         for some in self.allowed.running_on(host).chunks(QUEUES_PER_STEP) {
             // Once the page is full, only a queue that goes before its last one can be on it.
             let last =

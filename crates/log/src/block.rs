@@ -69,6 +69,8 @@ pub(crate) struct Block {
     pub(crate) dead_spaces: BTreeSet<u64>,
     /// Whether an erase, or a new cipher or key, needs the block rewritten.
     pub(crate) doomed: bool,
+    /// Whether the start found it doomed, and with blanks. Those may be in the page cache only.
+    pub(crate) may_have_unsynced_blanks: bool,
     /// Whether an erase is overwriting dead records in it. On disk, that counts as doomed.
     pub(crate) is_being_erased: bool,
     /// Whether a record in the block was found to be unreadable.
@@ -88,6 +90,7 @@ impl Block {
             tombstones: Ranges::default(),
             dead_spaces: BTreeSet::new(),
             doomed: false,
+            may_have_unsynced_blanks: false,
             is_being_erased: false,
             damaged: false,
             overhead,

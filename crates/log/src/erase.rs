@@ -62,9 +62,11 @@ impl Erase<'_> {
     fn doom(&self) -> Result<Ranges, Error> {
         let shared = self.log.shared;
         let mut writer = self.log.writer.lock();
-        // A damaged block may hold a dead record whose space can't be read.
+        // A damaged record may be a dead one of a wanted space. So may what lies on the disk beneath an unsynced blank.
         let doomed = shared.index.read().block_ids(|block| {
-            block.damaged || block.dead_spaces.iter().any(|&space| (self.is_wanted)(space))
+            block.damaged
+                || block.may_have_unsynced_blanks
+                || block.dead_spaces.iter().any(|&space| (self.is_wanted)(space))
         });
         let edit = Edit { control: Control { doomed, ..Control::default() }, ..Edit::default() };
         writer.append(shared, &edit, WriteKind::Release)?;

@@ -66,7 +66,7 @@ impl Call {
 /// A call that takes longer goes on in the background, and its queue gets no other until it has ended. If it
 /// succeeds, the next call of its kind is given twice its time, so that a queue that is only slow is served.
 #[derive(Debug)]
-pub(crate) struct Impatient<Q> {
+pub(crate) struct QueuesWithTimeout<Q> {
     pub(crate) queues: Q,
     /// The outbox's timeout, after which a call is dropped.
     timeout: Duration,
@@ -79,7 +79,7 @@ struct LateCalls {
     took: HashMap<(Arc<str>, Call), Duration>,
 }
 
-impl<Q: Queues> Impatient<Q> {
+impl<Q: Queues> QueuesWithTimeout<Q> {
     pub(crate) fn new(queues: Q, timeout: Duration) -> Self {
         Self { queues, timeout, late: Arc::default() }
     }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result, within};
 use crate::postgres::{Session, Store};
-use crate::queues::Impatient;
+use crate::queues::QueuesWithTimeout;
 use crate::sweep::{Answer, Next, Report, Request, Setup, Sweep};
 use crate::{Outbox, Queues};
 
@@ -76,7 +76,7 @@ impl Sweeper {
         observe: impl Fn(Result<&Report, &str>),
         stopping: CancellationToken,
     ) {
-        let queues = Impatient::new(queues, self.outbox.timeout.duration());
+        let queues = QueuesWithTimeout::new(queues, self.outbox.timeout.duration());
         let mut trouble = None;
         while !stopping.is_cancelled() {
             match self.do_what_is_due(&queues, &observe).await {
@@ -113,7 +113,7 @@ impl Sweeper {
     /// Returns when there is next something to do. An error drops the connection, which ends its transaction.
     async fn do_what_is_due(
         &mut self,
-        queues: &Impatient<impl Queues>,
+        queues: &QueuesWithTimeout<impl Queues>,
         observe: &impl Fn(Result<&Report, &str>),
     ) -> Result<Instant> {
         let timeout = self.outbox.timeout;
@@ -160,7 +160,7 @@ impl Sweeper {
         Connected { session, setup, sweep, next_pass: Instant::now() }
     }
 
-    async fn release_positions(&mut self, queues: &Impatient<impl Queues>) {
+    async fn release_positions(&mut self, queues: &QueuesWithTimeout<impl Queues>) {
         let Some(Connected { sweep, .. }) = &mut self.connected else { return };
         join_all(sweep.releases().into_iter().map(|(queue, relay)| queues.relay(queue, relay)))
             .await;
@@ -199,7 +199,7 @@ impl Connected {
     /// Does one pass. `None` if what was checked of the table may no longer hold.
     async fn pass(
         &mut self,
-        queues: &Impatient<impl Queues>,
+        queues: &QueuesWithTimeout<impl Queues>,
         epoch: Instant,
     ) -> Result<Option<Report>, Error> {
         let session = &mut self.session;

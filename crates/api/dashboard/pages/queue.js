@@ -30,7 +30,7 @@ function sinkCard({ name, sink, subscriptions, effective_policy }) {
   if (!sink) return card("Sink", hint("None. Workers claim from this queue."));
   const state = sink.up
     ? pill("green", "up")
-    : [pill("red", "down"), " ", hurryButton("Probe now", name, { all: true })];
+    : [pill("red", "down"), " ", hurryButton("Probe now", name, { state: "retrying" })];
   return card(
     "Sink",
     facts({

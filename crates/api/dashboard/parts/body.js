@@ -9,6 +9,8 @@ import { bodyText, bytesOf, exactBlock } from "../text.js";
 
 /** So many bytes are shown until the reader asks for all. */
 export const FIRST_BYTES = 12_288;
+/** No server takes a larger one. */
+const LARGEST_BODY = 16 << 20;
 
 /** @param {string} path Of the message. */
 export function bodyCard(path) {
@@ -18,10 +20,10 @@ export function bodyCard(path) {
   let whole;
 
   /** @returns {Promise<MessageRecord>} */
-  const getWhole = () => get(path, { base64: "true" });
+  const getWhole = () => get(path, { preview: String(LARGEST_BODY) });
 
   async function download() {
-    const { id, body_base64 } = await getWhole();
+    const { id, body_base64 = "" } = await getWhole();
     const href = URL.createObjectURL(new Blob([bytesOf(body_base64)], { type: "application/octet-stream" }));
     element("a", { href, download: `${id}.bin` }).click();
     URL.revokeObjectURL(href);
@@ -35,8 +37,15 @@ export function bodyCard(path) {
 
   /** @param {MessageRecord} preview */
   function draw(preview) {
-    // A later send may have replaced the body. `FIRST_BYTES` is a multiple of 3, so a preview's base64 has no padding.
-    if (!whole?.body_base64.startsWith(preview.body_base64)) whole = undefined;
+    if (preview.body_base64 === undefined) {
+      return redraw(
+        region,
+        element("h2", "", "Body"),
+        hint("It can't be read, since what was stored of it is damaged."),
+      );
+    }
+    // A later send may have replaced the body, which also sets a new time.
+    if (whole && (whole.due_at !== preview.due_at || whole.body_length !== preview.body_length)) whole = undefined;
     const record = whole ?? preview;
     const length = preview.body_length ?? 0;
     const text = bodyText(record);
@@ -47,7 +56,7 @@ export function bodyCard(path) {
       draw(preview);
     }
 
-    const shown = exactBlock(text === undefined || wantsBase64 ? record.body_base64 : text);
+    const shown = exactBlock(text === undefined || wantsBase64 ? (record.body_base64 ?? "") : text);
     shown.id = "body";
     const heading = element(
       "div",

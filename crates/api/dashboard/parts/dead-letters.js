@@ -7,7 +7,7 @@ import { button, card, element, hint, link, table } from "../dom.js";
 import { number, plural } from "../format.js";
 import { changeCount, refreshNow } from "../polling.js";
 import { redraw } from "../redraw.js";
-import { excerpt } from "../text.js";
+import { exactBlock, excerpt } from "../text.js";
 
 /** Grouping reads each message's error, so it looks at this many unless the reader asks for all. */
 const SAMPLE = 5000;
@@ -19,14 +19,19 @@ const buttons = (queue, selector, subject) => [
   actionButton("Cancel", queue, selector, { subject }),
 ];
 
+/** A stack trace has what went wrong in its first line or, as in Python, in its last. @param {string} cause */
+function headline(cause) {
+  const [first, ...others] = cause.trim().split("\n");
+  return [excerpt(first, 300) ?? "(no error)", others.length > 0 && [" … ", excerpt(others.at(-1), 300)]];
+}
+
 /** @param {string} queue @param {Causes} grouped @returns {Row[]} */
 function rows(queue, { causes, others, unread = 0 }) {
   const groups = causes.map(({ cause, count }) => {
-    const words = () => excerpt(cause, 300) ?? "(no error)";
     const cells = [
-      link(listAddress(queue, { state: "dead", cause }), words()),
+      link(listAddress(queue, { state: "dead", cause }), headline(cause)),
       `${number(count)}${unread > 0 ? "+" : ""}`,
-      buttons(queue, { state: "dead", cause }, ["Those that died of: ", words()]),
+      buttons(queue, { state: "dead", cause }, ["Those that died of:", exactBlock(cause)]),
     ];
     return { key: `cause ${cause}`, cells };
   });

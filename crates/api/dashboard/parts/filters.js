@@ -3,7 +3,7 @@
 import { listAddress } from "../addresses.js";
 import { element, link } from "../dom.js";
 import { STATES } from "../states.js";
-import { excerpt } from "../text.js";
+import { exactBlock, excerpt } from "../text.js";
 
 /** The filters that have a box. A link may bring any of the others. */
 const TYPED = ["lane", "type", "tag"];
@@ -20,12 +20,15 @@ export function without(filters, name) {
 }
 
 /** @param {string} name @param {string} value */
-const inWords = (name, value) => [`${name.replace("_", " ")} “`, excerpt(value, 120), "”"];
+const inWords = (name, value) => [`${name.replace("_", " ")} “`, excerpt(value, 256), "”"];
 
 /** Which messages the filters choose, in a sentence. @param {Query} filters @returns {Content} */
 export function describeFilters(filters) {
-  const terms = Object.entries(filters).map(([name, value], index) => [index > 0 && " and ", inWords(name, value)]);
-  return terms.length > 0 ? ["Those with ", terms, "."] : "All that the queue has.";
+  const terms = Object.entries(filters).map(([name, value], index) => [
+    index > 0 && " and ",
+    name === "cause" ? ["this cause:", exactBlock(value)] : inWords(name, value),
+  ]);
+  return terms.length > 0 ? ["Those with ", terms] : "All that the queue has.";
 }
 
 /** @param {string} queue @param {Query} filters */

@@ -16,6 +16,7 @@ export const MESSAGE_COLUMNS = {
 
 /** @param {MessageRecord} record */
 function bodyPreview(record) {
+  if (record.body_base64 === undefined) return element("i", "faint", "can't be read");
   const text = bodyText(record);
   if (text === undefined) return element("i", "faint", `binary, ${size(record.body_length ?? 0)}`);
   return element("code", "", excerpt(text, 60));

@@ -164,6 +164,11 @@ impl Selector {
 }
 
 impl Queue {
+    /// The id of a message that the queue has.
+    pub fn id_of(&self, seq: Seq) -> crate::Id {
+        self.ids.id(seq)
+    }
+
     /// Finds up to `limit` matches from `start` on, looking at a bounded number of messages.
     pub fn select(&self, selector: &Selector, start: Seq, limit: usize) -> Selected {
         let mut seqs = Vec::new();

@@ -49,6 +49,16 @@ async fn assert_dead_of_damage(server: &Server, id: &str, cause: &str) {
 }
 
 #[tokio::test]
+async fn the_dashboard_shows_a_damaged_message_among_the_others() {
+    let server = Server::with("").await;
+    let ids = with_a_flipped_byte(&server).await;
+    let browser = Browser::at(&format!("{}/#/queues/q/messages", server.url)).await;
+    assert!(browser.shows("can't be read").await.contains("the body numbered 9"));
+    browser.click(&format!("//a[.='{}']", ids[3])).await;
+    assert!(browser.shows("History").await.contains("what was stored of it is damaged"));
+}
+
+#[tokio::test]
 async fn one_flipped_byte_makes_one_message_dead_which_can_be_listed_and_erased() {
     let mut server = Server::with("").await;
     let ids = with_a_flipped_byte(&server).await;

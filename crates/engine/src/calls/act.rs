@@ -3,13 +3,13 @@
 //! Between two steps the queue serves others, and may even change its owner. A message is named by its sequence
 //! number meanwhile, which no other message of its queue ever gets.
 
-use doggedly_core::{Action, KeyHash, Selector, Seq};
+use doggedly_core::{Action, Id, KeyHash, Selector, Seq};
 use doggedly_store::WriteKind;
 use doggedly_wire::{Selection, Timestamp, limits};
 use serde::{Deserialize, Serialize};
 
 use super::causes::dead_of;
-use super::records::read;
+use super::stored_message::read;
 use crate::call::{Call, LocalQueue};
 use crate::error::Result;
 
@@ -56,11 +56,28 @@ pub(crate) struct Select {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Matches {
-    pub(crate) seqs: Vec<Seq>,
+    pub(crate) messages: Vec<Match>,
     /// Where to go on, unless that was all.
     pub(crate) next: Option<Seq>,
     /// The number that the next message to be sent will have.
     pub(crate) horizon: Seq,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Match {
+    pub(crate) seq: Seq,
+    epoch: u64,
+    counter: u64,
+}
+
+impl Match {
+    fn new(seq: Seq, Id { epoch, counter }: Id) -> Self {
+        Self { seq, epoch, counter }
+    }
+
+    pub(crate) fn id(&self) -> Id {
+        Id { epoch: self.epoch, counter: self.counter }
+    }
 }
 
 impl Call for Select {
@@ -72,16 +89,18 @@ impl Call for Select {
         let start = self.start;
         let step = queue.run(move |queue| {
             let selected = queue.scheduler.select(&selector, start, usize::MAX);
+            let with_id = |seq| Match::new(seq, queue.scheduler.id_of(seq));
             Ok(Matches {
-                seqs: selected.seqs,
+                messages: selected.seqs.into_iter().map(with_id).collect(),
                 next: selected.next,
                 horizon: queue.scheduler.horizon(),
             })
         });
         let mut matches = step.await?;
         if let Some(wanted) = &self.filter.selection.cause {
-            let dead = dead_of(wanted, queue, &matches.seqs).await?;
-            matches.seqs = dead.iter().map(|view| view.seq).collect();
+            let seqs: Vec<Seq> = matches.messages.iter().map(|found| found.seq).collect();
+            let dead = dead_of(wanted, queue, &seqs).await?;
+            matches.messages = dead.iter().map(|view| Match::new(view.seq, view.id)).collect();
         }
         Ok(matches)
     }
@@ -173,12 +192,12 @@ impl Call for ReplayAsCopies {
 
 /// The part of a retry that needs no message: has a stopped sink probe, and ends the rest of one lane or of all.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Hurry {
+pub(crate) struct EndRests {
     pub(crate) lane: Option<String>,
     pub(crate) all_lanes: bool,
 }
 
-impl Call for Hurry {
+impl Call for EndRests {
     type Output = ();
     const NAME: &str = "hurry";
 

@@ -58,6 +58,7 @@ fn without_ids(error: &str) -> String {
     for (word, after) in words(error, |letter| letter.is_ascii_alphanumeric() || letter == '-') {
         let looks_like_id = word.len() > 3 && word.bytes().filter(u8::is_ascii_digit).count() > 1;
         let is_set_apart = (cause.is_empty() && after == ":") || cause.ends_with(['(', '[']);
+        let is_set_apart = is_set_apart || word_before.eq_ignore_ascii_case("state");
         let is_code = || follows_label(word, word_before) || (is_set_apart && is_sqlstate(word));
         cause.extend([if looks_like_id && !is_code() { "*" } else { word }, after]);
         if !word.is_empty() {

@@ -7,8 +7,8 @@ use doggedly_sinks::Outgoing;
 use doggedly_wire::{self as wire, Delivery, Entry, RawJson, Report, Settled, limits};
 use serde::{Deserialize, Serialize};
 
-use super::records::stored_json;
 use super::settle::settle_each;
+use super::stored_message::stored_json;
 use crate::call::{Call, LocalQueue, USUAL_TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::queue::{Claimed, Leases, read_leased};

@@ -97,7 +97,7 @@ impl Call for SetHold {
 
 /// Which of a queue's transfers an erase is for.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Reach {
+pub(crate) enum TransferSelection {
     /// Those that match, and the copies of this queue's messages that do.
     All,
     /// The copies of this topic's messages that match.
@@ -110,7 +110,7 @@ pub(crate) enum Reach {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct EraseTransfers {
     pub(crate) selection: Selection,
-    pub(crate) reach: Reach,
+    pub(crate) reach: TransferSelection,
     pub(crate) start: Seq,
 }
 
@@ -129,9 +129,9 @@ impl Call for EraseTransfers {
         let own = || Selector::new(&self.selection);
         let descendants = |topic| Selector::descendants(topic, &self.selection);
         let (selectors, destination) = match &self.reach {
-            Reach::All => (vec![own(), descendants(&queue.handle.name)], None),
-            Reach::CopiesOf(topic) => (vec![descendants(topic)], None),
-            Reach::BoundFor(destination) => (vec![own()], Some(destination.clone())),
+            TransferSelection::All => (vec![own(), descendants(&queue.handle.name)], None),
+            TransferSelection::CopiesOf(topic) => (vec![descendants(topic)], None),
+            TransferSelection::BoundFor(destination) => (vec![own()], Some(destination.clone())),
         };
         let start = self.start;
         let is_dry_run = self.selection.dry_run == Some(true);

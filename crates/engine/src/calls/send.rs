@@ -83,12 +83,12 @@ fn send_each(queue: &mut Queue, messages: Vec<Result<Portable, ApiError>>) -> Ve
 
 /// The front of a sender's mark. The results follow on a line of their own.
 #[derive(Serialize, Deserialize)]
-struct Last {
+struct LastRequest {
     number: u64,
     at: Time,
 }
 
-fn read_mark(mark: &str) -> Option<(Last, &str)> {
+fn read_mark(mark: &str) -> Option<(LastRequest, &str)> {
     let (last, results) = mark.split_once('\n')?;
     Some((serde_json::from_str(last).ok()?, results))
 }
@@ -117,7 +117,7 @@ fn send_once(
         }
     }
     let results = send_each(queue, messages);
-    let last = Last { number: request.number, at: queue.now() };
+    let last = LastRequest { number: request.number, at: queue.now() };
     queue.set_mark(&name, format!("{}\n{}", serde_json::json!(last), serde_json::json!(results)));
     Ok(results)
 }

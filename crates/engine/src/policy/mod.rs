@@ -2,6 +2,7 @@
 
 mod current;
 mod ineffective;
+mod parse;
 mod policies;
 mod resolved;
 mod schedules;

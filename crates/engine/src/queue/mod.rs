@@ -3,6 +3,7 @@
 mod commits;
 mod dead_letters;
 mod early;
+mod fan_out;
 mod handle;
 mod job;
 mod leases;
@@ -15,7 +16,7 @@ mod other_queues;
 mod posting;
 mod pushes;
 mod record;
-mod routing;
+mod settings;
 mod setup;
 mod shipments;
 mod state;

@@ -8,21 +8,21 @@ use doggedly_wire::Outcome;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::fan_out::{Unread, WORKER};
 use super::leases::check;
-use super::routing::{Unread, WORKER};
 use super::state::QueueState;
 
 impl QueueState {
     /// Copies as many of a topic's messages as have been read and the next commit has room for.
     pub(super) fn route(&mut self) {
-        self.routing.retry_at = None;
-        if !self.routing.has_read() {
+        self.fan_out.retry_at = None;
+        if !self.fan_out.has_read() {
             return;
         }
         // The disk may have filled, or the policy changed, since they were leased.
         let may_route = self.policy.is_topic && self.setup.admit(WriteKind::Growth).is_ok();
         while self.has_room()
-            && let Some(outgoing) = self.routing.take_next()
+            && let Some(outgoing) = self.fan_out.take_next()
         {
             if may_route {
                 self.scheduler.route(outgoing.granted.receipt, outgoing.message);
@@ -35,10 +35,10 @@ impl QueueState {
     /// Begins a topic's next batch, the next batch of dead letters, and as many shipments as may go. Each goes on once all changes up to now are stored.
     pub(super) fn begin_moves(&mut self) {
         // Nobody else holds a topic's leases, so after a crash there is no need to wait for their end.
-        if self.policy.is_topic && !std::mem::replace(&mut self.routing.has_recovered, true) {
+        if self.policy.is_topic && !std::mem::replace(&mut self.fan_out.has_recovered, true) {
             self.take_back(self.scheduler.receipts_of(WORKER));
         }
-        if self.policy.is_topic && self.routing.begin(&mut self.scheduler, &self.setup) {
+        if self.policy.is_topic && self.fan_out.begin(&mut self.scheduler, &self.setup) {
             self.waiting.has_batch_to_route = true;
         }
         if self.dead_letters.begin(&self.scheduler, &self.setup) {

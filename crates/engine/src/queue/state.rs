@@ -5,26 +5,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_core::{Claim, Event, Granted, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
-use doggedly_store::{Commit, Settings, WriteKind};
+use doggedly_store::{Commit, WriteKind};
 use doggedly_wire::{Outcome, QueueInfo, Span, Trend, WaitReason};
-use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::commits::{COMMIT_BYTES, COMMIT_CHANGES, Waiting};
 use super::dead_letters::DeadLetters;
+use super::fan_out::FanOut;
 use super::leases::{Damage, HandBack, Leases};
 use super::posting::Poster;
 use super::pushes::{Pushes, Report};
 use super::record::Record;
-use super::routing::Routing;
 use super::setup::QueueSetup;
 use super::shipments::Shipments;
 use super::status::Status;
 use super::trend::Samples;
 use super::waiters::{WaiterReply, Waiters};
 use crate::error::{Error, Result};
-use crate::policy::{Object, Resolved};
+use crate::policy::Resolved;
 
 /// A queue as a call sees it, on that queue's task.
 pub struct QueueState {
@@ -35,7 +34,7 @@ pub struct QueueState {
     pub(crate) setup: Arc<QueueSetup>,
     pub(super) waiters: Waiters,
     pub(super) pushes: Pushes,
-    pub(super) routing: Routing,
+    pub(super) fan_out: FanOut,
     pub(super) dead_letters: DeadLetters,
     pub(super) shipments: Shipments,
     pub(super) poster: Poster,
@@ -47,7 +46,7 @@ pub struct QueueState {
     /// Once set, no waiting claim is served and nothing is pushed. The task ends when no push is under way, or at
     /// this time.
     pub(super) stop_by: Option<Instant>,
-    record: Record,
+    pub(super) record: Record,
     hand_back: HandBack,
     outcomes: [u64; Outcome::ALL.len()],
     samples: Samples,
@@ -78,7 +77,7 @@ impl QueueState {
             setup,
             waiters: Waiters::default(),
             pushes: Pushes::default(),
-            routing: Routing::default(),
+            fan_out: FanOut::default(),
             dead_letters: DeadLetters::default(),
             shipments: Shipments::default(),
             poster: Poster::default(),
@@ -91,9 +90,9 @@ impl QueueState {
             outcomes: Default::default(),
             samples: Samples::default(),
         };
-        state.take_up(policy);
+        state.apply_policy(policy);
         state.store_policy_as_mended();
-        state.take_up_config();
+        state.apply_config();
         if state.setup.must_start_paused(&state.name) {
             state.set_paused(true);
         }
@@ -284,74 +283,6 @@ impl QueueState {
         for receipt in report.unsent {
             let _stale = self.scheduler.settle(receipt, &Outcome::NotReady.into());
         }
-    }
-
-    // Settings.
-
-    /// The `annotations` of its policy, with those that it inherits; or `null`.
-    pub fn annotations(&self) -> &Value {
-        self.policy.annotations()
-    }
-
-    pub(crate) fn settings(&self) -> &Settings {
-        self.record.settings()
-    }
-
-    pub(crate) fn set_paused(&mut self, paused: bool) {
-        self.scheduler.set_paused(paused);
-        self.record.settings_mut().paused = paused;
-    }
-
-    /// Replaces the policy that the queue was given over the API.
-    pub(crate) fn set_policy(&mut self, stored: Object, resolved: Resolved) {
-        self.take_up(Arc::new(resolved));
-        self.record.settings_mut().policy = stored;
-    }
-
-    /// Takes up what the config file says now.
-    pub(super) fn reload_policy(&mut self) {
-        match self.setup.policies.get().resolve_stored(&self.name, &self.settings().policy) {
-            Ok(resolved) => {
-                self.take_up(Arc::new(resolved));
-                self.store_policy_as_mended();
-            }
-            Err(error) => tracing::error!(
-                queue = &*self.name,
-                "the queue keeps its policy, which doesn't fit the new defaults: {error}"
-            ),
-        }
-    }
-
-    /// Takes up the config file's schedules and subscriptions.
-    pub(super) fn take_up_config(&mut self) {
-        let policies = self.setup.policies.get();
-        self.scheduler.set_config_schedules(policies.schedules_of(&self.name));
-        self.scheduler.set_config_subscriptions(policies.subscriptions_to(&self.name));
-        if !self.policy.is_topic && self.scheduler.figures().subscriptions > 0 {
-            tracing::warn!(
-                queue = &*self.name,
-                "the config file no longer makes the queue a topic, so its subscribers get nothing"
-            );
-        }
-    }
-
-    fn store_policy_as_mended(&mut self) {
-        if !self.policy.from_config && self.policy.own != self.settings().policy {
-            self.record.settings_mut().policy = self.policy.own.clone();
-        }
-    }
-
-    fn take_up(&mut self, policy: Arc<Resolved>) {
-        if policy.scheduling != self.policy.scheduling {
-            self.next_scheduling = Some(Box::new(policy.scheduling.clone()));
-        }
-        if policy.sink != self.policy.sink {
-            self.scheduler.reset_sink();
-        }
-        self.scheduler.set_disable_after(policy.sink.as_ref().and_then(|sink| sink.disable_after));
-        self.waiters.set_has_pool(policy.scheduling.has_pool());
-        self.pushes.configure(&self.name, &policy, &self.setup);
-        self.policy = policy;
     }
 
     // Looking.

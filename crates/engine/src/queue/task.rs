@@ -65,12 +65,12 @@ impl Task<'_> {
             }
             state.dismiss_waiters();
             state.tell_watchers();
-            let is_at_work = state.pushes.are_under_way() || state.routing.is_under_way();
+            let is_at_work = state.pushes.are_under_way() || state.fan_out.is_under_way();
             if state.stop_by.is_some_and(|time| !is_at_work || time <= Instant::now()) {
                 return self.commit_everything().await;
             }
             self.pass_on()?;
-            if self.state.routing.has_read() && self.state.has_room() {
+            if self.state.fan_out.has_read() && self.state.has_room() {
                 continue; // The rest of a topic's batch has waited for this commit to begin.
             }
 
@@ -90,7 +90,7 @@ impl Task<'_> {
                         self.state.end_push(report);
                     }
                 }
-                unread = self.state.routing.next_read() => {
+                unread = self.state.fan_out.next_read() => {
                     self.catch_up().await?;
                     self.state.give_up_routing(unread);
                 }
@@ -132,7 +132,7 @@ impl Task<'_> {
             of_scheduler,
             state.waiters.deadline(),
             state.pushes.retry_at,
-            state.routing.retry_at,
+            state.fan_out.retry_at,
             state.dead_letters.retry_at,
             state.shipments.retry_at,
             state.poster.again_at,
@@ -171,7 +171,7 @@ impl Task<'_> {
         }
         // A new schedule begins at the scheduler's time, so this comes after that has been brought up to date.
         if has_new_config {
-            self.state.take_up_config();
+            self.state.apply_config();
         }
         Ok(())
     }
@@ -330,7 +330,7 @@ impl Task<'_> {
         self.state.pushes.start(waiting.pushes, name, store, &self.state.setup.clock);
         self.state.shipments.start(waiting.shipments, name, store, &self.state.setup);
         if waiting.has_batch_to_route {
-            self.state.routing.start(name, store);
+            self.state.fan_out.start(name, store);
         }
         if waiting.has_dead_letters {
             self.state.dead_letters.start(name, store);

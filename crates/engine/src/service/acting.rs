@@ -3,13 +3,13 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use doggedly_core::{Action, Seq};
+use doggedly_core::Action;
 use doggedly_wire::{Affected, Selection, limits};
 use futures_util::future::BoxFuture;
 
 use super::pinned::Pinned;
 use super::routing::QueueRef;
-use crate::calls::{Act, Filter, FindNeighbours, Hurry, ReplayAsCopies, Select};
+use crate::calls::{Act, EndRests, Filter, FindNeighbours, Match, ReplayAsCopies, Select};
 use crate::error::{Error, Result};
 use crate::registry::detached;
 
@@ -47,11 +47,8 @@ impl QueueRef {
         // It can be long, so it is kept out of the calls.
         let pinned = filter.selection.pinned.take().map(|text| Pinned::parse(&text)).transpose()?;
         if filter.selection.pin == Some(true) {
-            let seqs = self.select_pinned(&filter, pinned.as_ref()).await?;
-            return Ok(Affected {
-                count: seqs.len() as u64,
-                pinned: Some(Pinned::text_for(&seqs)),
-            });
+            let ids = self.select(&filter, pinned.as_ref(), Match::id).await?;
+            return Ok(Affected { count: ids.len() as u64, pinned: Some(Pinned::text_for(ids)) });
         }
         detached(async move {
             let count = AtomicU64::new(0);
@@ -83,20 +80,30 @@ impl QueueRef {
         self.act_on_matches(filter, count).await.and(withdrawn)
     }
 
-    /// The matches among the messages that there are now, and among those that are `pinned`, if any are.
-    async fn select_pinned(&self, filter: &Filter, pinned: Option<&Pinned>) -> Result<Vec<Seq>> {
+    /// Gives `name` of each match, among the messages that there are now. With `pinned`, only those count.
+    async fn select<Name>(
+        &self,
+        filter: &Filter,
+        pinned: Option<&Pinned>,
+        name: fn(&Match) -> Name,
+    ) -> Result<Vec<Name>> {
+        let mut names = Vec::new();
+        if pinned.is_some_and(Pinned::is_empty) {
+            return Ok(names);
+        }
         let mut select = Select { filter: filter.clone(), start: 0 };
-        let mut seqs = Vec::new();
         let mut first_horizon = None;
         loop {
             let matches = self.call(&mut select).await?;
             let horizon = *first_horizon.get_or_insert(matches.horizon);
-            let is_wanted =
-                |&seq: &Seq| seq < horizon && pinned.is_none_or(|pinned| pinned.has(seq));
-            seqs.extend(matches.seqs.into_iter().filter(is_wanted));
+            for found in &matches.messages {
+                if found.seq < horizon && pinned.is_none_or(|pinned| pinned.has(found.id())) {
+                    names.push(name(found));
+                }
+            }
             match matches.next {
                 Some(next) if next < horizon => select.start = next,
-                _ => return Ok(seqs),
+                _ => return Ok(names),
             }
         }
     }
@@ -113,7 +120,7 @@ impl QueueRef {
         count: &AtomicU64,
     ) -> Result<()> {
         let selection = &filter.selection;
-        let seqs = self.select_pinned(filter, pinned).await?;
+        let seqs = self.select(filter, pinned, |found| found.seq).await?;
         if selection.dry_run == Some(true) {
             count.fetch_add(seqs.len() as u64, Relaxed);
             return Ok(());
@@ -131,7 +138,7 @@ impl QueueRef {
         }
         if filter.action == Action::Retry {
             let all_lanes = selection.all == Some(true);
-            self.call(&mut Hurry { lane: selection.lane.clone(), all_lanes }).await?;
+            self.call(&mut EndRests { lane: selection.lane.clone(), all_lanes }).await?;
         }
         Ok(())
     }

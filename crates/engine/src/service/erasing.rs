@@ -11,7 +11,9 @@ use doggedly_wire::Selection;
 use doggedly_wire::limits::TOPIC_MOVES;
 
 use super::routing::QueueRef;
-use crate::calls::{EraseTransfers, Filter, FindNeighbours, FreeDedupKeys, Reach, Scrub};
+use crate::calls::{
+    EraseTransfers, Filter, FindNeighbours, FreeDedupKeys, Scrub, TransferSelection,
+};
 use crate::error::Result;
 
 impl QueueRef {
@@ -23,7 +25,7 @@ impl QueueRef {
         let withdrawn = self.withdraw_from(&sources, selection, count).await;
         self.act_on_matches(filter, count).await?;
         self.erase_replays(filter, count).await?;
-        self.erase_transfers(selection, Reach::All, count).await?;
+        self.erase_transfers(selection, TransferSelection::All, count).await?;
         let mut reached = self.erase_copies(filter, count).await?;
         if selection.dry_run == Some(true) {
             return withdrawn;
@@ -45,7 +47,9 @@ impl QueueRef {
         count: &AtomicU64,
     ) -> Result<()> {
         let withdraw = |source: Self| async move {
-            source.erase_transfers(selection, Reach::BoundFor(self.name.clone()), count).await
+            source
+                .erase_transfers(selection, TransferSelection::BoundFor(self.name.clone()), count)
+                .await
         };
         self.service.on_each(sources, withdraw).await.map(drop)
     }
@@ -66,7 +70,7 @@ impl QueueRef {
         let copies = &Filter { copies_of: Some(self.name.clone()), ..filter.clone() };
         let erase_in = |queue: Self| async move {
             queue.act_on_matches(copies, count).await?;
-            let reach = Reach::CopiesOf(self.name.clone());
+            let reach = TransferSelection::CopiesOf(self.name.clone());
             queue.erase_transfers(&copies.selection, reach, count).await?;
             Ok(queue.call(&mut FindNeighbours).await?.subscribers)
         };
@@ -88,7 +92,7 @@ impl QueueRef {
     pub(super) async fn erase_transfers(
         &self,
         selection: &Selection,
-        reach: Reach,
+        reach: TransferSelection,
         count: &AtomicU64,
     ) -> Result<()> {
         let mut step = EraseTransfers { selection: selection.clone(), reach, start: 0 };

@@ -8,8 +8,8 @@ use doggedly_wire::{ExportPage, Import, LaneInfo, QueueInfo, Selection, Span, Tr
 use super::routing::QueueRef;
 use crate::calls::{
     Delete, Describe, Export, ForgetSubscriber, ImportItems, ListLanes, PolicyChange,
-    PrepareDeletion, Reach, ReadTrend, RotateSecret, SetPaused, SetPolicy, checked_policy,
-    read_items,
+    PrepareDeletion, ReadTrend, RotateSecret, SetPaused, SetPolicy, TransferSelection,
+    checked_policy, read_items,
 };
 use crate::error::{Error, Result};
 use crate::policy::Object;
@@ -67,7 +67,7 @@ impl QueueRef {
         let detach = |source: Self| async move {
             let mut forget = ForgetSubscriber(self.name.clone());
             source.call(&mut forget).await?;
-            let reach = Reach::BoundFor(self.name.clone());
+            let reach = TransferSelection::BoundFor(self.name.clone());
             source.erase_transfers(&Selection::default(), reach, &AtomicU64::new(0)).await
         };
         self.service.on_each(&sources, detach).await?;

@@ -6,7 +6,7 @@ use futures_util::future::{join, join_all};
 use super::routing::Service;
 use crate::calls::{Listing, RecordForm};
 use crate::error::{Error, Result};
-use crate::node_calls::{Allowed, Find, Glance, Glanced, NodeCall};
+use crate::node_calls::{Allowed, Find, NodeCall, NodeSummary, SummarizeNode};
 
 /// How many messages a search gives, and how much of each body.
 const MOST_FOUND: usize = 50;
@@ -35,10 +35,11 @@ impl Service {
         text: &str,
         limit: usize,
     ) -> Result<Overview> {
-        let glance = Glance { allowed: Allowed(allowed), text: text.to_ascii_lowercase(), limit };
+        let glance =
+            SummarizeNode { allowed: Allowed(allowed), text: text.to_ascii_lowercase(), limit };
         // This comes first, so that a queue which is made meanwhile doesn't pass for one without a node.
         let stored = self.count_queues(&glance.allowed).await?;
-        let mut all = Glanced::default();
+        let mut all = NodeSummary::default();
         for of_node in self.ask_all_nodes(&glance).await {
             all.queues.extend(of_node.queues);
             all.matching += of_node.matching;
@@ -48,7 +49,7 @@ impl Service {
             all.dead += of_node.dead;
         }
         all.keep_worst(limit);
-        let Glanced { queues, matching, served, troubled, backlog, dead } = all;
+        let NodeSummary { queues, matching, served, troubled, backlog, dead } = all;
         let total = stored.max(served);
         Ok(Overview {
             queues,

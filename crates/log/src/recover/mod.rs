@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use self::one_block::Position;
 use self::recovered::Recovered;
 pub use self::recovered::TornTail;
-use self::recovery::{Lost, Recovery};
+use self::recovery::{Recovery, TombstoneLoss};
 use crate::format::Control;
 use crate::loss::LogPlace;
 use crate::ranges::Ranges;
@@ -36,7 +36,7 @@ pub(crate) fn recover(
     let mut unread = disk.block_ids()?;
     if recovery.found.format_version.is_some() && unread.is_empty() {
         let error = Error::Missing { file: disk.path("*.block") };
-        recovery.lose(error, LogPlace::default(), Lost::PerhapsTombstones);
+        recovery.lose(error, LogPlace::default(), TombstoneLoss::PerhapsTombstones);
     }
 
     let total = unread.len() as u64;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::recovered::TornTail;
-use super::recovery::{Lost, Recovery};
+use super::recovery::{Recovery, TombstoneLoss};
 use super::scanned::ScannedBlock;
 use crate::block::{Block, Extent};
 use crate::format::{
@@ -76,13 +76,13 @@ impl Recovery<'_> {
             {
                 if let Some(offset) = damaged_copy {
                     let fault = Fault { offset, cause: "a copy of the header fails its checksum" };
-                    self.report_damaged(id, fault, Lost::NoTombstones);
+                    self.report_damaged(id, fault, TombstoneLoss::NoTombstones);
                 }
                 Ok(Some(header))
             }
             Ok(_) | Err(HeaderFault::Unreadable) => {
                 let fault = Fault { offset: 0, cause: "it doesn't have this block's header" };
-                self.report_damaged(id, fault, Lost::PerhapsTombstones);
+                self.report_damaged(id, fault, TombstoneLoss::PerhapsTombstones);
                 Ok(None)
             }
             Err(HeaderFault::Newer(found)) => {
@@ -127,9 +127,13 @@ impl Recovery<'_> {
             if frame.read_control(codec, &mut control).is_none() {
                 let forged =
                     Fault { offset: frame.extent.start, cause: "a frame is not authentic" };
-                self.report_damaged(id, frame.fault.unwrap_or(forged), Lost::PerhapsTombstones);
+                self.report_damaged(
+                    id,
+                    frame.fault.unwrap_or(forged),
+                    TombstoneLoss::PerhapsTombstones,
+                );
             } else if let Some(fault) = frame.fault {
-                self.report_damaged(id, fault, Lost::NoTombstones);
+                self.report_damaged(id, fault, TombstoneLoss::NoTombstones);
             }
         }
         control
@@ -145,7 +149,7 @@ impl Recovery<'_> {
             if self.dead.covers(&frame.unreadable_records()) {
                 self.note_harmless_damage(block, fault);
             } else {
-                self.report_damaged(block.id(), fault, Lost::NoTombstones);
+                self.report_damaged(block.id(), fault, TombstoneLoss::NoTombstones);
             }
         }
     }
@@ -170,7 +174,7 @@ impl Recovery<'_> {
     ) {
         let cut_short = |offset| Fault { offset, cause: "the block is cut short" };
         let Some(last) = last else {
-            self.report_damaged(id, cut_short(HEADERS_BYTES), Lost::PerhapsTombstones);
+            self.report_damaged(id, cut_short(HEADERS_BYTES), TombstoneLoss::PerhapsTombstones);
             return;
         };
         // A frame without a header has been reported already.
@@ -183,7 +187,11 @@ impl Recovery<'_> {
             Position::BeforeEmptyNewest => self.found.previous_tail = Some(tail),
             Position::Sealed if is_continued => {}
             Position::Sealed => {
-                self.report_damaged(id, cut_short(last.extent.end), Lost::PerhapsTombstones);
+                self.report_damaged(
+                    id,
+                    cut_short(last.extent.end),
+                    TombstoneLoss::PerhapsTombstones,
+                );
             }
         }
     }
@@ -204,8 +212,8 @@ impl Recovery<'_> {
             let is_in_block = block.numbers().contains(&record.number);
             let key = match record.open(&block.codec) {
                 Some(packed) if is_in_block => packed.key,
-                // In a doomed block a blank may be in the page cache only, so it counts as damage there.
-                None if is_dead && record.is_blank() && !self.doomed.contains(block.id()) => {
+                None if is_dead && record.is_blank() => {
+                    block.may_have_unsynced_blanks = self.doomed.contains(block.id());
                     continue;
                 }
                 _ => {
@@ -213,7 +221,7 @@ impl Recovery<'_> {
                     if is_dead && is_in_block {
                         self.note_harmless_damage(block, fault);
                     } else {
-                        self.report_damaged(block.id(), fault, Lost::NoTombstones);
+                        self.report_damaged(block.id(), fault, TombstoneLoss::NoTombstones);
                     }
                     continue;
                 }

@@ -8,7 +8,7 @@ use crate::{Disk, Error, Loss, Options, block};
 
 /// What was in a piece of the log that can't be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Lost {
+pub(super) enum TombstoneLoss {
     NoTombstones,
     PerhapsTombstones,
 }
@@ -31,11 +31,15 @@ impl Recovery<'_> {
         self.disk.path(&block::file_name(block))
     }
 
-    pub(super) fn lose(&mut self, error: Error, place: LogPlace, lost: Lost) {
-        self.found.losses.push(Loss { error, place, tombstones: lost == Lost::PerhapsTombstones });
+    pub(super) fn lose(&mut self, error: Error, place: LogPlace, lost: TombstoneLoss) {
+        self.found.losses.push(Loss {
+            error,
+            place,
+            tombstones: lost == TombstoneLoss::PerhapsTombstones,
+        });
     }
 
-    pub(super) fn report_damaged(&mut self, block: u64, fault: Fault, lost: Lost) {
+    pub(super) fn report_damaged(&mut self, block: u64, fault: Fault, lost: TombstoneLoss) {
         let offset = fault.offset as u64;
         let error = Error::Damaged { file: self.path_of(block), offset, cause: fault.cause };
         self.lose(error, LogPlace { block, offset }, lost);
@@ -43,6 +47,6 @@ impl Recovery<'_> {
 
     pub(super) fn report_missing(&mut self, block: u64) {
         let error = Error::Missing { file: self.path_of(block) };
-        self.lose(error, LogPlace { block, offset: 0 }, Lost::PerhapsTombstones);
+        self.lose(error, LogPlace { block, offset: 0 }, TombstoneLoss::PerhapsTombstones);
     }
 }

@@ -93,6 +93,22 @@ fn an_erase_after_a_failed_one_does_not_believe_the_page_cache() {
     assert!(!has_any_deleted(&disk.crash(), &small_blocks()));
 }
 
+/// After a change of key every block is doomed, and a stop that rewrote all of them would take too long.
+#[test]
+fn a_stop_does_not_wait_for_a_doomed_block_just_because_it_has_blanks() {
+    let disk = SimulatedDisk::new(1);
+    let log = one_in_ten_deleted(&disk, &small_blocks());
+    disk.fail_sync_after(1);
+    assert!(log.erase(|_| true).is_err());
+    drop(log);
+
+    let log = open(&disk);
+    let blocks_before = log.blocks().len();
+    log.close().unwrap();
+    assert!(log.is_rewriting());
+    assert_eq!(log.blocks().len(), blocks_before);
+}
+
 #[test]
 fn the_dead_records_of_other_spaces_are_left_for_a_later_erase() {
     let disk = SimulatedDisk::new(1);

@@ -6,7 +6,7 @@ use doggedly_store::database::Connection;
 use super::claim::has_owner_table;
 use super::table::Table;
 use crate::error::Result;
-use crate::sweep::{Origin, Position, Recipe};
+use crate::sweep::{FingerprintSource, Origin, Position};
 
 /// Selects a cluster's [run](Origin::run). A crash of one backend leaves the first time as it is, but the
 /// recovery from it discards the statistics.
@@ -40,7 +40,7 @@ impl Identity {
                 run: facts.get(1),
                 id: table.id.normalized(),
                 id_is_integer: table.id.is_integer,
-                recipe: Recipe::Columns(recipe.collect()),
+                recipe: FingerprintSource::Columns(recipe.collect()),
             },
             database_oid: facts.get(0),
             table_oid: table.oid,

@@ -13,7 +13,7 @@ use super::table::{Table, fingerprint};
 use super::{Session, id};
 use crate::error::Result;
 use crate::settings::STANDARD_TABLE;
-use crate::sweep::{Fingerprint, Inspection, Namesake, Position, Recipe, RowId};
+use crate::sweep::{Fingerprint, FingerprintSource, Inspection, Position, RowId, RowWithSameId};
 
 impl Session {
     pub(crate) async fn inspect(
@@ -31,7 +31,7 @@ impl Session {
         if self.identity.origin.has_ids_of(&position.origin) {
             rows = self.find_namesakes(position).await?;
         }
-        if position.origin.recipe == Recipe::Body {
+        if position.origin.recipe == FingerprintSource::Body {
             self.add_fingerprints_of_bodies(&mut rows, accept).await?;
         }
         Ok(Inspection {
@@ -41,7 +41,7 @@ impl Session {
         })
     }
 
-    async fn find_namesakes(&self, position: &Position) -> Result<Vec<Namesake>> {
+    async fn find_namesakes(&self, position: &Position) -> Result<Vec<RowWithSameId>> {
         let table = &self.table;
         let Table { name, id, .. } = table;
         let is_newer = if table.kind != Kind::View && table.rows_may_recur() {
@@ -60,7 +60,7 @@ impl Session {
         );
         let ids = id::texts(position.rows().map(|(id, _)| id));
         let rows = self.connection.query_typed(&statement, &[(&ids, Type::TEXT_ARRAY)]).await?;
-        let namesake = |row: &tokio_postgres::Row| Namesake {
+        let namesake = |row: &tokio_postgres::Row| RowWithSameId {
             place: row.get::<_, i64>(0) as usize,
             id: id.get(row, 1),
             fingerprint: row.get(2),
@@ -71,8 +71,8 @@ impl Session {
     }
 
     /// The columns of a recipe, if the table still has each with its type.
-    fn columns_of(&self, recipe: &Recipe) -> Option<Vec<&Column>> {
-        let Recipe::Columns(columns) = recipe else { return None };
+    fn columns_of(&self, recipe: &FingerprintSource) -> Option<Vec<&Column>> {
+        let FingerprintSource::Columns(columns) = recipe else { return None };
         let find = |(name, type_name): &(String, String)| {
             self.table
                 .columns
@@ -85,7 +85,7 @@ impl Session {
     /// For a position of version 1.
     async fn add_fingerprints_of_bodies(
         &self,
-        rows: &mut [Namesake],
+        rows: &mut [RowWithSameId],
         accept: Accept<'_>,
     ) -> Result<()> {
         let mut fingerprints: HashMap<RowId, Fingerprint> = HashMap::new();

@@ -33,12 +33,12 @@ mod state;
 
 pub use self::driving::Next;
 pub use self::position::{
-    ExportedPosition, Origin, Position, PositionNames, QueueView, Recipe, Relay, Relayed,
+    ExportedPosition, FingerprintSource, Origin, Position, PositionNames, QueueView, Relay, Relayed,
 };
 pub use self::report::{Complaint, Report};
 pub use self::request::{
-    Answer, Begun, Cancel, DeadRow, Inspection, Listed, Listing, Namesake, QueueError, Removal,
-    Request,
+    Answer, Begun, Cancel, DeadRow, Inspection, Listed, Listing, QueueError, Removal, Request,
+    RowWithSameId,
 };
 pub use self::row::{Fingerprint, OrderKey, Row, RowId};
 pub use self::setup::Setup;

@@ -29,13 +29,13 @@ pub struct Origin {
     /// Whether that is one integer.
     pub id_is_integer: bool,
     /// What fingerprints are made from.
-    pub recipe: Recipe,
+    pub recipe: FingerprintSource,
 }
 
 /// What a row's fingerprint is made from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Recipe {
+pub enum FingerprintSource {
     /// The values of these columns, each given by its name and type.
     Columns(Vec<(String, String)>),
     /// The mapped body, and in the standard table the time of creation. Positions of version 1 have this.
@@ -233,7 +233,9 @@ impl ExportedPosition {
     pub fn import(self, queue: &mut Queue) {
         let present = queue.mark(&self.name).and_then(|text| Position::parse(text).ok());
         match present {
-            Some(mut present) if !present.is_settled() && present.origin.recipe != Recipe::Body => {
+            Some(mut present)
+                if !present.is_settled() && present.origin.recipe != FingerprintSource::Body =>
+            {
                 present.lingering.extend(self.position.rows().cloned());
                 // A pass that has seen the position without these rows must not replace it.
                 present.pass = present.pass.wrapping_add(1);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::position::{Origin, Position, QueueView};
-use super::request::{Inspection, Namesake};
+use super::request::{Inspection, RowWithSameId};
 use super::row::{Fingerprint, RowId};
 use super::setup::Setup;
 
@@ -140,7 +140,7 @@ impl Doubt {
         }
 
         let named: Vec<&(RowId, Fingerprint)> = position.rows().collect();
-        let is_stored = |row: &Namesake| {
+        let is_stored = |row: &RowWithSameId| {
             let (_, fingerprint) = named[row.place];
             let is_alike = row.fingerprint_as_then.is_none_or(|then| then == *fingerprint);
             let was_removed = row.place < position.removing.len()
@@ -151,7 +151,7 @@ impl Doubt {
                 };
             is_alike && !was_removed
         };
-        let stored: Vec<Namesake> = inspection.rows.into_iter().filter(is_stored).collect();
+        let stored: Vec<RowWithSameId> = inspection.rows.into_iter().filter(is_stored).collect();
 
         match self.owner {
             Owner::ThisTable => {}

@@ -154,12 +154,12 @@ pub struct Inspection {
     /// The cluster's present [run](super::Origin::run).
     pub run: String,
     /// The pending rows that have the position's ids.
-    pub rows: Vec<Namesake>,
+    pub rows: Vec<RowWithSameId>,
 }
 
 /// A pending row with an id that a position names.
 #[derive(Clone, Debug)]
-pub struct Namesake {
+pub struct RowWithSameId {
     /// The place of that id in [`Position::rows`].
     pub place: usize,
     /// Its id, as the database writes it now.

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use doggedly_core::Message;
 use doggedly_outbox::sweep::{
-    Answer, Begun, Cancel, Inspection, Listed, Listing, Namesake, OrderKey, Position, Removal, Row,
-    RowId,
+    Answer, Begun, Cancel, Inspection, Listed, Listing, OrderKey, Position, Removal, Row, RowId,
+    RowWithSameId,
 };
 use doggedly_wire::Timestamp;
 
@@ -164,7 +164,7 @@ impl Session<'_> {
         for (place, (id, _)) in position.rows().enumerate() {
             for (_, row) in self.with_id(id) {
                 let fingerprint = self.fingerprint(&row);
-                rows.push(Namesake {
+                rows.push(RowWithSameId {
                     place,
                     id: id.clone(),
                     fingerprint,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_outbox::sweep::{
-    Answer, Next, Origin, Position, PositionNames, QueueError, Recipe, Relay, Relayed, Report,
-    Request, Setup, Sweep,
+    Answer, FingerprintSource, Next, Origin, Position, PositionNames, QueueError, Relay, Relayed,
+    Report, Request, Setup, Sweep,
 };
 
 use crate::database::{Database, Obstruction};
@@ -330,7 +330,7 @@ impl World {
                 run: self.database.run.to_string(),
                 id: "id".into(),
                 id_is_integer: self.climate.shape != Shape::Timed,
-                recipe: Recipe::Columns(Vec::new()),
+                recipe: FingerprintSource::Columns(Vec::new()),
             },
             ids_count_up: self.climate.shape != Shape::Timed,
             batch: self.climate.batch,

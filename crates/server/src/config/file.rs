@@ -186,7 +186,7 @@ impl StorageSection {
 impl TlsSection {
     pub(super) fn load(self, folder: &Path) -> Result<Arc<rustls::ServerConfig>, String> {
         let cert_file = folder.join(self.cert_file);
-let key_file = folder.join(self.key_file);
+        let key_file = folder.join(self.key_file);
         let chain = (CertificateDer::pem_file_iter(&cert_file).and_then(Iterator::collect))
             .map_err(|error| format!("tls.cert_file: {}: {error}", cert_file.display()))?;
         let key = PrivateKeyDer::from_pem_file(&key_file)

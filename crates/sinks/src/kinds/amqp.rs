@@ -179,7 +179,7 @@ impl AmqpSink {
     /// The library's own TLS would trust other certificates than the other sinks do, so a tunnel does that.
     async fn dial(&self, uri: &AMQPUri) -> io::Result<(TcpStream, Option<Tunnel>)> {
         let host = &uri.authority.host;
-let port = uri.authority.port;
+        let port = uri.authority.port;
         if uri.scheme == AMQPScheme::AMQP {
             return Ok((self.setup.dialer.dial(host, port).await?, None));
         }

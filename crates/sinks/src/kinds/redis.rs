@@ -188,7 +188,7 @@ impl RedisSink {
         match reply {
             Value::ServerError(error) => {
                 let code = error.code();
-let text = error.details().unwrap_or_default();
+                let text = error.details().unwrap_or_default();
                 let is_outage = OUTAGE_CODES.contains(&code)
                     || OUTAGE_TEXTS.iter().any(|start| text.starts_with(start));
                 // An unknown command is quoted with its arguments, of which the body is one.

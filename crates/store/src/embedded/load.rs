@@ -31,8 +31,8 @@ pub(super) fn load_messages(
     reader.read_into(&mut part)?;
     if reader.unread.is_empty() {
         for stored in &part {
-loader.add(stored);
-}
+            loader.add(stored);
+        }
         return Ok(());
     }
 
@@ -43,8 +43,8 @@ loader.add(stored);
         scope.spawn(move || {
             for part in read_parts {
                 for stored in &part {
-loader.add(stored);
-}
+                    loader.add(stored);
+                }
                 drop(give_back.send(part));
             }
         });

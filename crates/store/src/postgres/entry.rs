@@ -116,10 +116,10 @@ pub(super) fn decode(mut bytes: &[u8]) -> Option<Vec<Change>> {
 /// One change to a message.
 struct Summary<'a> {
     seq: Seq,
-    what: What<'a>,
+    what: ChangeKind<'a>,
 }
 
-enum What<'a> {
+enum ChangeKind<'a> {
     /// With the place in `changes` at which it ends, which is where its body ends.
     New(&'a Message, usize),
     Progress(&'a Progress),
@@ -166,12 +166,12 @@ struct ShownProgress {
 impl<'a> Summary<'a> {
     fn of(change: &'a Change, ends_at: usize) -> Option<Self> {
         let (&seq, what) = match change {
-            Change::Insert(seq, message) => (seq, What::New(message, ends_at)),
-            Change::Progress(seq, progress) => (seq, What::Progress(progress)),
-            Change::Attempt(seq, attempt) => (seq, What::Attempt(attempt)),
-            Change::Error(seq, error) => (seq, What::Error(error)),
-            Change::Attach(seq, Attachment::Result(json)) => (seq, What::Result(json)),
-            Change::Delete(seq) => (seq, What::Deleted),
+            Change::Insert(seq, message) => (seq, ChangeKind::New(message, ends_at)),
+            Change::Progress(seq, progress) => (seq, ChangeKind::Progress(progress)),
+            Change::Attempt(seq, attempt) => (seq, ChangeKind::Attempt(attempt)),
+            Change::Error(seq, error) => (seq, ChangeKind::Error(error)),
+            Change::Attach(seq, Attachment::Result(json)) => (seq, ChangeKind::Result(json)),
+            Change::Delete(seq) => (seq, ChangeKind::Deleted),
             Change::Attach(..) | Change::Damaged(..) | Change::Note(..) | Change::DropNote(_) => {
                 return None;
             }
@@ -187,16 +187,16 @@ impl Serialize for Summary<'_> {
         let mut fields = to.serialize_map(None)?;
         fields.serialize_entry("seq", &self.seq)?;
         match self.what {
-            What::New(message, ends_at) => {
+            ChangeKind::New(message, ends_at) => {
                 fields.serialize_entry("new", &New::of(message, ends_at))?
             }
-            What::Progress(progress) => {
+            ChangeKind::Progress(progress) => {
                 fields.serialize_entry("progress", &ShownProgress::of(progress))?
             }
-            What::Attempt(attempt) => fields.serialize_entry("attempt", attempt)?,
-            What::Error(error) => fields.serialize_entry("error", error)?,
-            What::Result(json) => fields.serialize_entry("result", json)?,
-            What::Deleted => fields.serialize_entry("deleted", &true)?,
+            ChangeKind::Attempt(attempt) => fields.serialize_entry("attempt", attempt)?,
+            ChangeKind::Error(error) => fields.serialize_entry("error", error)?,
+            ChangeKind::Result(json) => fields.serialize_entry("result", json)?,
+            ChangeKind::Deleted => fields.serialize_entry("deleted", &true)?,
         }
         fields.end()
     }

@@ -114,6 +114,20 @@ async fn the_keyboard_alone_ticks_rows_and_cancels_them() {
 }
 
 #[tokio::test]
+async fn two_tracebacks_are_told_apart_and_a_selected_row_goes_once_it_is_cancelled() {
+    let site = Site::start().await;
+    site.send_bodies("q", 0..2).await;
+    reject(&site, "q", &["Traceback:\n  in pay\nKeyError", "Traceback:\n  in ship\nOSError"]).await;
+    let browser = site.browse("queues/q").await;
+    browser.shows("Traceback: … OSError").await;
+    browser.value("getSelection().selectAllChildren(document.querySelector('tbody'))").await;
+    browser.click("//tr[contains(., 'KeyError')]//button[.='Cancel']").await;
+    browser.shows("Traceback:\n  in pay\nKeyError").await;
+    answer(&browser, "Cancel 1 message").await;
+    browser.drops("KeyError").await;
+}
+
+#[tokio::test]
 async fn a_group_of_dead_letters_is_read_and_replayed_by_itself() {
     let site = Site::start().await;
     site.send_bodies("q", ["for ada", "for bob", "clash", "race"]).await;

@@ -20,11 +20,23 @@ async fn a_pin_stands_for_scattered_messages_and_only_a_dry_run_gives_one() {
 
     site.refuses("POST", "q/erase", cancel, 400, "pin").await;
     site.refuses("POST", "q/cancel", json!({ "all": true, "pin": true }), 400, "dry run").await;
-    for bad in ["x", "1", "18446744073709551615.2."] {
+    for bad in ["x", "a:1;", "a:18446744073709551615.2;"] {
         site.refuses("POST", "q/cancel", json!({ "all": true, "pinned": bad }), 400, "pinned")
             .await;
     }
     assert_eq!(site.drain("q").await, ["0", "2", "3", "5", "6", "8", "10"]);
+}
+
+#[tokio::test]
+async fn a_pin_reaches_no_message_of_a_queue_that_was_deleted_and_made_again() {
+    let site = Site::start().await;
+    site.send_bodies("q", ["counted"]).await;
+    let counted = site.post("q/cancel", json!({ "all": true, "dry_run": true, "pin": true })).await;
+    site.call("DELETE", "q", json!(null)).await;
+    site.send_bodies("q", ["new"]).await;
+    let cancel = json!({ "all": true, "pinned": counted["pinned"] });
+    assert_eq!(site.post("q/cancel", cancel).await["count"], 0);
+    assert_eq!(site.drain("q").await, ["new"]);
 }
 
 #[tokio::test]

@@ -165,7 +165,7 @@ async fn open_all(registry: Arc<Registry>, names: Vec<String>) {
 
 async fn spread(registry: Arc<Registry>, store: Arc<Postgres>, names: Vec<String>) {
     let registry = &registry;
-let store = &store;
+    let store = &store;
     let move_one = |name: String| async move {
         // It may have grown, or begun to load, while it waited for its turn.
         if is_cheap_to_move(registry, &name) {

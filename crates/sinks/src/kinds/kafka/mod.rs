@@ -260,9 +260,9 @@ impl KafkaConnection {
         if let Err(error) = self.producer.partitions_for(topic).await {
             let verdict = self.judge(&error);
             for &(place, _) in messages {
-set(place, verdict.clone());
-}
-return;
+                set(place, verdict.clone());
+            }
+            return;
         }
         let mut queued = Vec::new();
         for &(place, message) in messages {

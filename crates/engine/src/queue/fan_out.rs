@@ -23,7 +23,7 @@ const LEASE: Span = Span::from_secs(60);
 pub(super) const WORKER: &str = "topic";
 
 #[derive(Default)]
-pub(super) struct Routing {
+pub(super) struct FanOut {
     /// Whether the leases from before this load of the queue have been ended.
     pub(super) has_recovered: bool,
     /// The leases of the batch, until its messages have been read.
@@ -40,7 +40,7 @@ pub(super) struct Unread {
     pub(super) damaged: Vec<Damage>,
 }
 
-impl Routing {
+impl FanOut {
     pub(super) fn is_under_way(&self) -> bool {
         !self.leases.is_empty() || !self.read.is_empty()
     }

@@ -21,7 +21,7 @@ pub struct EndedKey {
 
 /// All that has happened to a message on another server.
 #[derive(Clone, Debug, Default)]
-pub struct Past {
+pub struct ImportedHistory {
     /// What bears on its scheduling.
     pub progress: Option<Progress>,
     /// Its last deliveries.
@@ -51,11 +51,11 @@ impl Queue {
 
     /// Takes in a message with its id and all that has happened to it, after all that are here. Returns
     /// false if its id is here already. Call [`Queue::advance`] next.
-    pub fn adopt(&mut self, message: Message, past: Past) -> bool {
+    pub fn adopt(&mut self, message: Message, past: ImportedHistory) -> bool {
         if self.find(message.metadata.id).is_some() {
             return false;
         }
-        let Past { progress, attempts, error, attachments } = past;
+        let ImportedHistory { progress, attempts, error, attachments } = past;
         let seq = self.ids.seq_for(message.metadata.id, self.next_seq);
         self.admit(seq, &message.metadata, progress);
         self.changes.push(Change::Insert(seq, Box::new(message)));

@@ -8,7 +8,8 @@ use serde_json::value::to_raw_value;
 
 use super::item::{Item, MessageItem};
 use crate::call::{Call, LocalQueue};
-use crate::calls::records::{StoredMessage, page, read, stored_json};
+use crate::calls::records::page;
+use crate::calls::stored_message::{StoredMessage, read, stored_json};
 use crate::error::Result;
 use crate::portable::Portable;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use doggedly_core::{
-    Attachment, Filter, HighestNumber, Id, KeyHash, Past, Progress, Schedule, SchedulePosition,
-    Time,
+    Attachment, Filter, HighestNumber, Id, ImportedHistory, KeyHash, Progress, Schedule,
+    SchedulePosition, Time,
 };
 use doggedly_store::Settings;
 use doggedly_wire::limits::{PROGRESS_BYTES, RESULT_BYTES, check_queue_name, check_schedule_name};
@@ -149,7 +149,7 @@ impl MessageItem {
             && is_json_within(&self.checkpoint, PROGRESS_BYTES)
     }
 
-    pub(super) fn into_parts(self) -> Result<(doggedly_core::Message, Past)> {
+    pub(super) fn into_parts(self) -> Result<(doggedly_core::Message, ImportedHistory)> {
         let Portable(mut message) = self.message;
         message.metadata.id = parse_id(&self.id)?;
         let attachments = [
@@ -157,7 +157,7 @@ impl MessageItem {
             self.result.map(Attachment::Result),
             self.checkpoint.map(Attachment::Checkpoint),
         ];
-        let past = Past {
+        let past = ImportedHistory {
             progress: self.progress,
             attempts: self.history,
             error: self.last_error,
