@@ -9,9 +9,11 @@ use crate::data_folder::DataFolder;
 use crate::error::{Error, because};
 
 impl Config {
-    /// Checks that the PostgreSQL store, if there is one, can be reached and used. It changes nothing there.
+    /// Checks that the PostgreSQL store can be reached and used, or else that the data folder is a mount if it must be. It changes nothing.
     pub async fn check_store(&self) -> Result<(), Error> {
-        let Some(database) = &self.store else { return Ok(()) };
+        let Some(database) = &self.store else {
+            return DataFolder::new(self).check_mount().map_err(because);
+        };
         DataFolder::new(self).refuse_to_leave_messages().map_err(because)?;
         Joining::check(database.clone()).await.map_err(because)
     }

@@ -30,14 +30,20 @@ impl DataFolder {
         }
     }
 
-    /// Opens the log, or begins one.
-    pub(crate) fn open(mut self) -> Result<Embedded, String> {
+    /// Refuses a folder that must be a mount, and is none.
+    pub(crate) fn check_mount(&self) -> Result<(), String> {
         if self.must_be_mounted && self.is_on_the_root_file_system() {
             return Err(format!(
                 "{0} is no mount, so its messages would go with this container; add -v doggedly:{0}, or give --store",
                 self.path.display()
             ));
         }
+        Ok(())
+    }
+
+    /// Opens the log, or begins one.
+    pub(crate) fn open(mut self) -> Result<Embedded, String> {
+        self.check_mount()?;
         // Or forgetting the config file once would decrypt the whole log, with a key that happens to lie here.
         self.options.key.take_if(|_| !self.encryption_is_chosen);
         let folder = Folder::create(&self.path).map_err(|error| error.to_string())?;

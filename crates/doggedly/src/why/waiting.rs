@@ -113,11 +113,12 @@ pub(super) async fn advice(
             "Weight {} and {} bytes are in flight. Finish those, or raise limits, which is {}.",
             info.in_flight, info.in_flight_bytes, policy["limits"]
         ),
+        // Without a state, these retries would also send the messages that are scheduled for later.
         WaitReason::LaneBusy if lane.is_empty() => {
-            format!("To end the rest now: `doggedly retry {name} --no-lane`.")
+            format!("To end the rest now: `doggedly retry {name} --no-lane --state retrying`.")
         }
         WaitReason::LaneBusy => {
-            format!("To end the rest now: `doggedly retry {name} --lane {}`.", shell_word(lane))
+            format!("To end the rest now: `doggedly retry {name} --lane {} --state retrying`.", shell_word(lane))
         }
         WaitReason::Turn => format!(
             "Members whose turn has come may claim it now; check that {} are running.",
@@ -127,7 +128,7 @@ pub(super) async fn advice(
             let error =
                 info.sink.as_ref().and_then(|sink| sink.last_error.as_deref()).unwrap_or_default();
             format!(
-                "The receiver can't be reached ({}). No failures are counted meanwhile. To probe now: `doggedly retry {name} --all`.",
+                "The receiver can't be reached ({}). No failures are counted meanwhile. To probe now: `doggedly retry {name} --state retrying`.",
                 excerpt(error, ERROR_CHARACTERS)
             )
         }

@@ -104,3 +104,26 @@ async fn an_operator_finds_a_dead_letter_and_replays_it_and_control_characters_s
         serde_json::from_str(&server.cli(&["list", "q", "--json"]).await.ok()).unwrap();
     assert_eq!(column(&listed["messages"], "state"), json!(["ready"]));
 }
+
+#[tokio::test]
+async fn the_advice_for_a_resting_lane_or_a_stopped_sink_sends_no_scheduled_message_early() {
+    let server = Server::with("[defaults.'*'.retry]\nbusy = { base = '1h', max = '1h' }").await;
+    let busy = Receiver::start(async |_| reply(429, &[], "")).await;
+    let down = Receiver::start(async |_| reply(502, &[], "")).await;
+    for (queue, receiver, advice) in
+        [("busy", &busy, "To end the rest now: `"), ("down", &down, "To probe now: `")]
+    {
+        server.put(queue, json!({ "sink": { "url": receiver.url, "concurrency": 1 } })).await;
+        server.send(queue, json!([{ "body": "later", "delay": "3d" }])).await;
+        server.send_bodies(queue, 0..10).await;
+        let command = until(advice, async || {
+            let said = server.cli(&["why", queue]).await.ok();
+            Some(said.split_once(advice)?.1.split_once('`')?.0.to_string())
+        })
+        .await;
+        let requests_before = receiver.seen().len();
+        run(server.shell(&command)).await.ok();
+        receiver.gets(requests_before + 1).await;
+        assert_eq!(server.get(queue).await["counts"]["scheduled"], 1, "{command}");
+    }
+}

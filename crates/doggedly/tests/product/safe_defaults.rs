@@ -94,6 +94,15 @@ async fn the_image_declares_no_volume_and_refuses_a_folder_that_is_no_mount() {
     let mut on_the_root = server.serve();
     on_the_root.args(["--data", "/doggedly-no-mount"]);
     run(on_the_root).await.fails(1, "-v doggedly:/doggedly-no-mount");
+    let check = [
+        "check",
+        "--config",
+        "doggedly.toml",
+        "--data-must-be-mounted",
+        "--data",
+        "/doggedly-no-mount",
+    ];
+    server.cli(&check).await.fails(1, "is no mount");
 
     let mounted = tempfile::tempdir_in("/dev/shm").unwrap();
     server.variables.push(("DOGGEDLY_DATA".into(), mounted.path().display().to_string()));

@@ -141,7 +141,13 @@ impl Claim {
             CLAIM_LASTS.as_secs()
         );
         if let Some(other) = connection.query_typed_opt(&others, &[(&own, Type::TEXT)]).await? {
-            return Err(Error::FeedsAnotherStore { store: other.get(0), renewal: other.get(1) });
+            // PostgreSQL keeps only so much of an `application_name`.
+            const KEPT_BYTES: usize = 63;
+            let mut store: String = other.get(0);
+            if own.len() + store.len() >= KEPT_BYTES {
+                store.push('…');
+            }
+            return Err(Error::FeedsAnotherStore { store, renewal: other.get(1) });
         }
         let name = format!("{own}{}", self.store.description);
         let announce = "SELECT set_config('application_name', $1, false)";
