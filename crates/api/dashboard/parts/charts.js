@@ -45,14 +45,24 @@ function chart(title, periods, lines, show) {
   return element("section", "card chart", content, element("div", "bar", legend));
 }
 
-/** @param {Period[]} periods Oldest first, and at least one. */
-export function charts(periods) {
+/** The last period may have only just begun, and its rates would then be a cliff or a spike.
+ * So it is joined to the one before. @param {Period[]} periods */
+function withLastTwoJoined(periods) {
+  if (periods.length < 2) return periods;
+  const [before, last] = periods.slice(-2);
+  const outcomes = { ...before.outcomes };
+  for (const [name, count] of Object.entries(last.outcomes)) outcomes[name] = (outcomes[name] ?? 0) + count;
+  return [...periods.slice(0, -2), { ...last, seconds: before.seconds + last.seconds, outcomes }];
+}
+
+/** @param {Period[]} trend Oldest first, and at least one. */
+export function charts(trend) {
+  const periods = withLastTwoJoined(trend);
   const outcomes = new Set(["done", ...periods.flatMap((period) => Object.keys(period.outcomes))]);
   /** @type {Line[]} */
   const rates = [...outcomes].map((name) => ({
     name,
     tone: TONES[name] ?? "",
-    // A period that has only just begun would make a spike of a few outcomes.
     value: (period) => (period.outcomes[name] ?? 0) / Math.max(period.seconds, 1),
   }));
   /** @type {Line} */

@@ -28,19 +28,13 @@ pub(super) struct Lifted {
 }
 
 impl Queue {
-    /// Adds a message to the table and to no index, and returns its lane. Calls come in ascending order of `seq`.
-    pub(super) fn admit(
-        &mut self,
-        seq: Seq,
-        metadata: &Metadata,
-        progress: Option<Progress>,
-    ) -> LaneId {
+    /// Adds a message to the table and to no index. Calls come in ascending order of `seq`.
+    pub(super) fn admit(&mut self, seq: Seq, metadata: &Metadata, progress: Option<Progress>) {
         let lane = self.join_lane(&metadata.lane);
         self.largest_reply_bytes = self.largest_reply_bytes.max(metadata.reply_bytes);
         self.table.insert(seq, metadata, lane, progress, self.now);
         self.ids.add(seq, metadata.id);
         self.next_seq = seq + 1;
-        lane
     }
 
     pub(super) fn join_lane(&mut self, name: &Arc<str>) -> LaneId {

@@ -6,20 +6,13 @@ use doggedly_wire::{HoldPurpose, limits};
 
 use super::Queue;
 use crate::dedup::RememberedKey;
-use crate::id::LaneId;
 use crate::mark::Mark;
-use crate::{Id, Metadata, Note, Policy, Progress, Seq, Stored, Time};
-
-/// So many messages are placed together, lane by lane. The indexes are ordered by lane, so placing them in the order sent
-/// would jump to another part of those for each message.
-const PLACED_TOGETHER: usize = 1 << 17;
+use crate::{Id, Note, Policy, Seq, Stored, Time};
 
 /// A queue that is being loaded.
 #[derive(Debug)]
 pub struct Loader {
     queue: Queue,
-    /// The messages that are in the table, and in no index yet.
-    unplaced: Vec<(LaneId, Seq)>,
     damaged: Vec<DamagedMessage>,
 }
 
@@ -33,7 +26,7 @@ struct DamagedMessage {
 impl Loader {
     /// Begins with an empty queue, as [`Queue::new`] does.
     pub fn new(policy: Policy, now: Time, seed: u64) -> Self {
-        Self { queue: Queue::new(policy, now, seed), unplaced: Vec::new(), damaged: Vec::new() }
+        Self { queue: Queue::new(policy, now, seed), damaged: Vec::new() }
     }
 
     /// Takes in one stored thing.
@@ -48,30 +41,17 @@ impl Loader {
                 self.queue.next_seq = seq + 1;
             }
             Stored::Message(seq, ref metadata, ref progress) => {
-                self.admit(seq, metadata, progress.clone());
+                self.queue.admit(seq, metadata, progress.clone());
+                self.queue.place_apart_from_keys(seq);
             }
             Stored::Damaged { seq, ref metadata, ref cause } => {
                 let placeholder = self.queue.placeholder_metadata(seq);
                 let metadata = metadata.as_ref().unwrap_or(&placeholder);
-                self.admit(seq, metadata, None);
+                self.queue.admit(seq, metadata, None);
+                self.queue.place_apart_from_keys(seq);
                 self.damaged.push(DamagedMessage { id: metadata.id, cause: cause.clone() });
             }
             Stored::Note(number, ref note) => self.queue.restore_note(number, note.clone()),
-        }
-    }
-
-    fn admit(&mut self, seq: Seq, metadata: &Metadata, progress: Option<Progress>) {
-        let lane = self.queue.admit(seq, metadata, progress);
-        self.unplaced.push((lane, seq));
-        if self.unplaced.len() == PLACED_TOGETHER {
-            self.place_unplaced();
-        }
-    }
-
-    fn place_unplaced(&mut self) {
-        self.unplaced.sort_by_key(|&(lane, _)| lane);
-        for (_, seq) in self.unplaced.drain(..) {
-            self.queue.place_apart_from_keys(seq);
         }
     }
 
@@ -83,7 +63,6 @@ impl Loader {
 
     /// The queue as it was. Call [`Queue::advance`] next.
     pub fn finish(mut self) -> Queue {
-        self.place_unplaced();
         self.queue.index_all_keys();
         self.queue.outgoing.drop_needless_positions(&mut self.queue.changes);
         self.queue.schedules.set_clock_to(self.queue.now);
