@@ -83,7 +83,10 @@ fn a_crash_between_or_within_overwrites_loses_nothing_and_the_erase_is_finished(
 #[test]
 fn an_erase_after_a_failed_one_does_not_believe_the_page_cache() {
     let disk = SimulatedDisk::new(1);
-    let log = one_in_ten_deleted(&disk, &small_blocks());
+    // No other block has a dead record, or rewriting that one might take this one along.
+    put(&open(&disk), 0..10, 100);
+    let log = open(&disk);
+    delete(&log, 3..4);
     disk.fail_sync_after(1);
     assert!(log.erase(|_| true).is_err());
     assert!(!on_disk(&disk, b"<value 3>"));
