@@ -40,6 +40,8 @@ pub(crate) async fn overview(
 #[serde(deny_unknown_fields)]
 pub(crate) struct SearchQuery {
     /// A whole id, dedup key, order key or tag.
+    #[serde(default)]
+    #[param(required = true)]
     text: String,
 }
 
@@ -53,6 +55,9 @@ pub(crate) async fn search(
     Query(query): Query<SearchQuery>,
 ) -> Result<Json<Search>> {
     caller.require(Scope::Read)?;
+    if query.text.is_empty() {
+        return Err(Error::invalid("text: give an id, a key or a tag to search for").into());
+    }
     check_label("text", &query.text).map_err(Error::invalid)?;
     Ok(Json(caller.service.search(caller.grant.patterns(), &query.text).await?))
 }

@@ -63,6 +63,7 @@ async fn a_search_gives_fifty_and_says_that_there_are_more() {
     assert_eq!(found["messages"][0]["queue"], "other");
     let too_long = format!("/v1/search?text={}", "k".repeat(5000));
     site.refuses("GET", &too_long, "", 400, "text").await;
+    site.refuses("GET", "/v1/search", "", 400, "text: give an id").await;
 }
 
 #[tokio::test]
