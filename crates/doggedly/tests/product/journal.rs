@@ -35,6 +35,18 @@ async fn a_new_owner_finds_what_was_never_folded_and_nothing_that_has_ended() {
 }
 
 #[tokio::test]
+async fn a_batchs_summary_is_stored_in_under_half_of_its_bytes_and_the_view_reads_it() {
+    let cluster = Nodes::start(1, "10s", "").await;
+    let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);
+    server.send_bodies("q", ["first"]).await;
+    sql(&database, NO_FOLDS).await;
+    server.send_bodies("q", 0..500).await;
+    rows(&database, "doggedly.journal WHERE 2 * pg_column_size(summary) < length(summary)", 1)
+        .await;
+    rows(&database, "doggedly.messages WHERE body = '499'", 1).await;
+}
+
+#[tokio::test]
 async fn an_erase_leaves_nothing_in_the_journal_or_says_that_it_has() {
     let cluster = Nodes::start(1, "10s", "").await;
     let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);

@@ -68,6 +68,13 @@ CREATE TABLE doggedly.journal (
     PRIMARY KEY (queue, term, number)
 ) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0);
 ALTER TABLE doggedly.journal ALTER summary SET STORAGE EXTERNAL, ALTER changes SET STORAGE EXTERNAL;
+-- A large summary repeats itself, and lz4 takes a third off all that a batch writes. That counts most beside an old snapshot, when no
+-- space is used again. PostgreSQL 13 has only pglz, which is too slow for this. `changes` stays as it is, since the view reads slices of it.
+DO $$ BEGIN
+    IF EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)) THEN
+        EXECUTE 'ALTER TABLE doggedly.journal ALTER summary SET STORAGE EXTENDED, ALTER summary SET COMPRESSION lz4';
+    END IF;
+END $$;
 
 -- Adds one entry for each of several queues, and gives the names of those for which it has. It passes over a queue whose term
 -- is over or whose row is locked, so that none holds up the others. It is a function because the database keeps a
