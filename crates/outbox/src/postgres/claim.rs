@@ -10,12 +10,11 @@ use doggedly_store::database::{Connection, begin};
 use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
+use super::locks::{CLAIM_LOCK, PASS_LOCK};
 use crate::error::{Error, Result};
 
 pub(crate) const CLAIM_LASTS: Duration = Duration::from_secs(6);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
-/// Each pass holds this advisory lock shared, so that no other store can take over during it.
-pub(super) const PASS_LOCK: &str = "hashtext('doggedly'), 1";
 
 /// The store that a server sweeps into.
 #[derive(Clone, Debug)]
@@ -36,7 +35,7 @@ pub(super) struct Claim {
 }
 
 /// Whether there is a `doggedly.outbox_owner` that this role can use.
-pub(super) async fn has_owner_table(connection: &Connection) -> Result<bool> {
+pub(super) async fn may_use_owner_table(connection: &Connection) -> Result<bool> {
     let may_use = "SELECT coalesce(bool_and(has_table_privilege(to_regclass('doggedly.outbox_owner'), right_to)), false)
         FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE']) AS right_to";
     Ok(connection.query_typed_one(may_use, &[]).await?.get(0))
@@ -50,7 +49,7 @@ impl Claim {
     ) -> Result<Self> {
         let mut claim = Self {
             store,
-            is_in_table: has_owner_table(connection).await?,
+            is_in_table: may_use_owner_table(connection).await?,
             timeout,
             next_renewal: Instant::now(),
         };
@@ -127,10 +126,7 @@ impl Claim {
     async fn take_by_name(&self, connection: &Connection) -> Result<()> {
         const PREFIX: &str = "doggedly store ";
         let own = format!("{PREFIX}{:.8} ", self.store.id);
-        let turn = format!(
-            "{} SELECT pg_advisory_xact_lock(hashtext('doggedly'), 2)",
-            begin(self.timeout)
-        );
+        let turn = format!("{} SELECT pg_advisory_xact_lock({CLAIM_LOCK})", begin(self.timeout));
         connection.batch_execute(&turn).await?;
         let others = format!(
             "SELECT substr(application_name, length($1) + 1), coalesce(state_change::text, '') FROM pg_stat_activity

@@ -93,7 +93,7 @@ fn missing_policy(table: &str, verb: &str, command: &str, role: &str) -> String 
 }
 
 /// Refuses a table in which two pending rows share an id. This reads rows, so it is done only before a start.
-pub(super) async fn check_for_twins(connection: &Connection, table: &Table) -> Result<()> {
+pub(super) async fn check_ids_are_unique(connection: &Connection, table: &Table) -> Result<()> {
     if table.id_has_unique_index {
         return Ok(());
     }

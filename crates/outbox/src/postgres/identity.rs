@@ -3,7 +3,7 @@
 use doggedly_core::KeyHash;
 use doggedly_store::database::Connection;
 
-use super::claim::has_owner_table;
+use super::claim::may_use_owner_table;
 use super::table::Table;
 use crate::error::Result;
 use crate::sweep::{FingerprintSource, Origin, Position};
@@ -23,14 +23,14 @@ pub(crate) struct Identity {
 impl Identity {
     pub(super) async fn read(connection: &Connection, table: &Table) -> Result<Self> {
         let mut lineage = None;
-        if has_owner_table(connection).await? {
+        if may_use_owner_table(connection).await? {
             let id = "SELECT database_id::text FROM doggedly.outbox_owner";
             lineage = connection.query_typed_opt(id, &[]).await?.map(|row| row.get(0));
         }
         let facts =
             format!("SELECT oid, {RUN} FROM pg_database WHERE datname = current_database()");
         let facts = connection.query_typed_one(&facts, &[]).await?;
-        let recipe =
+        let columns =
             table.sources.iter().map(|column| (column.name.clone(), column.type_name.clone()));
         Ok(Self {
             origin: Origin {
@@ -40,7 +40,7 @@ impl Identity {
                 run: facts.get(1),
                 id: table.id.normalized(),
                 id_is_integer: table.id.is_integer,
-                recipe: FingerprintSource::Columns(recipe.collect()),
+                fingerprint_source: FingerprintSource::Columns(columns.collect()),
             },
             database_oid: facts.get(0),
             table_oid: table.oid,

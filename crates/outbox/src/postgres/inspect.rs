@@ -29,9 +29,9 @@ impl Session {
             self.connection.query_typed_one(&fate, &[(&position.transaction, Type::INT8)]).await?;
         let mut rows = Vec::new();
         if self.identity.origin.has_ids_of(&position.origin) {
-            rows = self.find_namesakes(position).await?;
+            rows = self.find_rows_with_same_ids(position).await?;
         }
-        if position.origin.recipe == FingerprintSource::Body {
+        if position.origin.fingerprint_source == FingerprintSource::Body {
             self.add_fingerprints_of_bodies(&mut rows, accept).await?;
         }
         Ok(Inspection {
@@ -41,7 +41,7 @@ impl Session {
         })
     }
 
-    async fn find_namesakes(&self, position: &Position) -> Result<Vec<RowWithSameId>> {
+    async fn find_rows_with_same_ids(&self, position: &Position) -> Result<Vec<RowWithSameId>> {
         let table = &self.table;
         let Table { name, id, .. } = table;
         let is_newer = if table.kind != Kind::View && table.rows_may_recur() {
@@ -54,25 +54,25 @@ impl Session {
                  LATERAL (SELECT {}, {}, {}, {is_newer} FROM {name} WHERE {} AND {} OFFSET 0) AS found",
             id.select(),
             fingerprint(&table.sources),
-            self.columns_of(&position.origin.recipe).map_or("NULL::bigint".into(), fingerprint),
+            self.columns_of(&position.origin.fingerprint_source).map_or("NULL::bigint".into(), fingerprint),
             id.matches_text(),
             table.is_still_pending()
         );
         let ids = id::texts(position.rows().map(|(id, _)| id));
         let rows = self.connection.query_typed(&statement, &[(&ids, Type::TEXT_ARRAY)]).await?;
-        let namesake = |row: &tokio_postgres::Row| RowWithSameId {
+        let read_row = |row: &tokio_postgres::Row| RowWithSameId {
             place: row.get::<_, i64>(0) as usize,
             id: id.get(row, 1),
             fingerprint: row.get(2),
             fingerprint_as_then: row.get(3),
             is_newer: row.get(4),
         };
-        Ok(rows.iter().map(namesake).collect())
+        Ok(rows.iter().map(read_row).collect())
     }
 
-    /// The columns of a recipe, if the table still has each with its type.
-    fn columns_of(&self, recipe: &FingerprintSource) -> Option<Vec<&Column>> {
-        let FingerprintSource::Columns(columns) = recipe else { return None };
+    /// The columns that fingerprints were made from, if the table still has each with its type.
+    fn columns_of(&self, source: &FingerprintSource) -> Option<Vec<&Column>> {
+        let FingerprintSource::Columns(columns) = source else { return None };
         let find = |(name, type_name): &(String, String)| {
             self.table
                 .columns

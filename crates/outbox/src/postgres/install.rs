@@ -6,6 +6,7 @@ use doggedly_store::database::{Connection, Database, begin};
 use doggedly_wire::Span;
 use tokio_postgres::error::SqlState;
 
+use super::locks::INSTALL_LOCK;
 use crate::error::{Error, Result};
 
 /// What creates the standard outbox, or brings it up to date.
@@ -44,19 +45,19 @@ pub(super) async fn version(connection: &Connection) -> Result<Option<i32>> {
 }
 
 /// Whether there is a `doggedly.outbox_owner`. This needs no grant, and sees what has just been committed.
-pub(super) async fn has_owner(connection: &Connection) -> Result<bool, tokio_postgres::Error> {
+pub(super) async fn owner_table_exists(
+    connection: &Connection,
+) -> Result<bool, tokio_postgres::Error> {
     let is_there = "SELECT EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('doggedly', 'outbox_owner'))";
     Ok(connection.query_typed_one(is_there, &[]).await?.get(0))
 }
 
 /// Runs [`OUTBOX_SQL`], unless another has since the caller looked. The lock has them take turns.
 pub(super) async fn create(connection: &Connection) -> Result<(), tokio_postgres::Error> {
-    let turn = format!(
-        "{} SELECT pg_advisory_xact_lock(hashtext('doggedly'), 0)",
-        begin(TIMEOUT.duration())
-    );
+    let turn =
+        format!("{} SELECT pg_advisory_xact_lock({INSTALL_LOCK})", begin(TIMEOUT.duration()));
     connection.batch_execute(&turn).await?;
-    if !has_owner(connection).await? {
+    if !owner_table_exists(connection).await? {
         connection.batch_execute(OUTBOX_SQL).await?;
     }
     connection.batch_execute("COMMIT").await

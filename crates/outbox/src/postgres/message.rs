@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use doggedly_core::Message;
 use doggedly_wire::limits::{LABEL_BYTES, check_label, check_queue_name};
 use doggedly_wire::{self as wire, Base64, Body, MaxFailures, OnDuplicate, Size, Timestamp};
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio_postgres::types::{FromSql, Type};
 
 use super::table::Table;
@@ -207,13 +207,15 @@ impl<'a> Selected<'a> {
 
 /// A header that is null is left out, and one that is a number or a boolean stands for its text.
 fn headers(json: &str) -> Result<BTreeMap<String, String>, String> {
-    let headers: Option<BTreeMap<String, Value>> =
+    let headers: Option<BTreeMap<String, &RawValue>> =
         serde_json::from_str(json).map_err(|_| "headers: not a JSON object within the limit")?;
-    let present = headers.into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let texts = present.map(|(name, value)| match value {
-        Value::String(text) => Ok((name, text)),
-        Value::Array(_) | Value::Object(_) => Err(format!("headers.{name}: not text")),
-        scalar => Ok((name, scalar.to_string())),
+    let present = headers.into_iter().flatten().filter(|(_, value)| value.get() != "null");
+    let texts = present.map(|(name, value)| match serde_json::from_str(value.get()) {
+        Ok(text) => Ok((name, text)),
+        Err(_) if value.get().starts_with(['"', '[', '{']) => {
+            Err(format!("headers.{name}: not text"))
+        }
+        Err(_) => Ok((name, value.get().into())),
     });
     texts.collect()
 }

@@ -17,6 +17,7 @@ mod identity;
 mod inspect;
 mod install;
 mod list;
+mod locks;
 mod mapping;
 mod message;
 mod read;

@@ -6,7 +6,8 @@ use doggedly_store::database::{Connection, begin};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use super::install::{connect, has_owner};
+use super::install::{connect, owner_table_exists};
+use super::locks::TABLE_LOCK;
 use crate::error::{Error, Result};
 use crate::settings::STANDARD_TABLE;
 use crate::sql_text::quoted;
@@ -51,7 +52,7 @@ pub async fn replay(url: &str, source: Option<&str>, ids: &[i64]) -> Result<u64>
         };
         moved += group.replay().await.map_err(|error| error.about(group.source))?;
     }
-    if moved > 0 && has_owner(&connection).await? {
+    if moved > 0 && owner_table_exists(&connection).await? {
         connection.batch_execute("UPDATE doggedly.outbox_owner SET replays = replays + 1").await?;
     }
     connection.batch_execute("COMMIT").await?;
@@ -61,8 +62,8 @@ pub async fn replay(url: &str, source: Option<&str>, ids: &[i64]) -> Result<u64>
 impl Group<'_> {
     async fn replay(&self) -> Result<u64> {
         // With the sweep's lock, no pass can see a dead row gone and yet miss the row that it has become.
-        let lock = "SELECT pg_advisory_xact_lock(hashtext('doggedly'), hashtext($1))";
-        self.connection.query_typed(lock, &[(&self.source, Type::TEXT)]).await?;
+        let lock = format!("SELECT pg_advisory_xact_lock({TABLE_LOCK})");
+        self.connection.query_typed(&lock, &[(&self.source, Type::TEXT)]).await?;
         if self.has_order_key || !self.kept_by.is_empty() {
             self.connection.batch_execute("SAVEPOINT in_place").await?;
             match self.move_back(true).await {

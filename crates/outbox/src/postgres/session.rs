@@ -6,11 +6,12 @@ use doggedly_store::database::{Connection, begin};
 use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
-use super::claim::{Claim, PASS_LOCK, Store};
+use super::claim::{Claim, Store};
 use super::dead_count::DeadCount;
 use super::encoding::{self, Encoding};
 use super::findings::{self, Finding};
 use super::identity::Identity;
+use super::locks::{PASS_LOCK, TABLE_LOCK};
 use super::table::{PLANNER_SETTINGS, Table};
 use super::watch::Watch;
 use super::{install, mapping};
@@ -59,7 +60,7 @@ pub(crate) async fn check(
         }
     }
     let table = mapping::check(&connection, outbox, max_body).await?;
-    findings::check_for_twins(&connection, &table).await?;
+    findings::check_ids_are_unique(&connection, &table).await?;
     let mut found = findings::examine(&connection, outbox, &table).await?;
     found.extend(upgrade_advice(version));
     let identity = Identity::read(&connection, &table).await?;
@@ -99,7 +100,7 @@ impl Session {
         }
         let table = mapping::check(&connection, outbox, max_body).await?;
         if is_start {
-            findings::check_for_twins(&connection, &table).await?;
+            findings::check_ids_are_unique(&connection, &table).await?;
         }
         let mut findings = findings::examine(&connection, outbox, &table).await?;
         findings.extend(upgrade_advice(version));
@@ -181,7 +182,7 @@ impl Session {
         self.has_removal = false;
         self.promised.clear();
         let locks = format!(
-            "SELECT pg_try_advisory_xact_lock_shared({PASS_LOCK}) AND pg_try_advisory_xact_lock(hashtext('doggedly'), hashtext($1))"
+            "SELECT pg_try_advisory_xact_lock_shared({PASS_LOCK}) AND pg_try_advisory_xact_lock({TABLE_LOCK})"
         );
         // This is a statement of its own, so that its snapshot has all that the locks' last holder did.
         let facts = format!(

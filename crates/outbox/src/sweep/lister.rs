@@ -79,11 +79,17 @@ impl Lister {
     pub(super) fn take_in(
         &mut self,
         asked: &Asked,
-        listed: Listed,
+        mut listed: Listed,
         backlog: &mut Backlog,
         now: Duration,
     ) {
         self.was_cut_short = listed.ids.len() >= asked.listing.limit;
+        // The limit left room for the rows that wait, and the cursor may have passed those.
+        let room = MAX_ROWS.saturating_sub(backlog.len());
+        if let Some(end) = place_of_first_beyond(room, &listed.ids, backlog) {
+            listed.ids.truncate(end);
+            self.was_cut_short = true;
+        }
         if asked.listing.ranges.is_none() {
             let took = now - asked.at;
             self.next_scan_from_start = asked.at
@@ -125,5 +131,34 @@ impl Lister {
         for id in ids {
             backlog.add(id);
         }
+    }
+}
+
+/// Where a list has its first new row for which there is no `room`.
+fn place_of_first_beyond(room: usize, ids: &[RowId], backlog: &Backlog) -> Option<usize> {
+    if ids.len() <= room {
+        return None;
+    }
+    (0..ids.len()).filter(|&place| !backlog.is_waiting(&ids[place])).nth(room)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_list_takes_the_backlog_past_its_bound() {
+        let (mut lister, mut backlog) = (Lister::new(true, 100), Backlog::default());
+        let last = MAX_ROWS as i64;
+        (1..last - 1).for_each(|id| backlog.add(RowId::Number(id)));
+        let listing = Listing { ranges: Some(vec![last - 1..=i64::MAX]), limit: MAX_ROWS };
+        let asked = Asked { listing, at: Duration::ZERO, oldest_running: 1 };
+        let ids = (last - 1..last + 10).map(RowId::Number).collect();
+        lister.take_in(&asked, Listed { ids, ..Listed::default() }, &mut backlog, Duration::ZERO);
+
+        assert_eq!(backlog.len(), MAX_ROWS);
+        // What was left out is listed once there is room.
+        let ranges = lister.cursor.unwrap().ranges();
+        assert!(lister.was_cut_short && ranges.iter().any(|range| range.contains(&(last + 1))));
     }
 }

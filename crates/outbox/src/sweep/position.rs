@@ -29,7 +29,8 @@ pub struct Origin {
     /// Whether that is one integer.
     pub id_is_integer: bool,
     /// What fingerprints are made from.
-    pub recipe: FingerprintSource,
+    #[serde(rename = "recipe")]
+    pub fingerprint_source: FingerprintSource,
 }
 
 /// What a row's fingerprint is made from.
@@ -234,7 +235,8 @@ impl ExportedPosition {
         let present = queue.mark(&self.name).and_then(|text| Position::parse(text).ok());
         match present {
             Some(mut present)
-                if !present.is_settled() && present.origin.recipe != FingerprintSource::Body =>
+                if !present.is_settled()
+                    && present.origin.fingerprint_source != FingerprintSource::Body =>
             {
                 present.lingering.extend(self.position.rows().cloned());
                 // A pass that has seen the position without these rows must not replace it.

@@ -166,7 +166,7 @@ pub struct RowWithSameId {
     pub id: RowId,
     /// Its fingerprint.
     pub fingerprint: Fingerprint,
-    /// Its fingerprint by the position's recipe, unless a column of that has been dropped or changed since.
+    /// Its fingerprint, made as the position's were, unless one of the columns for that has been dropped or changed since.
     pub fingerprint_as_then: Option<Fingerprint>,
     /// Whether it may have been inserted after the position's transaction began. A view can't tell, and says false.
     pub is_newer: bool,

@@ -330,7 +330,7 @@ impl World {
                 run: self.database.run.to_string(),
                 id: "id".into(),
                 id_is_integer: self.climate.shape != Shape::Timed,
-                recipe: FingerprintSource::Columns(Vec::new()),
+                fingerprint_source: FingerprintSource::Columns(Vec::new()),
             },
             ids_count_up: self.climate.shape != Shape::Timed,
             batch: self.climate.batch,

@@ -17,14 +17,14 @@ async fn a_row_becomes_a_message_with_all_its_columns_and_is_deleted() {
         server.cli(&["outbox", "install", "--url", &postgres.url()]).await.ok().contains("already")
     );
     sql(&database, r#"INSERT INTO doggedly.outbox (queue, body_bytes, headers, lane, order_key, dedup_key, tag, run_at, expires_at, weight, size, created_at)
-        SELECT 'q', '\x00ff', '{"x-a": 1}', 'l', 'o', 'd', 't', '2200-01-01Z', '2201-01-01Z', 2, 9, '2020-01-01 00:00:00.000001Z' FROM generate_series(1, 2)"#).await;
+        SELECT 'q', '\x00ff', '{"x-a": 19.90, "x-b": 123456789012345678901, "x-c": null}', 'l', 'o', 'd', 't', '2200-01-01Z', '2201-01-01Z', 2, 9, '2020-01-01 00:00:00.000001Z' FROM generate_series(1, 2)"#).await;
     server.variables.push(("DOGGEDLY_OUTBOX".into(), postgres.url()));
     server.start().await;
     rows(&database, "doggedly.outbox", 0).await;
 
     let records = server.get("q/messages").await["messages"].take();
     let expected = json!({
-        "body_base64": "AP8=", "headers": { "x-a": "1" }, "lane": "l", "order_key": "o", "dedup_key": "d", "tag": "t", "weight": 2, "size": 9,
+        "body_base64": "AP8=", "headers": { "x-a": "19.90", "x-b": "123456789012345678901" }, "lane": "l", "order_key": "o", "dedup_key": "d", "tag": "t", "weight": 2, "size": 9,
         "run_at": "2200-01-01T00:00:00Z", "expires_at": "2201-01-01T00:00:00Z", "created_at": "2020-01-01T00:00:00.000001Z",
     });
     expected
