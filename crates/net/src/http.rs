@@ -15,7 +15,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
 use crate::connect::{Stream, connect};
 use crate::guard::Guard;
-use crate::listening::Listening;
+use crate::reply_recorder::ReplyRecorder;
 
 /// Shorter than most servers keep an idle connection, so that few are closed just as they are used.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -43,14 +43,14 @@ pub struct Connector {
     guard: Option<Arc<Guard>>,
 }
 
-impl Connection for Listening<Stream> {
+impl Connection for ReplyRecorder<Stream> {
     fn connected(&self) -> Connected {
         Connected::new().extra(self.reply_start.clone())
     }
 }
 
 impl tower_service::Service<Uri> for Connector {
-    type Response = TokioIo<Listening<Stream>>;
+    type Response = TokioIo<ReplyRecorder<Stream>>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Response>>;
 
@@ -65,7 +65,7 @@ impl tower_service::Service<Uri> for Connector {
             let port = uri.port_u16().unwrap_or(if uses_tls { 443 } else { 80 });
             let stream =
                 connect(uri.host().unwrap_or_default(), port, uses_tls, guard.as_deref()).await?;
-            Ok(TokioIo::new(Listening::new(stream)))
+            Ok(TokioIo::new(ReplyRecorder::new(stream)))
         })
     }
 }

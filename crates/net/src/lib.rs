@@ -6,7 +6,7 @@ mod connect;
 mod dial;
 mod guard;
 mod http;
-mod listening;
+mod reply_recorder;
 pub mod tls;
 mod tunnel;
 
@@ -14,7 +14,7 @@ pub use self::connect::{Stream, connect, tls_config};
 pub use self::dial::{dial, resolve};
 pub use self::guard::Guard;
 pub use self::http::{Connector, HttpClient, http_client};
-pub use self::listening::status_before;
+pub use self::reply_recorder::status_before;
 pub use self::tunnel::{Opening, Tunnel};
 
 /// An error with all of its causes, which libraries tend to keep out of their own text.

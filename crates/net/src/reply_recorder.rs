@@ -23,7 +23,7 @@ const KEPT_BYTES: usize = 16 << 10;
 pub(crate) struct ReplyStart(Arc<Mutex<Vec<u8>>>);
 
 /// A connection that remembers how its latest reply began.
-pub struct Listening<Stream> {
+pub struct ReplyRecorder<Stream> {
     stream: Stream,
     pub(crate) reply_start: ReplyStart,
 }
@@ -46,7 +46,7 @@ pub fn status_before(connection: &CaptureConnection, error: Option<&Error>) -> O
     (is_cut_off || cause.is_some_and(hyper::Error::is_parse)).then_some(status)
 }
 
-impl<Stream> Listening<Stream> {
+impl<Stream> ReplyRecorder<Stream> {
     pub(crate) fn new(stream: Stream) -> Self {
         Self { stream, reply_start: ReplyStart::default() }
     }
@@ -67,7 +67,7 @@ fn despite_hangup<T>(result: io::Result<T>, done: T) -> io::Result<T> {
     }
 }
 
-impl<Stream: AsyncRead + Unpin> AsyncRead for Listening<Stream> {
+impl<Stream: AsyncRead + Unpin> AsyncRead for ReplyRecorder<Stream> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -87,7 +87,7 @@ impl<Stream: AsyncRead + Unpin> AsyncRead for Listening<Stream> {
     }
 }
 
-impl<Stream: AsyncWrite + Unpin> AsyncWrite for Listening<Stream> {
+impl<Stream: AsyncWrite + Unpin> AsyncWrite for ReplyRecorder<Stream> {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
