@@ -42,7 +42,7 @@ impl Allocator {
     ) -> Result<Self, Error> {
         // A spare from before may have been cut short, or have had a header written to it.
         disk.remove_if_there(SPARE)?;
-        let reserve = disk.on(RESERVE, || disk.open(RESERVE).or_else(|_| disk.create(RESERVE)))?;
+        let reserve = disk.on(RESERVE, || disk.open_or_create(RESERVE))?;
         let size = disk.on(RESERVE, || reserve.size())? / PAGE * PAGE;
         let allocator = Self {
             disk,

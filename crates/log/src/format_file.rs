@@ -32,7 +32,7 @@ pub(crate) fn read(disk: &dyn Disk) -> Result<Option<u32>, Error> {
 pub(crate) fn write(disk: &dyn Disk) -> Result<(), Error> {
     let text = format!("{PREFIX}{VERSION}\n");
     disk.on(NAME, || {
-        let file = disk.open(NAME).or_else(|_| disk.create(NAME))?;
+        let file = disk.open_or_create(NAME)?;
         file.write_at(text.as_bytes(), 0)?;
         file.truncate(text.len() as u64)?;
         file.sync()?;

@@ -29,6 +29,13 @@ pub trait Disk: Debug + Send + Sync {
     }
     /// Creates a file that doesn't exist.
     fn create(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    /// Opens a file, and creates it if need be.
+    fn open_or_create(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        match self.open(name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.create(name),
+            opened => opened,
+        }
+    }
     /// Gives a file another name, in one step.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Removes a file. Whoever has it open can still read it.
