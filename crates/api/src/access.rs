@@ -49,12 +49,6 @@ pub(crate) fn check_site(
 }
 
 fn names_loopback(host: &str) -> bool {
-    let is_port = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let usual_name = host.strip_prefix("localhost").or_else(|| host.strip_prefix("127.0.0.1"));
-    if usual_name.is_some_and(|rest| rest.is_empty() || rest.strip_prefix(':').is_some_and(is_port))
-    {
-        return true;
-    }
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);
         name.eq_ignore_ascii_case("localhost")

@@ -15,6 +15,7 @@ const BYTES_BESIDE_BODY: usize = 256;
 /// How a claim's reply gives messages.
 #[derive(Clone, Copy, Default, Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Presentation {
     /// Gives a JSON body as a string in `body_json`. A worker then has the body's exact bytes, and no body can keep it from reading the reply.
     #[serde(default)]

@@ -29,6 +29,7 @@ use crate::app::App;
 use crate::outbox_source::OutboxSource;
 use crate::protocol::Protocol;
 use crate::reply::Refused;
+use crate::request::refuse_stray_query;
 use crate::router::router;
 use crate::shortcut::Shortcut;
 use crate::tokens::Tokens;
@@ -144,13 +145,21 @@ impl Front {
             access::check_site(&self.app.tokens.read(), request.headers(), self.on_loopback);
         let other = &self.other_protocol;
         match (other.takes(request.uri(), request.headers()), allowed) {
-            (false, Ok(())) => match Shortcut::for_request(&request) {
-                Some(shortcut) => Ok(shortcut.answer(request, &self.app).await.into_response()),
-                None => self.router.clone().call(request).await,
-            },
+            (false, Ok(())) => self.answer_own(request).await,
             (false, Err(error)) => Ok(Refused::from(error).into_response()),
             (true, Ok(())) => Ok(other.answer(request.map(Body::new)).await),
             (true, Err(error)) => Ok(other.refuse(error)),
+        }
+    }
+
+    /// Answers a request of the API's own protocol.
+    async fn answer_own(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        if let Err(refused) = refuse_stray_query(request.method(), request.uri()) {
+            return Ok(Refused::from(refused).into_response());
+        }
+        match Shortcut::for_request(&request) {
+            Some(shortcut) => Ok(shortcut.answer(request, &self.app).await.into_response()),
+            None => self.router.clone().call(request).await,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Routes that list messages, of one queue or of several.
 
 use doggedly_engine::{Error, RecordForm};
-use doggedly_wire::limits::{ENTRIES, REQUEST_BYTES, check_queue_name};
+use doggedly_wire::limits::{ENTRIES, REQUEST_BYTES, check_queue_pattern};
 use doggedly_wire::{Counts, RecordPage, Selection, Timestamp};
 use serde::Deserialize;
 use utoipa::openapi::schema::{AnyOfBuilder, ObjectBuilder, Ref, Schema, Type};
@@ -145,11 +145,7 @@ fn read_queues(caller: &Caller, text: &str) -> Result<Vec<WildMatch>> {
         );
     }
     for entry in &entries {
-        check_queue_name(&entry.replace('*', "x")).map_err(|_| {
-            Error::invalid(format!(
-                "queues: {entry:?} is no queue's name, and no pattern such as hook-*"
-            ))
-        })?;
+        check_queue_pattern(entry).map_err(|cause| Error::invalid(format!("queues: {cause}")))?;
         if !entry.contains('*') {
             caller.grant.require_queue(entry)?;
         }

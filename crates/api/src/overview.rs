@@ -32,7 +32,7 @@ pub(crate) async fn overview(
 ) -> Result<Json<Overview>> {
     caller.require(Scope::Read)?;
     let limit = page_length(query.limit)?;
-    Ok(Json(caller.service.overview(caller.grant.patterns(), &query.text, limit).await?))
+    Ok(Json(caller.service.overview(caller.grant.queues(), &query.text, limit).await?))
 }
 
 #[derive(Deserialize, utoipa::IntoParams)]
@@ -59,7 +59,7 @@ pub(crate) async fn search(
         return Err(Error::invalid("text: give an id, a key or a tag to search for").into());
     }
     check_label("text", &query.text).map_err(Error::invalid)?;
-    Ok(Json(caller.service.search(caller.grant.patterns(), &query.text).await?))
+    Ok(Json(caller.service.search(caller.grant.queues(), &query.text).await?))
 }
 
 /// Says what the caller's token may do.

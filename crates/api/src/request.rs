@@ -8,6 +8,7 @@ use doggedly_engine::{Error, Result};
 use doggedly_wire::Code;
 use doggedly_wire::lenient::in_plain_words;
 use doggedly_wire::limits::{ENTRIES, check_count};
+use http::{Method, Uri};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -115,6 +116,21 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
         let query = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
         Ok(Self(query.map_err(|error| Error::invalid(error.to_string()))?))
     }
+}
+
+/// A request that changes something has its fields in its body, but for a claim and a raw send. One such as `?dry_run=true` must not
+/// be passed over while the rest is carried out.
+pub(crate) fn refuse_stray_query(method: &Method, uri: &Uri) -> Result<()> {
+    if method.is_safe() || uri.query().is_none_or(str::is_empty) {
+        return Ok(());
+    }
+    let takes_one =
+        method == Method::POST && ["/claim", "/send"].iter().any(|end| uri.path().ends_with(end));
+    if !takes_one {
+        let cause = "this route takes no query in its URL; give its fields in the JSON body";
+        return Err(Error::invalid(cause));
+    }
+    Ok(())
 }
 
 pub(crate) fn page_length(asked: Option<u32>) -> Result<usize> {

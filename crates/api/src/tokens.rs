@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{Digest, SHA256, digest};
-use doggedly_engine::Error;
+use doggedly_engine::{AllowedQueues, Error};
 use doggedly_wire::Code;
 use serde::Deserialize;
-use wildmatch::WildMatch;
 
 /// What kind of thing a token may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -37,8 +36,7 @@ impl Scope {
 #[derive(Debug)]
 pub struct Grant {
     scopes: Vec<Scope>,
-    /// `None` for all queues.
-    queues: Option<Vec<WildMatch>>,
+    queues: AllowedQueues,
 }
 
 impl Grant {
@@ -64,14 +62,11 @@ impl Grant {
 
     /// Whether it is for this queue.
     pub fn covers(&self, queue: &str) -> bool {
-        self.queues
-            .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(queue)))
+        self.queues.has(queue)
     }
 
-    /// The patterns of its queues, unless it is for all.
-    pub(crate) fn patterns(&self) -> Option<Vec<String>> {
-        Some(self.queues.as_ref()?.iter().map(WildMatch::pattern).collect())
+    pub(crate) fn queues(&self) -> AllowedQueues {
+        self.queues.clone()
     }
 
     pub(crate) fn scope_names(&self) -> Vec<String> {
@@ -79,7 +74,7 @@ impl Grant {
     }
 
     pub(crate) fn covers_all(&self) -> bool {
-        self.queues.is_none()
+        self.queues.has_all()
     }
 }
 
@@ -113,7 +108,7 @@ impl Default for Tokens {
         Self {
             known: Vec::new(),
             signers: HashMap::new(),
-            open: Arc::new(Grant { scopes: vec![Scope::Admin], queues: None }),
+            open: Arc::new(Grant { scopes: vec![Scope::Admin], queues: AllowedQueues::default() }),
         }
     }
 }
@@ -125,9 +120,7 @@ impl Tokens {
         if !self.is_empty() && self.grant(Some(token)).is_some() {
             return false;
         }
-        let patterns = patterns.filter(|patterns| !patterns.iter().any(|pattern| pattern == "*"));
-        let queues = patterns
-            .map(|patterns| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect());
+        let queues = AllowedQueues::from(patterns);
         self.known.push((digest(&SHA256, token.as_bytes()), Arc::new(Grant { scopes, queues })));
         true
     }

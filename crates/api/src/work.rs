@@ -84,10 +84,8 @@ pub(crate) async fn claim_across(
     payload.memory.make_room_for(read.as_ref().map_or(0, |read| read.follow_ups)).await?;
     let reports = read.map(|read| read.reports);
     let claim = ClaimAcross { queues, max, wait, lease, worker, settle: None };
-    let claimed = caller
-        .service
-        .claim_across(claim, reports, caller.grant.patterns(), payload.memory)
-        .await?;
+    let claimed =
+        caller.service.claim_across(claim, reports, caller.grant.queues(), payload.memory).await?;
     Ok(presentation.of(&claimed))
 }
 

@@ -76,7 +76,9 @@ impl Queue {
 
     /// Deletes the queue with all of its messages.
     pub async fn delete(&self) -> Result<(), Error> {
-        self.call_without_body(Method::DELETE, "").await
+        // It takes as long as its messages do, so it has no timeout.
+        let _: IgnoredAny = self.transport.send(self.request(Method::DELETE, "")?).await?;
+        Ok(())
     }
 
     /// Stops the queue from handing messages out.
@@ -248,7 +250,7 @@ impl Queue {
     }
 
     pub(crate) async fn call_without_body(&self, method: Method, path: &str) -> Result<(), Error> {
-        let request = self.request(method, path)?;
+        let request = self.request(method, path)?.timeout(REQUEST_TIMEOUT);
         let _: IgnoredAny = self.transport.send(request).await?;
         Ok(())
     }

@@ -39,6 +39,16 @@ impl Queue {
         self.get(&format!("/schedules?{}", query(page))).await
     }
 
+    /// Leaves a schedule's ticks out, until it is resumed.
+    pub async fn pause_schedule(&self, name: &str) -> Result<(), Error> {
+        self.call_without_body(Method::POST, &format!("{}/pause", path(name)?)).await
+    }
+
+    /// Ends a schedule's pause.
+    pub async fn resume_schedule(&self, name: &str) -> Result<(), Error> {
+        self.call_without_body(Method::POST, &format!("{}/resume", path(name)?)).await
+    }
+
     /// Deletes a schedule. The messages that it has sent stay.
     pub async fn delete_schedule(&self, name: &str) -> Result<(), Error> {
         self.call_without_body(Method::DELETE, &path(name)?).await

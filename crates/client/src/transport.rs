@@ -51,8 +51,12 @@ impl Servers {
 }
 
 fn parse_url(text: &str) -> Result<String, Error> {
+    let is_plain = |url: &Url| {
+        let has_login = !url.username().is_empty() || url.password().is_some();
+        !has_login && url.query().is_none() && url.fragment().is_none()
+    };
     match Url::parse(text.trim()) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") && url.password().is_none() => {
+        Ok(url) if matches!(url.scheme(), "http" | "https") && is_plain(&url) => {
             Ok(url.as_str().trim_end_matches('/').into())
         }
         _ => Err(Error::Setup("the server's URL must be like http://127.0.0.1:7733".into())),

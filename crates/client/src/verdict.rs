@@ -70,7 +70,7 @@ impl Verdict {
     }
 
     /// The message is due again at once, in its old place and with no failure.
-    pub(crate) fn hand_back() -> Self {
+    pub fn hand_back() -> Self {
         Self::new(Outcome::NotReady).retry_after(Duration::ZERO)
     }
 

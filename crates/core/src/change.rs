@@ -55,9 +55,9 @@ pub enum Note {
         key: KeyHash,
         /// The message.
         id: Id,
-        /// Done or dead.
+        /// Done or dead. Under `dedup_from = "send"` it is `Gone`, and the message itself is asked.
         state: State,
-        /// When it ended.
+        /// When the key's window began.
         at: Time,
     },
     /// Deliveries count against a rate, until its window has passed.

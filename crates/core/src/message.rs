@@ -82,6 +82,11 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// When the message is due for its first delivery.
+    pub fn first_due(&self) -> Time {
+        Time::floor(self.created_at).max(self.run_at.unwrap_or_default())
+    }
+
     /// Whether this is all that is left of a message that was erased while it was leased.
     pub fn is_shell(&self) -> bool {
         self.reply_bytes == 0

@@ -157,15 +157,16 @@ impl Confirm {
         };
         let results = remote.queue(&self.queue)?.confirm(&confirm).await?;
         let refused = results.iter().filter(|result| result.is_err()).count();
-        if remote.json {
-            output::json(&Results { results: results.into_iter().map(Into::into).collect() })?;
+        let printed = if remote.json {
+            output::json(&Results { results: results.into_iter().map(Into::into).collect() })
         } else {
             let mut fields = Fields::default();
             for (name, result) in names.iter().zip(&results) {
                 fields.add(name, describe(result));
             }
-            fields.print()?;
-        }
+            fields.print()
+        };
+        output::with_or_without_reader(printed)?;
         if refused > 0 {
             bail!("{} refused", plural(refused as u64, "confirmation"));
         }

@@ -1,7 +1,10 @@
 //! Options that several commands share.
 
 use clap::Args;
-use doggedly_client::{Client, Error, Queue, Selection, Span, State, Timestamp};
+use doggedly_client::{Client, Error, Queue, Selection, Span, State, Timestamp, limits};
+
+const SERVER_OF_MESSAGE: &str = "DOGGEDLY_MESSAGE_SERVER";
+const TOKEN_OF_MESSAGE: &str = "DOGGEDLY_MESSAGE_TOKEN";
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command that talks to a server")]
@@ -34,6 +37,22 @@ impl Remote {
             Some(token) => client.with_token(token),
             None => Ok(client),
         }
+    }
+
+    /// Tells a command that `work` runs where its message is from. `DOGGEDLY_SERVER` is left alone, since the command may send to another server.
+    pub(crate) fn pass_to(&self, command: &mut tokio::process::Command) {
+        command.env(SERVER_OF_MESSAGE, &self.server);
+        match &self.token {
+            Some(token) => command.env(TOKEN_OF_MESSAGE, token),
+            None => command.env_remove(TOKEN_OF_MESSAGE),
+        };
+    }
+
+    /// The options of the `work` that holds this receipt, if that has started this process.
+    pub(crate) fn of_holder(receipt: &str) -> Option<Self> {
+        std::env::var("DOGGEDLY_MESSAGE_RECEIPT").ok().filter(|held| held == receipt)?;
+        let server = std::env::var(SERVER_OF_MESSAGE).ok()?;
+        Some(Self { server, token: std::env::var(TOKEN_OF_MESSAGE).ok(), json: false })
     }
 
     pub(crate) fn queue(&self, name: &str) -> Result<Queue, Error> {
@@ -121,14 +140,15 @@ pub(crate) fn expires_at(text: &str) -> Result<Timestamp, &'static str> {
     doggedly_wire::times::parse_expires_at(text).map_err(|_| NOT_A_TIME)
 }
 
-fn time_or_age(text: &str) -> Result<Timestamp, &'static str> {
+fn time_or_age(text: &str) -> Result<Timestamp, String> {
     if let Ok(time) = text.parse() {
         return Ok(time);
     }
+    limits::check_for_months(text)?;
     // A bare number could be meant as a year or as Unix time, and would then select the wrong messages.
     let is_bare_number = text.parse::<f64>().is_ok();
     match text.parse::<Span>() {
         Ok(age) if !is_bare_number => Ok(Timestamp::now() - age.duration()),
-        _ => Err("expected a time such as 2030-01-31T12:00:00Z, or a duration such as 2h"),
+        _ => Err("expected a time such as 2030-01-31T12:00:00Z, or a duration such as 2h".into()),
     }
 }

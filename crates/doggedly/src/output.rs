@@ -31,6 +31,14 @@ pub(crate) fn bytes(bytes: &[u8]) -> anyhow::Result<()> {
     }
 }
 
+/// For the result of printing, where a failure of the command itself may follow. A reader that has gone must not hide that.
+pub(crate) fn with_or_without_reader(printed: anyhow::Result<()>) -> anyhow::Result<()> {
+    match printed {
+        Err(error) if error.is::<ReaderGone>() => Ok(()),
+        printed => printed,
+    }
+}
+
 /// Call this before printing secrets. If standard output is a file, only its owner may read it from now on.
 pub(crate) fn keep_private() -> anyhow::Result<()> {
     let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);

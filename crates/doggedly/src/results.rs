@@ -27,12 +27,13 @@ impl AwaitResult {
 /// Waits for a message's end. It prints the result, or with `as_json` the whole record, and fails unless the message is done.
 pub(crate) async fn print_result(queue: &Queue, id: &str, wait: Span, as_json: bool) -> Result<()> {
     let record = queue.wait_for_end(id, wait.duration()).await?;
-    output::either(as_json, &record, |record| match &record.result {
+    let printed = output::either(as_json, &record, |record| match &record.result {
         Some(result) if record.state == State::Done => {
             output::say(result.parse::<String>().as_deref().unwrap_or(result.as_str()))
         }
         _ => Ok(()),
-    })?;
+    });
+    output::with_or_without_reader(printed)?;
     match (record.state, record.last_error) {
         (State::Done, _) => Ok(()),
         (state, _) if state.is_live() => {
@@ -58,8 +59,9 @@ pub(crate) struct ReportProgress {
 
 impl ReportProgress {
     pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
-        let extended =
-            remote.queue(&self.queue)?.report_progress(&self.receipt, self.progress).await?;
+        let queue =
+            Remote::of_holder(&self.receipt).as_ref().unwrap_or(remote).queue(&self.queue)?;
+        let extended = queue.report_progress(&self.receipt, self.progress).await?;
         output::either(remote.json, &extended, |_| Ok(()))
     }
 }

@@ -140,7 +140,7 @@ fn report(survey: &Survey, detail: Detail, as_json: bool) -> Result<()> {
         "live_records": live_records,
         "blocks": blocks,
     });
-    output::either(as_json, &all, |_| {
+    let printed = output::either(as_json, &all, |_| {
         if detail == Detail::EachBlock {
             output::headed(
                 "FILE SIZE RECORDS ALIVE LIVE_SIZE TOMBSTONE_RANGES CIPHER KEY",
@@ -158,7 +158,8 @@ fn report(survey: &Survey, detail: Detail, as_json: bool) -> Result<()> {
             plural(live_records, "live record"),
             ByteSize(live_bytes)
         ))
-    })?;
+    });
+    output::with_or_without_reader(printed)?;
     match survey.losses.first() {
         Some(first) => Err(first.error.clone().into()),
         None => Ok(()),

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use wildmatch::WildMatch;
 
+use crate::allowed::AllowedQueues;
 use crate::policy::Resolved;
 
 /// What a queue that has due messages, and no sink, says of itself.
@@ -45,8 +46,7 @@ pub(crate) struct Offer {
 pub(crate) struct Wanted {
     /// Names and patterns.
     pub(crate) queues: Vec<String>,
-    /// The patterns of the caller's token, unless that is for all queues.
-    pub(crate) allowed: Option<Vec<WildMatch>>,
+    pub(crate) allowed: AllowedQueues,
     pub(crate) worker: Option<String>,
     pub(crate) max: u64,
 }
@@ -54,9 +54,7 @@ pub(crate) struct Wanted {
 impl Wanted {
     /// Whether the claim may take from a queue that one of its names or patterns matches.
     fn takes(&self, queue: &str, posting: &Posting) -> bool {
-        self.allowed
-            .as_ref()
-            .is_none_or(|allowed| allowed.iter().any(|pattern| pattern.matches(queue)))
+        self.allowed.has(queue)
             && posting.policy.scheduling.member_index(self.worker.as_deref()).is_ok()
     }
 }
@@ -251,7 +249,12 @@ mod tests {
     }
 
     fn wanting(text: &str) -> Arc<Wanted> {
-        Arc::new(Wanted { queues: vec![text.into()], allowed: None, worker: None, max: 1 })
+        Arc::new(Wanted {
+            queues: vec![text.into()],
+            allowed: AllowedQueues::default(),
+            worker: None,
+            max: 1,
+        })
     }
 
     fn is_woken(watch: &mut Watch<'_>) -> bool {

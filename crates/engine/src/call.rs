@@ -33,6 +33,8 @@ pub trait Call: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The kind of write that it makes. If the store has no room for that kind, the call is refused
     /// before its queue sees it, and no queue is created for it.
     const WRITE_KIND: Option<WriteKind> = None;
+    /// Whether the messages that it adds leave another queue for that.
+    const IS_MOVE: bool = false;
 
     /// Whether it creates its queue, if there is none.
     fn creates_queue(&self) -> bool {
@@ -95,14 +97,21 @@ impl LocalQueue<'_> {
 }
 
 impl Host {
-    /// Refuses a call for which this node's store or memory has no room.
-    pub(crate) fn admit<C: Call>(&self) -> Result<()> {
-        if C::WRITE_KIND == Some(WriteKind::Growth) {
-            self.registry.setup.memory_gate.admit()?;
-        }
+    /// Refuses a call for which this node's store has no room.
+    pub(crate) fn check_store<C: Call>(&self) -> Result<()> {
         match C::WRITE_KIND {
             Some(kind) => self.registry.setup.admit(kind),
             None => Ok(()),
+        }
+    }
+
+    /// Refuses a call for which this node's memory has no room.
+    pub(crate) fn check_memory<C: Call>(&self) -> Result<()> {
+        let gate = &self.registry.setup.memory_gate;
+        match C::WRITE_KIND {
+            Some(WriteKind::Growth) if C::IS_MOVE => gate.admit_move(),
+            Some(WriteKind::Growth) => gate.admit(),
+            _ => Ok(()),
         }
     }
 
@@ -113,7 +122,8 @@ impl Host {
         mut call: C,
         memory: Reservation,
     ) -> Result<C::Output> {
-        self.admit::<C>()?;
+        self.check_memory::<C>()?;
+        self.check_store::<C>()?;
         let found = match self.registry.running(queue) {
             Some(handle) => Found::Here(handle),
             None => self.registry.open(queue, call.creates_queue()).await?,

@@ -21,6 +21,7 @@
 //!
 //! This crate is internal to Doggedly, and may change in any release.
 
+mod allowed;
 mod board;
 mod call;
 mod calls;
@@ -45,6 +46,7 @@ mod service;
 mod shutdown;
 mod survey;
 
+pub use self::allowed::AllowedQueues;
 pub use self::call::{Call, CallTable, LocalQueue};
 pub use self::calls::{Filter, Listing, PolicyChange, RecordForm};
 pub use self::engine::{Engine, Options};
@@ -59,5 +61,5 @@ pub use self::portable::Portable;
 pub use self::positions::{ExportedPosition, Positions};
 pub use self::queue::QueueState;
 pub use self::service::{QueueRef, Service};
-pub use self::shutdown::spawn_vital;
+pub use self::shutdown::{HANDOVER_GRACE, spawn_vital};
 pub use doggedly_store::WriteKind;

@@ -24,19 +24,21 @@ pub struct MemoryLimit {
 pub(crate) struct Gate {
     pub(crate) limit: Option<MemoryLimit>,
     is_closed: AtomicBool,
+    is_closed_to_moves: AtomicBool,
 }
 
 impl Gate {
     pub(crate) fn new(limit: Option<MemoryLimit>) -> Self {
-        Self { limit, is_closed: AtomicBool::new(false) }
+        Self { limit, ..Self::default() }
     }
 
     pub(crate) fn is_closed(&self) -> bool {
         self.is_closed.load(Relaxed)
     }
 
-    pub(crate) fn set_closed(&self, is_closed: bool) {
-        match (self.is_closed.swap(is_closed, Relaxed), self.admit()) {
+    pub(crate) fn follow(&self, decision: &Decision) {
+        self.is_closed_to_moves.store(decision.refuses_moves, Relaxed);
+        match (self.is_closed.swap(decision.refuses, Relaxed), self.admit()) {
             (false, Err(refusal)) => tracing::warn!("sends are refused: {refusal}"),
             (true, Ok(())) => tracing::info!("there is memory for new messages again"),
             _ => {}
@@ -52,6 +54,11 @@ impl Gate {
             _ => Ok(()),
         }
     }
+
+    /// The same for messages that come from another queue.
+    pub(crate) fn admit_move(&self) -> Result<()> {
+        if self.is_closed_to_moves.load(Relaxed) { self.admit() } else { Ok(()) }
+    }
 }
 
 /// What all queues of a node hold.
@@ -61,13 +68,18 @@ pub(crate) struct Held {
     pub(crate) entries: u64,
     /// Those among them that are done or cancelled, and are kept only for the record.
     pub(crate) finished: u64,
+    /// Those among them that workers and sinks have yet to end. Transfers are not, until they have arrived.
+    pub(crate) live: u64,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Decision {
     /// How many finished messages are to go.
     pub(crate) forget: u64,
+    /// Whether sends are refused.
     pub(crate) refuses: bool,
+    /// Whether messages from other queues are too.
+    pub(crate) refuses_moves: bool,
 }
 
 /// What is known since the limit was reached.
@@ -106,10 +118,13 @@ impl Judge {
             *shortage = Shortage { capacity: shortage.capacity.min(held.entries), resident };
         }
         let target = shortage.capacity - shortage.capacity / 10;
+        let margin = shortage.capacity / 20;
+        let is_overfull = held.entries > shortage.capacity + margin;
         Decision {
             forget: held.entries.saturating_sub(target).min(held.finished),
-            refuses: held.entries - held.finished > target
-                || held.entries > shortage.capacity + shortage.capacity / 20,
+            refuses: held.entries - held.finished > target || is_overfull,
+            // Workers can't drain transfers. So those move on for as long as there is any room, or little else to drain.
+            refuses_moves: is_overfull && held.live > margin,
         }
     }
 }
@@ -132,12 +147,23 @@ mod tests {
             (899, 5000, 0, 0, false),
             (2000, 0, 0, 0, false),
         ] {
-            let decision = judge.decide(resident, || Held { entries, finished });
+            let decision = judge.decide(resident, || Held { entries, finished, live: 0 });
             assert_eq!(
-                decision,
-                Decision { forget, refuses },
+                (decision.forget, decision.refuses),
+                (forget, refuses),
                 "{resident} bytes, {entries} entries"
             );
+        }
+    }
+
+    #[test]
+    fn moves_wait_only_while_memory_is_overfull_and_workers_have_something_to_drain() {
+        let mut judge = Judge::new(1000);
+        for (entries, live, refuses_moves) in
+            [(1000, 0, false), (1050, 900, false), (1051, 51, true), (2000, 50, false)]
+        {
+            let decision = judge.decide(1000, || Held { entries, finished: 0, live });
+            assert_eq!(decision, Decision { forget: 0, refuses: true, refuses_moves }, "{entries}");
         }
     }
 }

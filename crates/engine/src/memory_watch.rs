@@ -25,10 +25,11 @@ pub(crate) async fn watch(registry: &Registry) {
                 let status = queue.status();
                 held.entries += status.size().unwrap_or(0);
                 held.finished += status.finished();
+                held.live += status.live();
             }
             held
         });
-        gate.set_closed(decision.refuses);
+        gate.follow(&decision);
         if decision.forget > 0 && registry.setup.admit(WriteKind::Growth).is_ok() {
             forget(registry, decision.forget, held.finished);
         }

@@ -9,8 +9,8 @@ use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
-use wildmatch::WildMatch;
 
+use crate::allowed::AllowedQueues;
 use crate::call::{CallTable, Host, read_call, write_output};
 use crate::queue::QueueHandle;
 
@@ -39,31 +39,16 @@ pub(crate) fn add_all(table: &mut CallTable) {
     add::<Find>(table);
 }
 
-/// The patterns of the queues that a token is for, or `None` for all.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Allowed(pub(crate) Option<Vec<String>>);
-
-impl Allowed {
-    pub(crate) fn matcher(&self) -> impl Fn(&str) -> bool + use<> {
-        let patterns: Option<Vec<WildMatch>> =
-            self.0.as_ref().map(|texts| texts.iter().map(|text| WildMatch::new(text)).collect());
-        move |name| {
-            patterns.as_ref().is_none_or(|all| all.iter().any(|pattern| pattern.matches(name)))
-        }
-    }
-
-    fn running_on(&self, host: &Host) -> Vec<Arc<QueueHandle>> {
-        let is_allowed = self.matcher();
-        let mut queues = host.registry.all_running();
-        queues.retain(|queue| is_allowed(&queue.name));
-        queues
-    }
+fn running_queues(host: &Host, allowed: &AllowedQueues) -> Vec<Arc<QueueHandle>> {
+    let mut queues = host.registry.all_running();
+    queues.retain(|queue| allowed.has(&queue.name));
+    queues
 }
 
 /// Sums the queues up, and gives those that most need a look. It asks no queue's task.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SummarizeNode {
-    pub(crate) allowed: Allowed,
+    pub(crate) allowed: AllowedQueues,
     /// What their names must have, in lower case.
     pub(crate) text: String,
     pub(crate) limit: usize,
@@ -94,43 +79,43 @@ impl NodeSummary {
 
 impl NodeCall for SummarizeNode {
     type Output = NodeSummary;
-    const NAME: &str = "glance";
+    const NAME: &str = "summarize-node";
 
     async fn run(&self, host: &Host) -> NodeSummary {
         let now = host.registry.setup.clock.now();
-        let mut glanced = NodeSummary::default();
-        for some in self.allowed.running_on(host).chunks(QUEUES_PER_STEP) {
+        let mut summary = NodeSummary::default();
+        for some in running_queues(host, &self.allowed).chunks(QUEUES_PER_STEP) {
             // Once the page is full, only a queue that goes before its last one can be on it.
             let last =
-                glanced.queues.get(self.limit - 1).map(|last| (rank(last), last.name.clone()));
+                summary.queues.get(self.limit - 1).map(|last| (rank(last), last.name.clone()));
             for queue in some {
                 let info = queue.status().brief_info(&queue.name, now);
-                glanced.served += 1;
-                glanced.troubled +=
+                summary.served += 1;
+                summary.troubled +=
                     u64::from(info.trouble.is_some_and(|kind| kind != Trouble::Paused));
-                glanced.backlog += info.counts.live();
-                glanced.dead += info.counts.dead;
+                summary.backlog += info.counts.live();
+                summary.dead += info.counts.dead;
                 if self.text.is_empty() || info.name.to_ascii_lowercase().contains(&self.text) {
-                    glanced.matching += 1;
+                    summary.matching += 1;
                     if last
                         .as_ref()
                         .is_none_or(|(worst, name)| (rank(&info), &info.name) < (*worst, name))
                     {
-                        glanced.queues.push(info);
+                        summary.queues.push(info);
                     }
                 }
             }
-            glanced.keep_worst(self.limit);
+            summary.keep_worst(self.limit);
             tokio::task::yield_now().await;
         }
-        glanced
+        summary
     }
 }
 
 /// Finds the messages that have a text as their id, as a key or as their tag.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Find {
-    pub(crate) allowed: Allowed,
+    pub(crate) allowed: AllowedQueues,
     pub(crate) text: String,
     /// Once more than this are found, no further ones are kept.
     pub(crate) limit: usize,
@@ -160,7 +145,7 @@ fn ids_in(queue: &Queue, selectors: &[Selector], limit: usize) -> Vec<String> {
         selectors.iter().flat_map(|selector| queue.select(selector, 0, limit).seqs).collect();
     seqs.sort_unstable();
     seqs.dedup();
-    seqs.into_iter().take(limit).filter_map(|seq| Some(queue.view(seq)?.id.text())).collect()
+    seqs.into_iter().take(limit).map(|seq| queue.id_of(seq).text()).collect()
 }
 
 impl NodeCall for Find {
@@ -184,7 +169,7 @@ impl NodeCall for Find {
             }
         };
 
-        let mut queues = self.allowed.running_on(host);
+        let mut queues = running_queues(host, &self.allowed);
         queues.sort_by(|one, other| one.name.cmp(&other.name));
         let mut found = Found::default();
         let mut count = 0;

@@ -3,10 +3,14 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+
+/// How long a queue's pushes may go on before it is handed over to another node.
+pub const HANDOVER_GRACE: Duration = Duration::from_secs(18);
 
 #[derive(Debug, Default)]
 pub(crate) struct Shutdown {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use doggedly_wire::{Span, limits};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
-use wildmatch::WildMatch;
 
+use crate::allowed::AllowedQueues;
 use crate::board::{Offer, Wanted};
 use crate::call::{CallTable, Host, read_call, write_output};
 use crate::error::Result;
@@ -15,8 +15,7 @@ use crate::error::Result;
 pub(crate) struct Survey {
     /// Names and patterns.
     pub(crate) queues: Vec<String>,
-    /// The patterns of the caller's token, unless that is for all queues.
-    pub(crate) allowed: Option<Vec<String>>,
+    pub(crate) allowed: AllowedQueues,
     pub(crate) worker: Option<String>,
     pub(crate) max: u64,
     /// The queues for which the claim has reports.
@@ -66,10 +65,7 @@ impl Survey {
         let setup = &host.registry.setup;
         let wanted = Arc::new(Wanted {
             queues: self.queues.clone(),
-            allowed: self
-                .allowed
-                .as_ref()
-                .map(|texts| texts.iter().map(|text| WildMatch::new(text)).collect()),
+            allowed: self.allowed.clone(),
             worker: self.worker.clone(),
             max: self.max,
         });

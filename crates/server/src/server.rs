@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_api::{Listener, Tokens};
-use doggedly_engine::{CallTable, Engine, MetricsSource, Options, PROTOCOL, spawn_vital};
+use doggedly_engine::{
+    CallTable, Engine, HANDOVER_GRACE, MetricsSource, Options, PROTOCOL, spawn_vital,
+};
 use doggedly_net::Guard;
 use doggedly_sqs::Sqs;
 use doggedly_store::{Embedded, Joining};
@@ -23,8 +25,6 @@ use crate::outbox::{self, Outboxes};
 
 /// How long shutdown waits for requests and pushes that are under way.
 const GRACE: Duration = Duration::from_secs(20);
-/// The part of that in which a queue that is handed over waits for its pushes.
-const HANDOVER_GRACE: Duration = Duration::from_secs(18);
 
 /// A running server.
 #[derive(Debug)]

@@ -2,6 +2,7 @@
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac;
+use data_encoding::HEXLOWER;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
@@ -9,7 +10,7 @@ use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp, civil};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::digests::{hex, sha256};
+use crate::digests::sha256;
 use crate::fault::{Kind, Result};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
@@ -88,7 +89,7 @@ impl<'a> Authorization<'a> {
         }
         let digest = sha256(self.canonical_request(request, body).as_bytes());
         let signed_text = format!("{ALGORITHM}\n{time}\n{}\n{digest}", self.scope);
-        let expected = hex(hmac::sign(&key, signed_text.as_bytes()).as_ref());
+        let expected = HEXLOWER.encode(hmac::sign(&key, signed_text.as_bytes()).as_ref());
         verify_slices_are_equal(expected.as_bytes(), self.signature.as_bytes()).map_err(|_| {
             Kind::SignatureDoesNotMatch.because(
                 "the signature doesn't match; the secret must be the token that has this access_key, \

@@ -57,6 +57,25 @@ pub fn check_queue_name(name: &str) -> Result<(), String> {
     check_name("queue", name)
 }
 
+/// Checks that `text` is a queue's name, or one in which `*` stands for any characters.
+pub fn check_queue_pattern(text: &str) -> Result<(), String> {
+    check_queue_name(&text.replace('*', "x")).map_err(|_| {
+        let shown = &text[..text.floor_char_boundary(QUEUE_NAME_BYTES + 1)];
+        format!("{shown:?} is not a queue's name, or one with * in it such as \"hook-*\"")
+    })
+}
+
+/// Refuses a duration such as `6M`. It is read as minutes, which deletes too much where months were meant.
+pub fn check_for_months(duration: &str) -> Result<(), String> {
+    match duration.trim().strip_suffix('M').map(|count| count.trim().parse::<u32>()) {
+        Some(Ok(count)) => Err(format!(
+            "{duration:?} could be minutes or months; write {count}m, or {}d",
+            u64::from(count) * 30
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// Checks that `name` can be a schedule's name. The rule is that for queues.
 pub fn check_schedule_name(name: &str) -> Result<(), String> {
     check_name("schedule", name)

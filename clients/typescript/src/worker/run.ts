@@ -148,7 +148,7 @@ export class Run {
     let claimed: Claimed;
     try {
       claimed = await source.claim(concurrency - this.#running.size, wait, reports);
-      if (mayBeDrained && claimed.deliveries.length === 0 && (await source.isDrained(this.#passedOver.size))) {
+      if (mayBeDrained && claimed.deliveries.length === 0 && (await source.isDrained(this.#passedOver))) {
         this.#isEnding = true;
       }
     } catch (error) {

@@ -75,18 +75,35 @@ export class Source {
     return extend(this.#transport, leases, timeout);
   }
 
-  /** Whether nothing is ready, retrying or leased, but for so many messages that have no handler. */
-  async isDrained(passedOver: number): Promise<boolean> {
-    let retrying = 0;
+  /** Whether nothing is ready, retrying or leased, but for the messages `passedOver`, each given as "QUEUE ID". */
+  async isDrained(passedOver: ReadonlySet<string>): Promise<boolean> {
     for (const queue of await this.#queueNames()) {
-      for (const counts of await this.#countsOf(queue)) {
-        if (counts.ready + counts.leased > 0) {
+      try {
+        if (await this.#hasWork(queue, passedOver)) {
           return false;
         }
-        retrying += counts.retrying;
+      } catch (error) {
+        if (!(error instanceof NotFound)) {
+          throw error;
+        }
       }
     }
-    return retrying <= passedOver;
+    return true;
+  }
+
+  async #hasWork(queue: string, passedOver: ReadonlySet<string>): Promise<boolean> {
+    const counts = await this.#countsOf(queue);
+    if (counts.some(({ ready, leased }) => ready + leased > 0)) {
+      return true;
+    }
+    const retrying = counts.reduce((sum, each) => sum + each.retrying, 0);
+    if (retrying === 0 || retrying > passedOver.size) {
+      return retrying > 0;
+    }
+    // Other workers may have ended those that this one passed over, so their number proves nothing.
+    const filter = { state: "retrying", preview: "0" };
+    const records = await this.#allPages<{ id: string }>(`/v1/queues/${queue}/messages`, "messages", filter);
+    return retrying > records.filter(({ id }) => passedOver.has(`${queue} ${id}`)).length;
   }
 
   async #queueNames(): Promise<Set<string>> {
@@ -104,25 +121,18 @@ export class Source {
 
   async #countsOf(queue: string): Promise<Counts[]> {
     const served = this.#lanes;
-    try {
-      if (!served) {
-        return [((await this.#get(`/v1/queues/${queue}`)) as { counts: Counts }).counts];
-      }
-      const lanes = await this.#allPages<{ lane: string; counts: Counts }>(`/v1/queues/${queue}/lanes`, "lanes");
-      return lanes.filter(({ lane }) => served.includes(lane)).map(({ counts }) => counts);
-    } catch (error) {
-      if (error instanceof NotFound) {
-        return [];
-      }
-      throw error;
+    if (!served) {
+      return [((await this.#get(`/v1/queues/${queue}`)) as { counts: Counts }).counts];
     }
+    const lanes = await this.#allPages<{ lane: string; counts: Counts }>(`/v1/queues/${queue}/lanes`, "lanes");
+    return lanes.filter(({ lane }) => served.includes(lane)).map(({ counts }) => counts);
   }
 
-  async #allPages<T>(path: string, field: string): Promise<T[]> {
+  async #allPages<T>(path: string, field: string, filter: Record<string, string> = {}): Promise<T[]> {
     const entries: T[] = [];
     let cursor: string | undefined;
     do {
-      const query = new URLSearchParams({ limit: String(ENTRIES), ...(cursor !== undefined && { cursor }) });
+      const query = new URLSearchParams({ ...filter, limit: String(ENTRIES), ...(cursor !== undefined && { cursor }) });
       const page = (await this.#get(`${path}?${query.toString()}`)) as Record<string, unknown>;
       entries.push(...(page[field] as T[]));
       cursor = page.cursor as string | undefined;

@@ -1,44 +1,84 @@
 //! Whether a worker that drains has anything left to wait for.
 
-use doggedly_wire::{Code, Counts, Page, limits};
+use std::collections::HashSet;
+
+use doggedly_wire::{Code, Counts, Page, Selection, State, limits};
 use wildmatch::WildMatch;
 
 use super::calls::Source;
 use crate::error::Error;
+use crate::queue::Queue;
 
-/// `passed_over` messages have types that the worker doesn't handle. They would go on retrying for ever.
-pub(super) async fn is_drained(source: &Source, passed_over: usize) -> Result<bool, Error> {
-    let counts = match counts_of(source).await {
-        Err(error) if error.is(Code::NotFound) => return Ok(true),
-        counts => counts?,
-    };
-    let is_busy = counts.iter().any(|counts| counts.ready + counts.leased > 0);
-    let retrying: u64 = counts.iter().map(|counts| counts.retrying).sum();
-    Ok(!is_busy && retrying <= passed_over as u64)
-}
+/// The queues and ids of messages whose types the worker doesn't handle. They would go on retrying for ever.
+pub(super) type PassedOver = HashSet<(String, String)>;
 
-/// The counts of each queue or lane that the worker serves.
-async fn counts_of(source: &Source) -> Result<Vec<Counts>, Error> {
-    let mut counts = Vec::new();
-    let mut page = Page::default();
-    page.limit = Some(limits::ENTRIES as u32);
-    if let (Some(name), Some(lanes)) = (source.only_queue(), &source.lanes) {
-        loop {
-            let found = source.client.queue(name).lanes(&page).await?;
-            let served = found.lanes.iter().filter(|lane| lanes.contains(&lane.lane));
-            counts.extend(served.map(|lane| lane.counts));
-            page.cursor = found.cursor;
-            if page.cursor.is_none() {
-                return Ok(counts);
-            }
+pub(super) async fn is_drained(source: &Source, passed_over: &PassedOver) -> Result<bool, Error> {
+    for queue in queues_of(source).await? {
+        match has_work(source, &queue, passed_over).await {
+            Ok(true) => return Ok(false),
+            Err(error) if !error.is(Code::NotFound) => return Err(error),
+            _ => {}
         }
     }
+    Ok(true)
+}
 
+async fn has_work(source: &Source, queue: &Queue, passed_over: &PassedOver) -> Result<bool, Error> {
+    let counts = counts_of(source, queue).await?;
+    if counts.iter().any(|counts| counts.ready + counts.leased > 0) {
+        return Ok(true);
+    }
+    let retrying: u64 = counts.iter().map(|counts| counts.retrying).sum();
+    if retrying == 0 || retrying > passed_over.len() as u64 {
+        return Ok(retrying > 0);
+    }
+    // Other workers may have ended those that this one passed over, so their number proves nothing.
+    let mut selection = Selection::default();
+    selection.state = Some(State::Retrying);
+    let mut page = largest_page();
+    let mut passed_over_here = 0;
+    loop {
+        let found = queue.list(&selection, &page).await?;
+        let is_passed_over = |id: &String| passed_over.contains(&(queue.name().into(), id.clone()));
+        passed_over_here +=
+            found.messages.iter().filter(|record| is_passed_over(&record.id)).count();
+        page.cursor = found.cursor;
+        if page.cursor.is_none() {
+            return Ok(retrying > passed_over_here as u64);
+        }
+    }
+}
+
+fn largest_page() -> Page {
+    let mut page = Page::default();
+    page.limit = Some(limits::ENTRIES as u32);
+    page
+}
+
+/// The counts of the queue, or of each of its lanes that the worker serves.
+async fn counts_of(source: &Source, queue: &Queue) -> Result<Vec<Counts>, Error> {
+    let Some(lanes) = &source.lanes else { return Ok(vec![queue.info().await?.counts]) };
+    let mut counts = Vec::new();
+    let mut page = largest_page();
+    loop {
+        let found = queue.lanes(&page).await?;
+        let served = found.lanes.iter().filter(|lane| lanes.contains(&lane.lane));
+        counts.extend(served.map(|lane| lane.counts));
+        page.cursor = found.cursor;
+        if page.cursor.is_none() {
+            return Ok(counts);
+        }
+    }
+}
+
+/// The queues that the worker serves. Their list has no figures for one that is loading, so each must be asked by itself.
+async fn queues_of(source: &Source) -> Result<Vec<Queue>, Error> {
     let mut names: Vec<String> =
         source.queues.iter().filter(|text| !text.contains('*')).cloned().collect();
     if names.len() < source.queues.len() {
         let patterns: Vec<WildMatch> =
             source.queues.iter().map(|text| WildMatch::new(text)).collect();
+        let mut page = largest_page();
         loop {
             let found = source.client.queues(&page).await?;
             for queue in found.queues.into_iter().filter(|queue| queue.sink.is_none()) {
@@ -54,13 +94,5 @@ async fn counts_of(source: &Source) -> Result<Vec<Counts>, Error> {
     }
     names.sort_unstable();
     names.dedup();
-    // A list has no figures for a queue that is loading, so each is asked by itself.
-    for name in names {
-        match source.client.queue(&name).info().await {
-            Ok(info) => counts.push(info.counts),
-            Err(error) if error.is(Code::NotFound) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(counts)
+    Ok(names.iter().map(|name| source.client.queue(name)).collect())
 }

@@ -1,8 +1,8 @@
 //! The worker's loop. It has at most one claim, one settle and one extension under way.
 
-use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use doggedly_wire::{ApiError, Delivery, Outcome, Report, Settled, Span};
@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::drain::is_drained;
+use super::drain::{PassedOver, is_drained};
 use super::holdings::Holdings;
 use super::options::Worker;
 use crate::claim_reply::ClaimReply;
@@ -38,7 +38,7 @@ struct State<'a> {
     /// No claim and no settle is made before this time.
     paused_until: Option<Instant>,
     /// While draining: the messages whose types the worker doesn't handle.
-    passed_over: HashSet<(String, String)>,
+    passed_over: Arc<PassedOver>,
     /// What the worker will return. Once this is set, the worker only finishes what it has begun.
     ending: Option<Result<(), Error>>,
 }
@@ -78,7 +78,7 @@ async fn work<F: Future<Output = Verdict>>(
         holdings: Holdings::default(),
         has_reached_a_server: false,
         paused_until: None,
-        passed_over: HashSet::new(),
+        passed_over: Arc::default(),
         ending: None,
     };
     let mut stop = pin!(stop.fuse());
@@ -201,13 +201,13 @@ impl<'a> State<'a> {
             CLAIM_WAIT
         };
         let may_be_drained = *drain && is_idle && reports.is_empty();
-        let passed_over = self.passed_over.len();
+        let passed_over = self.passed_over.clone();
         async move {
             let reply = source.claim(max, wait, &reports).await;
             if !may_be_drained || !reply.as_ref().is_ok_and(|reply| reply.messages.is_empty()) {
                 return Claimed { reports, reply, is_drained: false };
             }
-            match is_drained(source, passed_over).await {
+            match is_drained(source, &passed_over).await {
                 Ok(is_drained) => Claimed { reports, reply, is_drained },
                 Err(error) => Claimed { reports, reply: Err(error), is_drained: false },
             }
@@ -278,7 +278,7 @@ impl<'a> State<'a> {
             return None;
         }
         if self.worker.drain {
-            self.passed_over.insert((queue_of(delivery), delivery.id.clone()));
+            Arc::make_mut(&mut self.passed_over).insert((queue_of(delivery), delivery.id.clone()));
         }
         let cause = format!("this worker has no handler for the type {own_type:?}");
         Some(Verdict::new(Outcome::NotReady).with_error(cause))

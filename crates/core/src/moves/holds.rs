@@ -53,9 +53,10 @@ impl Holds {
     }
 
     /// Has each hold end at the time that `moved` makes of its end.
-    pub(crate) fn move_ends(&mut self, moved: impl Fn(Time) -> Time) {
-        for hold in self.0.values_mut() {
-            hold.until = moved(hold.until);
+    pub(crate) fn move_ends(&mut self, moved: impl Fn(Time) -> Time, changes: &mut Changes) {
+        for ((purpose, export), hold) in std::mem::take(&mut self.0) {
+            changes.push(Change::DropNote(hold.note));
+            self.set(purpose, export, moved(hold.until), changes);
         }
     }
 }

@@ -305,6 +305,11 @@ impl Policy {
         self.pool.is_some()
     }
 
+    /// Whether done and cancelled messages are kept for any time at all.
+    pub(crate) fn keeps_done(&self) -> bool {
+        self.keep_done_count != Some(0) && !self.keep_done.is_zero()
+    }
+
     /// The pool member that the queue's sink is.
     pub fn pool_me(&self) -> Option<&str> {
         self.pool.as_ref()?.me.as_deref()

@@ -73,7 +73,7 @@ impl Queue {
             message.set_provenance(Arc::new(self.provenance_of_copy(seq)));
         }
         if is_dead {
-            self.finish(seq, End::Cancelled);
+            self.cancel_for_copy(seq);
         }
         message.clear_for_copy(self.now);
         message.metadata.expires_at.take_if(|expires_at| *expires_at <= self.now);
@@ -81,9 +81,21 @@ impl Queue {
         true
     }
 
+    /// Cancels a dead message whose copy takes its place. Any other cancel frees the dedup key, but here a repeat of the send is a duplicate still.
+    pub(super) fn cancel_for_copy(&mut self, seq: Seq) {
+        let taken_key =
+            self.slot(seq).dedup_key().and_then(|key| Some((key, self.dedup.ended(key)?)));
+        self.finish(seq, End::Cancelled);
+        if let Some((key, taken)) = taken_key
+            && self.dedup.ended(key).is_none()
+        {
+            self.dedup.remember(key, taken.id, taken.state, taken.at, &mut self.changes);
+        }
+    }
+
     /// The part of a retry that needs no message: has a stopped sink probe, and ends the rest of one
     /// lane or of all.
-    pub fn hurry(&mut self, lane: Option<&str>, all_lanes: bool) {
+    pub fn end_rests(&mut self, lane: Option<&str>, all_lanes: bool) {
         if all_lanes {
             while let Some((_, lane)) = self.lanes.next_rest_end() {
                 self.end_rest(lane);

@@ -22,7 +22,7 @@ impl Queue {
         self.absence.follow_clock(step);
         self.breaker.follow_clock(step);
         self.dedup.follow_clock(step);
-        self.holds.move_ends(|until| step.shift(until));
+        self.holds.move_ends(|until| step.shift(until), &mut self.changes);
         self.lanes.follow_clock(step, &mut self.changes);
         self.notices.follow_clock(step);
         self.outgoing.follow_clock(step);

@@ -58,14 +58,7 @@ impl Queue {
         if provenance.kind == Descent::Copy {
             provenance.kind = Descent::DeadLetter;
         }
-        // A cancel frees the dedup key, but a repeat of the send is a duplicate still.
-        let taken_key = slot.dedup_key().and_then(|key| Some((key, self.dedup.ended(key)?)));
-        self.finish(seq, End::Cancelled);
-        if let Some((key, taken)) = taken_key
-            && self.dedup.ended(key).is_none()
-        {
-            self.dedup.remember(key, taken.id, taken.state, taken.at, &mut self.changes);
-        }
+        self.cancel_for_copy(seq);
         // An erase looks for copies in every queue that has ever subscribed.
         if self.subscriptions.get(&destination).is_none() {
             self.subscriptions.set(&destination, None, false, &mut self.changes);

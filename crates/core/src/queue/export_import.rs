@@ -9,13 +9,13 @@ use crate::{Attachment, Change, Id, KeyHash, Message, Progress, Time};
 /// A dedup key that is still taken by a message that has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EndedKey {
-    /// When the message ended.
+    /// When the key's window began.
     pub at: Time,
     /// The key.
     pub key: KeyHash,
     /// The message.
     pub id: Id,
-    /// Done or dead.
+    /// Done or dead. Under `dedup_from = "send"` it is `Gone`, and the message itself is asked.
     pub state: State,
 }
 

@@ -15,6 +15,7 @@ mod inspect;
 mod intake;
 mod lane_list;
 mod load;
+mod marks;
 mod moves;
 mod notify;
 mod polls;

@@ -61,9 +61,7 @@ impl Queue {
     /// Whether a message that has just ended so is kept for any time at all.
     pub(super) fn keeps(&self, seq: Seq, end: End) -> bool {
         let keeps_as_usual = match end {
-            End::Done | End::Cancelled => {
-                self.policy.keep_done_count != Some(0) && !self.policy.keep_done.is_zero()
-            }
+            End::Done | End::Cancelled => self.policy.keeps_done(),
             End::Dead(_) => self.policy.keep_dead.is_none_or(|keep| !keep.is_zero()),
             End::Erased => return false,
         };

@@ -173,7 +173,7 @@ impl Queue {
     pub fn select(&self, selector: &Selector, start: Seq, limit: usize) -> Selected {
         let mut seqs = Vec::new();
         for (looked_at, (seq, slot)) in self.candidates(selector, start).enumerate() {
-            let matches = selector.takes(slot.state()) && self.matches(selector, slot);
+            let matches = self.matches(selector, slot);
             if looked_at == MESSAGES_PER_STEP || (matches && seqs.len() == limit) {
                 return Selected { seqs, next: Some(seq) };
             }

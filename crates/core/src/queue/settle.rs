@@ -218,7 +218,7 @@ impl Queue {
         let Some(progress) = self.slot(seq).progress() else { return };
         let Some(lease) = &progress.lease else { return };
         // Don't write what the same commit would delete.
-        let goes_when_done = self.policy.keep_done_count == Some(0)
+        let goes_when_done = !self.policy.keeps_done()
             && verdict.result.is_none()
             && progress.result_bytes == 0
             && !self.watches.has(seq);

@@ -114,7 +114,7 @@ impl Schedule {
         self
     }
 
-    /// The same, as it is stored and exported.
+    /// The schedule as JSON, as it is stored and exported.
     pub fn json(&self) -> String {
         serde_json::to_string(&self.written).expect("a schedule is JSON")
     }

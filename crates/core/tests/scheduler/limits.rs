@@ -17,7 +17,7 @@ fn every_way_that_a_lease_can_end_frees_its_quota() {
         for granted in &granted {
             f.settle(granted, outcome);
         }
-        f.queue.hurry(None, true);
+        f.queue.end_rests(None, true);
     }
     // A cancelled or erased message's worker may still be running.
     let granted = f.claim(9);

@@ -55,7 +55,7 @@ fn types(notices: Vec<(String, Value)>) -> Vec<String> {
 
 fn push(queue: &mut Fixture, outcome: Outcome) {
     queue.send(plain);
-    queue.queue.hurry(None, true);
+    queue.queue.end_rests(None, true);
     let (ticket, granted) = queue.queue.begin_push(&up_to(1)).unwrap();
     let verdict = Verdict { error: Some("refused".into()), ..outcome.into() };
     queue.queue.end_push(ticket, &[(granted[0].receipt, verdict)]);
@@ -187,6 +187,21 @@ fn an_export_keeps_transfers_that_have_arrived_and_an_import_stops_them_both_unt
     assert_eq!((topic.queue.figures().transfers_waiting, topic.queue.transfers(0).count()), (0, 1));
     topic.pass("1m");
     assert_eq!(topic.stored(), 1, "only the subscription is left");
+}
+
+#[test]
+fn a_hold_keeps_its_time_through_a_step_of_the_clock_and_a_restart() {
+    let mut topic = named("t", json!({}));
+    subscribe(&mut topic, "a", json!({}));
+    topic.send(plain);
+    route_all(&mut topic);
+    topic.queue.hold(HoldPurpose::Import, "one".into(), span("2m"));
+    topic.step_clock_to(topic.queue.now() + span("1h"));
+    topic.restart();
+    topic.pass("1m");
+    assert!(topic.queue.begin_shipment().is_none());
+    topic.pass("1m");
+    assert!(topic.queue.begin_shipment().is_some());
 }
 
 #[test]

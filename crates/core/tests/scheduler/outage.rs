@@ -24,7 +24,7 @@ fn an_outage_stops_the_sink_and_uses_up_no_failures() {
     }
     assert_eq!(requests, [0, 0, 0, 0, 0, 1, 3, 7, 15, 31, 63, 123, 183]);
     assert_eq!((f.queue.figures().counts.dead, f.reason(sent[99])), (0, WaitReason::SinkDown));
-    f.queue.hurry(None, false);
+    f.queue.end_rests(None, false);
     assert_eq!(std::iter::from_fn(|| push(&mut f, |_| Outcome::Done)).count(), 100);
 }
 

@@ -63,6 +63,7 @@ impl QueueCommand {
             Self::Pause(Matching { queue }) => set_paused(remote, queue, true).await,
             Self::Resume(Matching { queue }) => set_paused(remote, queue, false).await,
             Self::RotateSecret(Rotate { queue, overlap }) => {
+                output::keep_private()?;
                 let secret = remote.queue(&queue)?.rotate_secret(overlap.duration()).await?;
                 output::either(remote.json, &json!({ "secret": secret }), |_| output::say(&secret))
             }

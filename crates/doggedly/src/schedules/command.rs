@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use doggedly_client::{Page, Schedule, Timestamp, limits};
+use doggedly_client::{Page, Timestamp, limits};
 use serde_json::json;
 
 use super::set::Set;
@@ -59,8 +59,14 @@ impl ScheduleCommand {
                 let id = remote.queue(&queue)?.run_schedule(&name).await?;
                 output::either(remote.json, &json!({ "id": id }), |_| output::say(&id))
             }
-            Self::Pause(named) => set_paused(remote, named, true).await,
-            Self::Resume(named) => set_paused(remote, named, false).await,
+            Self::Pause(Named { queue, name }) => {
+                remote.queue(&queue)?.pause_schedule(&name).await?;
+                output::either(remote.json, &json!({}), |_| output::say(format!("paused {name}")))
+            }
+            Self::Resume(Named { queue, name }) => {
+                remote.queue(&queue)?.resume_schedule(&name).await?;
+                output::either(remote.json, &json!({}), |_| output::say(format!("resumed {name}")))
+            }
             Self::Delete(Named { queue, name }) => {
                 remote.queue(&queue)?.delete_schedule(&name).await?;
                 output::either(remote.json, &json!({}), |_| output::say(format!("deleted {name}")))
@@ -82,19 +88,4 @@ async fn list_all(remote: &Remote, queue: &str) -> Result<()> {
         }
     }
     if remote.json { output::json(&json!({ "schedules": schedules })) } else { list(&schedules) }
-}
-
-async fn set_paused(remote: &Remote, Named { queue, name }: Named, paused: bool) -> Result<()> {
-    let queue = remote.queue(&queue)?;
-    let present = queue.schedule(&name, None).await?;
-    let schedule = Schedule {
-        cron: present.cron,
-        every: present.every,
-        time_zone: present.time_zone,
-        message: Some(present.message.parse()?),
-        missed: Some(present.missed),
-        overlap: Some(present.overlap),
-        paused: Some(paused),
-    };
-    output::either(remote.json, &queue.set_schedule(&name, &schedule).await?, show)
 }

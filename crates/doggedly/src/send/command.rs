@@ -28,7 +28,13 @@ pub(crate) struct Send {
     #[arg(long, value_name = "FILE")]
     lines: Option<PathBuf>,
     /// With --lines, how long to keep trying a server that has gone away
-    #[arg(long, value_name = "DURATION", default_value = "1m")]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "1m",
+        requires = "lines",
+        conflicts_with = "body"
+    )]
     patience: Span,
     /// Wait so long for the message's end, and print its result in place of its id
     #[arg(long, value_name = "DURATION", conflicts_with = "lines")]
@@ -96,7 +102,8 @@ impl Send {
         };
         let sender = LineSender::new(queue, self.patience, input);
         let tally = sender.send_all(message_of_line).await?;
-        output::either(json, &tally, |tally| output::say(tally.summary(&self.queue)))?;
+        let printed = output::either(json, &tally, |tally| output::say(tally.summary(&self.queue)));
+        output::with_or_without_reader(printed)?;
         if tally.refused > 0 {
             bail!("{} refused", plural(tally.refused, "line"));
         }

@@ -140,14 +140,18 @@ impl<'a> LineSender<'a> {
         messages: &[Message],
         server_was_there: bool,
     ) -> Result<Vec<Result<Sent, ApiError>>, Error> {
-        let deadline = Instant::now() + self.patience.duration();
+        let began = Instant::now();
+        let deadline = began + self.patience.duration();
+        let mut may_be_stored = false;
         let mut is_first_try = true;
         self.request.number += 1;
         loop {
+            self.request.age = may_be_stored.then(|| began.elapsed().into());
             let error = match self.queue.send_once(&self.request, messages).await {
                 Err(error) if error.is_passing() && Instant::now() < deadline => error,
                 result => return result,
             };
+            may_be_stored |= !matches!(error, Error::Unreachable { .. });
             if is_first_try {
                 if !server_was_there && matches!(error, Error::Unreachable { .. }) {
                     return Err(error);

@@ -92,7 +92,8 @@ fn diagnose_leased(record: &Record) -> Diagnosis {
 fn diagnose_dead(info: &QueueInfo, record: &Record, commands: &Commands<'_>) -> Diagnosis {
     let replay = commands.to("replay");
     let cancel = commands.to("cancel");
-    let erase = commands.to("erase");
+    // The other dead messages may be sound, and an erase can't be undone.
+    let erase = Commands { selector: &record.id, ..*commands }.to("erase");
     match record.dead_reason {
         Some(DeadReason::Expired) => {
             let max_age = &info.effective_policy["max_age"];

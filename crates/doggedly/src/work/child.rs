@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::result::{ResultForm, read_output};
 use super::variables;
+use crate::options::Remote;
 
 /// The exit codes that `sysexits.h` has for bad data and for a passing failure.
 const EXIT_REJECTED: i32 = 65;
@@ -28,6 +29,7 @@ const LINGER: Duration = Duration::from_millis(200);
 const SIGNALS_APART: Duration = Duration::from_millis(500);
 
 pub(super) struct Runner<'a> {
+    pub(super) remote: &'a Remote,
     /// The program and its arguments.
     pub(super) command: &'a [OsString],
     pub(super) timeout: Span,
@@ -56,7 +58,7 @@ impl Runner<'_> {
 
         let status = status?;
         if self.was_stopped_with_us(status).await {
-            return Ok(hand_back());
+            return Ok(Verdict::hand_back());
         }
         let outcome = outcome_of(status);
         if outcome == Outcome::Done {
@@ -77,6 +79,7 @@ impl Runner<'_> {
             command.stdout(Stdio::piped());
         }
         variables::set_all(&mut command, delivery);
+        self.remote.pass_to(&mut command);
         command.spawn()
     }
 
@@ -126,11 +129,6 @@ impl Runner<'_> {
         }
         self.stop.is_cancelled() && outcome_of(status) == Outcome::Failed
     }
-}
-
-/// The message is due again at once, in its old place and with no failure.
-pub(super) fn hand_back() -> Verdict {
-    Verdict::new(Outcome::NotReady).retry_after(Duration::ZERO)
 }
 
 fn outcome_of(status: ExitStatus) -> Outcome {

@@ -8,10 +8,10 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use doggedly_client::{Client, Code, Delivery, Error, Outcome, Queue, Span, Worker};
+use doggedly_client::{Client, Code, Delivery, Error, Outcome, Queue, Span, Verdict, Worker};
 use tokio_util::sync::CancellationToken;
 
-use super::child::{Runner, hand_back};
+use super::child::Runner;
 use super::result::ResultForm;
 use crate::options::{Remote, label};
 use crate::output;
@@ -65,6 +65,7 @@ impl Work {
 
         let stop = CancellationToken::new();
         let runner = Runner {
+            remote,
             command: &self.command,
             timeout: self.timeout.unwrap_or(Span::MAX),
             result: self.result,
@@ -79,7 +80,7 @@ impl Work {
                 Err(error) => {
                     start_error.set(Some(error));
                     stop.cancel();
-                    hand_back()
+                    Verdict::hand_back()
                 }
             };
             *tally.borrow_mut().entry(verdict.outcome()).or_default() += 1;

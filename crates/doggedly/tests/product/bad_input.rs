@@ -60,6 +60,11 @@ async fn a_bad_request_is_refused_with_its_cause_and_never_adjusted() {
         ("POST", "q/claim", "{\"wait\": 61}", 400, "wait"),
         ("POST", "q/claim", "{\"lease\": \"13h\"}", 400, "lease"),
         ("POST", "q/cancel", "{}", 400, "say which"),
+        ("POST", "q/cancel?dry_run=true", "{\"all\": true}", 400, "takes no query"),
+        ("POST", "q/messages?delay=1h", "{\"messages\": []}", 400, "takes no query"),
+        ("DELETE", "q?dry_run=true", "", 400, "takes no query"),
+        ("POST", "q/claim?max=10", "{}", 400, "max"),
+        ("POST", "q/import", r#"{"export": "e", "first": 0, "items": []}"#, 400, "numbered from 1"),
         ("POST", "q/pause", "{\"lane\": \"a\"}", 400, "lane"),
         ("POST", "q/confirm", "{\"ids\": [], \"outcome\": \"busy\"}", 400, "outcome"),
         ("GET", "q/messages?state=stuck", "", 400, "state: \"stuck\""),
@@ -119,4 +124,16 @@ async fn input_at_the_edges_neither_drops_a_message_nor_stops_the_server() {
     server.configure("[defaults.'*'.pool]\nmembers = ['a', 'b']");
     server.start().await;
     assert!(server.get("q").await["paused"] == true && server.log().contains("pool.me"));
+}
+
+#[tokio::test]
+async fn a_policy_that_new_defaults_contradict_pauses_its_queue_and_can_be_mended() {
+    let mut server = Server::with("").await;
+    server.put("q", json!({ "dedup_from": "send" })).await;
+    server.configure("[defaults.'*']\ndedup_window = 0");
+    server.start().await;
+    assert_eq!(server.get("/v1/queues").await["queues"][0]["paused"], true);
+    server.refuses("POST", "q/resume", "{}", 409, "dedup_from").await;
+    server.call("PATCH", "q", json!({ "dedup_window": "5m" })).await;
+    server.post("q/resume", json!({})).await;
 }

@@ -127,3 +127,37 @@ async fn the_advice_for_a_resting_lane_or_a_stopped_sink_sends_no_scheduled_mess
         assert_eq!(server.get(queue).await["counts"]["scheduled"], 1, "{command}");
     }
 }
+
+#[tokio::test]
+async fn what_would_be_misread_or_passed_over_is_refused() {
+    let server = Server::with("").await;
+    server.cli(&["erase", "q", "--before", "6M"]).await.fails(2, "write 6m, or 180d");
+    server.cli(&["send", "q", "x", "--patience", "1m"]).await.fails(2, "--patience");
+    let with_user = server.url.replace("//", "//me@");
+    server.cli(&["list", "q", "--server", &with_user]).await.fails(1, "URL must be like");
+}
+
+#[tokio::test]
+async fn a_failure_shows_in_the_exit_code_though_nobody_reads_the_output() {
+    let server = Server::with("").await;
+    let id = server.send_bodies("q", ["x"]).await.remove(0);
+    server.post("q/cancel", json!({ "all": true })).await;
+    for (arguments, code) in [(&["result", "q", &id, "--json"][..], 1), (&["show", "q", &id], 0)] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let ended = server.command(arguments).stdout(writer).output().unwrap();
+        assert_eq!(ended.status.code(), Some(code), "{ended:?}");
+    }
+}
+
+#[tokio::test]
+async fn progress_goes_to_the_server_that_work_was_given() {
+    let (server, other) =
+        tokio::join!(Server::with("[queues.q]\nmax_failures = 1"), Server::with(""));
+    let id = server.send_bodies("q", ["x"]).await.remove(0);
+    let command = "doggedly progress 40; doggedly send copies y; exit 1";
+    let script = format!("doggedly work q --server {} --drain -- sh -c '{command}'", server.url);
+    run(other.shell(&script)).await.ok();
+    assert_eq!(server.record("q", &id).await["progress"], 40);
+    assert_eq!(other.drain("copies").await, ["y"]);
+}

@@ -36,6 +36,10 @@ async fn a_wrong_setting_is_named_with_its_path_and_no_secret_is_repeated() {
         ("[sinks]\nallow = ['10.0.0.1', 'db']", "\"db\" is not an address or a range"),
         ("[queues.q.sink]\nurl = 'http://localhost'\ntimeot = 1", "`timeout`"),
         ("[queues.q]\nsnk = 1", "`sink`"),
+        ("[queues.q]\nkeep_dead = '6M'", "keep_dead: \"6M\" could be minutes or months"),
+        ("[defaults.'*']\nmax_age = '1M'", "write 1m, or 30d"),
+        ("[[tokens]]\ntoken = 'hunter2'\nscopes = ['read']\nqueues = []", "name at least one"),
+        ("[[tokens]]\ntoken = 'hunter2'\nscopes = ['read']\nqueues = ['a,b']", "\"a,b\" is not"),
     ];
     for (config, words) in cases {
         server.configure(config);

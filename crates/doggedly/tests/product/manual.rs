@@ -93,6 +93,15 @@ async fn the_page_on_topics_subscribes_two_queues() {
 }
 
 #[tokio::test]
+async fn the_page_on_testing_has_a_drain_see_every_failure_and_a_scheduled_message() {
+    let page = fs::read_to_string(in_repository("docs/testing.md")).unwrap();
+    let server = Server::with(samples(&page, "toml")[0]).await;
+    let output = run(server.shell(&samples(&page, "sh").concat())).await.ok();
+    assert_eq!(output.matches("trying reminder").count(), 3, "{output}");
+    server.has("mail", 1, "dead").await;
+}
+
+#[tokio::test]
 async fn every_config_sample_loads() {
     let server = Server::new("");
     make_certificates(&server.path("")).await;

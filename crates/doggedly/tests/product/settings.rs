@@ -183,6 +183,29 @@ async fn what_is_only_inherited_is_passed_over_and_a_backoffs_one_end_moves_the_
 }
 
 #[tokio::test]
+async fn a_setting_that_another_makes_idle_is_refused_unless_it_is_inherited() {
+    let server = Server::with("[defaults.'*']\nmax_failures = 3\nretry.contended = '5s'").await;
+    let pool = json!({ "pool": { "members": ["a", "b"] } });
+    let topic = json!({ "sink": { "type": "topic" } });
+    let cases = [
+        (&pool, json!({ "retry": { "contended": "5s" } }), "retry.contended: in a pool"),
+        (&pool, json!({ "retry": { "lease_expired": 0 } }), "retry.lease_expired: in a pool"),
+        (&topic, json!({ "max_failures": 3 }), "max_failures: a topic only makes copies"),
+        (&topic, json!({ "retry": { "jitter": 0 } }), "retry: a topic only makes copies"),
+        (&topic, json!({ "resend": { "interval": "2h" } }), "resend: a topic only makes copies"),
+        (&topic, json!({ "dead_queue": "spoiled" }), "dead_queue: a topic only makes copies"),
+        (&json!({ "keep_done": 0 }), json!({ "keep_done_count": 5 }), "keep_done is 0s"),
+        (&json!({ "keep_done_count": 0 }), json!({ "keep_done": "30d" }), "keep_done_count is 0"),
+    ];
+    for (policy, idle, words) in cases {
+        let in_force = server.put("q", policy.clone()).await["effective_policy"].take();
+        server.refuses("PATCH", "q", idle, 400, words).await;
+        server.put("copy", in_force).await;
+    }
+    server.put("q", json!({ "keep_done": 0, "keep_done_count": 0 })).await;
+}
+
+#[tokio::test]
 async fn a_setting_that_does_nothing_under_the_defaults_outlasts_them_and_is_in_no_changes_way() {
     let mut server = Server::with("").await;
     server.put("q", json!({ "lease": "1m" })).await;
@@ -193,6 +216,20 @@ async fn a_setting_that_does_nothing_under_the_defaults_outlasts_them_and_is_in_
     server.configure("");
     server.start().await;
     assert_eq!(server.get("q").await["effective_policy"]["lease"], "1m");
+}
+
+#[tokio::test]
+async fn a_stored_lifetime_that_looks_like_months_stays_minutes_and_is_in_no_changes_way() {
+    let mut cluster = Nodes::start(1, "10s", "").await;
+    let database = connect(&cluster.postgres.url()).await;
+    let server = &mut cluster.nodes[0];
+    server.put("q", json!({})).await;
+    server.stop().await;
+    sql(&database, r#"UPDATE doggedly.queues SET policy = '{"keep_dead": "6M"}'"#).await;
+    server.start().await;
+    let changed = server.call("PATCH", "q", json!({ "lease": "1m" })).await;
+    assert_eq!(changed["effective_policy"]["keep_dead"], "6m");
+    server.refuses("PATCH", "q", json!({ "keep_dead": "7M" }), 400, "minutes or months").await;
 }
 
 #[tokio::test]

@@ -239,6 +239,10 @@ async fn what_may_have_ended_in_a_lost_block_comes_back_dead() {
     server.start().await;
     assert_eq!(server.drain("q").await, ["sent after the loss"]);
     assert_eq!(server.get("q/messages").await["messages"][0]["dead_reason"], "salvaged");
+    // Advice that can't be undone names one message, and not all that are dead.
+    let id = server.get("q/messages").await["messages"][0]["id"].take();
+    let advice = server.cli(&["why", "q"]).await.ok();
+    assert!(advice.contains(&format!("`doggedly erase q {}`", text(&id))), "{advice}");
     server.cli(&["replay", "q", "--all"]).await.ok();
     assert_eq!(server.drain("q").await, ["finished"]);
 }

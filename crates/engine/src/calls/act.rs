@@ -12,6 +12,7 @@ use super::causes::dead_of;
 use super::stored_message::read;
 use crate::call::{Call, LocalQueue};
 use crate::error::Result;
+use crate::queue::QueueState;
 
 /// One step of a replay with new ids reads messages of so many bytes.
 const COPIED_BYTES: usize = 8 << 20;
@@ -30,6 +31,10 @@ pub struct Filter {
 }
 
 impl Filter {
+    fn names_ids(&self) -> bool {
+        self.selection.ids.is_some() && self.copies_of.is_none()
+    }
+
     /// With no clock but the server's.
     pub fn new(action: Action, selection: Selection) -> Self {
         Self { action, selection, before_at_source: None, copies_of: None }
@@ -126,7 +131,7 @@ impl Call for Act {
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Acted> {
         let action = self.filter.action;
         let selector = self.filter.selector();
-        let names_ids = self.filter.selection.ids.is_some() && self.filter.copies_of.is_none();
+        let names_ids = self.filter.names_ids();
         queue
             .run_with(&mut self.seqs, move |mut seqs, queue| {
                 queue.setup.admit(if matches!(action, Action::Cancel | Action::Erase) {
@@ -137,14 +142,18 @@ impl Call for Act {
                 seqs.truncate(queue.setup.step_size());
                 let looked_at = seqs.len();
                 if names_ids {
-                    // The queue may have been deleted and made again since they were selected.
-                    let named = queue.scheduler.select(&selector, 0, usize::MAX).seqs;
+                    let named = named_by(&selector, queue);
                     seqs.retain(|seq| named.binary_search(seq).is_ok());
                 }
                 Ok(Acted { looked_at, count: queue.scheduler.act(action, &selector, &seqs) })
             })
             .await
     }
+}
+
+/// The messages whose ids the selector has. The queue may have been deleted and made again since they were first selected.
+fn named_by(selector: &Selector, queue: &QueueState) -> Vec<Seq> {
+    queue.scheduler.select(selector, 0, usize::MAX).seqs
 }
 
 /// Sends a copy of each of the first of `seqs`, as many as one commit may take, if they still match.
@@ -158,6 +167,7 @@ impl Call for ReplayAsCopies {
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<Acted> {
         let seqs = self.0.seqs.clone();
+        let by_ids = self.0.filter.names_ids().then(|| self.0.filter.selector());
         let first_step = queue.run(move |queue| {
             let mut views = Vec::new();
             let mut looked_at = 0;
@@ -170,6 +180,10 @@ impl Call for ReplayAsCopies {
                     bytes += view.reply_bytes as usize;
                     views.push(view);
                 }
+            }
+            if let Some(selector) = by_ids {
+                let named = named_by(&selector, queue);
+                views.retain(|view| named.binary_search(&view.seq).is_ok());
             }
             Ok((views, looked_at))
         });
@@ -199,12 +213,12 @@ pub(crate) struct EndRests {
 
 impl Call for EndRests {
     type Output = ();
-    const NAME: &str = "hurry";
+    const NAME: &str = "end-rests";
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
         let lane = self.lane.clone();
         let all_lanes = self.all_lanes;
-        queue.run(move |queue| Ok(queue.scheduler.hurry(lane.as_deref(), all_lanes))).await
+        queue.run(move |queue| Ok(queue.scheduler.end_rests(lane.as_deref(), all_lanes))).await
     }
 }
 

@@ -19,6 +19,7 @@ impl Call for Receive {
     type Output = Received;
     const NAME: &str = "receive";
     const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
+    const IS_MOVE: bool = true;
 
     fn creates_queue(&self) -> bool {
         true

@@ -2,7 +2,7 @@
 
 use doggedly_core::{Policy, PolicyError};
 use doggedly_sinks::{Object, SinkSettings, table};
-use doggedly_wire::limits::ANNOTATION_BYTES;
+use doggedly_wire::limits::{ANNOTATION_BYTES, check_for_months};
 use serde_json::{Value, json};
 
 use super::resolved::{ANNOTATIONS, Resolved};
@@ -84,8 +84,23 @@ fn check_annotations(annotations: &Value) -> Result<(), PolicyError> {
     Ok(())
 }
 
+/// Checks the settings after which a message dies or is deleted. Those that were there `before` keep their meaning.
+pub(super) fn check_lifetimes(
+    settings: &Object,
+    before: Option<&Object>,
+) -> Result<(), PolicyError> {
+    for name in ["max_age", "keep_done", "keep_dead", "keep_result", "dedup_window"] {
+        let is_new = settings.get(name) != before.and_then(|before| before.get(name));
+        if is_new && let Some(Value::String(text)) = settings.get(name) {
+            check_for_months(text).map_err(|cause| PolicyError(format!("{name}: {cause}")))?;
+        }
+    }
+    Ok(())
+}
+
 /// Checks defaults as they would be with the least that a queue could add.
 pub(super) fn check_inherited(as_written: &Object) -> Result<(), PolicyError> {
+    check_lifetimes(as_written, None)?;
     if as_written.get("sink").is_some_and(table::is_topic) {
         return topic(as_written, as_written.clone(), true).map(drop);
     }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use doggedly_core::{Filter, Policy, PolicyError, Schedule};
 use doggedly_sinks::{Object, table};
-use doggedly_wire::limits::check_queue_name;
+use doggedly_wire::limits::{check_queue_name, check_queue_pattern};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::ineffective;
-use super::parse::{check_inherited, parse, topic};
+use super::parse::{check_inherited, check_lifetimes, parse, topic};
 use super::resolved::{ANNOTATIONS, Resolved};
 use super::schedules::{self, ConfigSchedules};
 use super::subscriptions::{self, ConfigSubscriptions};
@@ -33,9 +33,7 @@ impl Policies {
         mut queues: BTreeMap<String, Object>,
     ) -> Result<Self, String> {
         for (pattern, settings) in &defaults {
-            check_queue_name(&pattern.replace('*', "x")).map_err(|_| {
-                format!("defaults.{pattern:?}: not a queue name with * in it, such as \"ep-*\"")
-            })?;
+            check_queue_pattern(pattern).map_err(|cause| format!("defaults: {cause}"))?;
             check_inherited(settings).map_err(|error| format!("defaults.{pattern:?}.{error}"))?;
         }
         let mut defaults: Vec<_> = defaults.into_iter().collect();
@@ -157,6 +155,7 @@ impl Policies {
         before: Option<&Resolved>,
     ) -> Result<Resolved, PolicyError> {
         let resolved = self.combine(queue, stored)?;
+        check_lifetimes(&resolved.own, before.map(|before| &before.own))?;
         let known = before.map(Resolved::ineffective).unwrap_or_default();
         match resolved.ineffective().iter().find(|setting| !known.contains(setting)) {
             Some(setting) => Err(PolicyError(setting.to_string())),
@@ -192,7 +191,7 @@ impl Policies {
         self.combine(queue, &mended)
     }
 
-    /// The same. If its sink or pool doesn't fit the defaults, it is all the rest, and the queue must be paused.
+    /// The same. If it doesn't fit the defaults, it is as much as does, and the queue must be paused.
     pub(crate) fn resolve_what_fits(
         &self,
         queue: &str,
@@ -203,9 +202,13 @@ impl Policies {
             Err(misfit) => misfit,
         };
         let merged = self.merge(queue, stored);
-        let mut rest = merged.clone();
-        rest.retain(|key, _| key != "sink" && key != "pool" && key != ANNOTATIONS);
-        let scheduling = Policy::new(&rest.into())?;
+        let scheduling_of = |settings: &Object| {
+            let mut rest = settings.clone();
+            rest.retain(|key, _| key != "sink" && key != "pool" && key != ANNOTATIONS);
+            Policy::new(&rest.into())
+        };
+        // The queue must load all the same, or no call could mend or delete it.
+        let scheduling = scheduling_of(&merged).or_else(|_| scheduling_of(stored))?;
         tracing::error!(
             queue,
             "the queue is paused, since its policy doesn't fit the defaults; mend one and resume it: {misfit}"

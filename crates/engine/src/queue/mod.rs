@@ -1,5 +1,6 @@
 //! Each queue's scheduler lives in a task of its own. All others reach it through a [`QueueHandle`].
 
+mod claiming;
 mod commits;
 mod dead_letters;
 mod early;
@@ -15,6 +16,7 @@ mod order_keys;
 mod other_queues;
 mod posting;
 mod pushes;
+mod pushing;
 mod record;
 mod settings;
 mod setup;
@@ -25,11 +27,11 @@ mod task;
 mod trend;
 mod waiters;
 
+pub(crate) use self::claiming::Claimed;
 pub(crate) use self::early::EarlySends;
 pub(crate) use self::handle::QueueHandle;
 pub(crate) use self::leases::{Damage, Leases, check, read_leased};
 pub(crate) use self::life::{Failure, start};
 pub(crate) use self::other_queues::{OtherQueues, Receive, SentTransfer};
 pub(crate) use self::setup::QueueSetup;
-pub(crate) use self::state::Claimed;
 pub use self::state::QueueState;

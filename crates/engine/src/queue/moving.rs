@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use doggedly_core::{DeadLetter, Seq};
 use doggedly_store::{Found, WriteKind};
-use doggedly_wire::Outcome;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::fan_out::{Unread, WORKER};
+use super::fan_out::WORKER;
 use super::leases::check;
 use super::state::QueueState;
 
@@ -60,16 +59,6 @@ impl QueueState {
                 Ok(None) => {}
                 Err(damage) => drop(self.end_as_damaged(&damage)),
             }
-        }
-    }
-
-    pub(super) fn give_up_routing(&mut self, unread: Unread) {
-        for damage in &unread.damaged {
-            self.end_as_damaged(damage);
-        }
-        // With a backoff, since the store may go on failing to read them.
-        for receipt in unread.receipts {
-            let _stale = self.scheduler.settle(receipt, &Outcome::NotReady.into());
         }
     }
 

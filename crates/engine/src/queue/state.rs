@@ -2,27 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use doggedly_core::{Claim, Event, Granted, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
+use doggedly_core::{Event, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
 use doggedly_store::{Commit, WriteKind};
 use doggedly_wire::{Outcome, QueueInfo, Span, Trend, WaitReason};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::commits::{COMMIT_BYTES, COMMIT_CHANGES, Waiting};
 use super::dead_letters::DeadLetters;
 use super::fan_out::FanOut;
-use super::leases::{Damage, HandBack, Leases};
+use super::leases::{Damage, HandBack};
 use super::posting::Poster;
-use super::pushes::{Pushes, Report};
+use super::pushes::Pushes;
 use super::record::Record;
 use super::setup::QueueSetup;
 use super::shipments::Shipments;
 use super::status::Status;
 use super::trend::Samples;
-use super::waiters::{WaiterReply, Waiters};
-use crate::error::{Error, Result};
+use super::waiters::Waiters;
+use crate::error::Result;
 use crate::policy::Resolved;
 
 /// A queue as a call sees it, on that queue's task.
@@ -47,16 +46,9 @@ pub struct QueueState {
     /// this time.
     pub(super) stop_by: Option<Instant>,
     pub(super) record: Record,
-    hand_back: HandBack,
+    pub(super) hand_back: HandBack,
     outcomes: [u64; Outcome::ALL.len()],
     samples: Samples,
-}
-
-/// What a claim has come to at once.
-pub(crate) enum Claimed {
-    Now(Leases),
-    /// It waits. If the queue stops first, the channel is closed.
-    Later(oneshot::Receiver<Result<Leases>>),
 }
 
 impl QueueState {
@@ -144,58 +136,17 @@ impl QueueState {
         events
     }
 
-    // Claims.
+    // Leases that come to nothing.
 
-    pub(crate) fn claim(&mut self, claim: Claim, wait: Duration) -> Result<Claimed> {
-        let granted =
-            try_claim(&self.name, &self.policy, &self.setup, &mut self.scheduler, &claim)?;
-        if granted.is_empty() {
-            self.poster.news = self.poster.news.saturating_sub(1);
+    /// Ends the leases of messages that could not be read.
+    pub(super) fn give_up_unread(&mut self, damaged: &[Damage], receipts: Vec<Receipt>) {
+        for damage in damaged {
+            self.end_as_damaged(damage);
         }
-        if !granted.is_empty() || wait.is_zero() {
-            return Ok(Claimed::Now(Leases::new(granted, &self.hand_back)));
+        // With a backoff, since the store may go on failing to read them.
+        for receipt in receipts {
+            let _stale = self.scheduler.settle(receipt, &Outcome::NotReady.into());
         }
-        let (reply, receiver) = oneshot::channel();
-        self.waiters.add(claim, Instant::now() + wait, reply);
-        Ok(Claimed::Later(receiver))
-    }
-
-    /// Says that a claim has just settled leases, and is about to take their room. If it is for some lanes only, the
-    /// claims that wait go first. Otherwise it could keep that room from all other lanes for ever.
-    pub(crate) fn after_settling_for(&mut self, claim: &Claim) {
-        self.poster.news += 1;
-        if claim.lanes.is_some() && !self.is_stopping() {
-            self.serve_waiters();
-        }
-    }
-
-    /// Sends the queue to the back of those that claims across queues take from.
-    pub(crate) fn set_ticket(&mut self, ticket: u64) {
-        self.poster.ticket = self.poster.ticket.max(ticket);
-    }
-
-    /// Gives waiting claims whatever may go now. Their leases join the commit of whatever freed them.
-    pub(super) fn serve_waiters(&mut self) {
-        let Self { name, policy, setup, .. } = self;
-        let served = self.waiters.serve(&mut self.scheduler, |scheduler, claim| {
-            try_claim(name, policy, setup, scheduler, claim)
-        });
-        for (reply, granted) in served {
-            self.answer_waiter(reply, granted.map(|granted| Leases::new(granted, &self.hand_back)));
-        }
-    }
-
-    /// Sends away, with nothing, the claims whose wait is over.
-    pub(super) fn dismiss_waiters(&mut self) {
-        while let Some(reply) = self.waiters.take_expired() {
-            self.answer_waiter(reply, Ok(Leases::default()));
-        }
-    }
-
-    fn answer_waiter(&mut self, reply: WaiterReply, result: Result<Leases>) {
-        self.waiting.replies.push(Box::new(|committed| {
-            let _unheard = reply.send(committed.map_err(Error::clone).and(result));
-        }));
     }
 
     /// Ends leases whose messages never reached a holder. Each keeps its place, and is charged no failure.
@@ -249,42 +200,6 @@ impl QueueState {
         }
     }
 
-    // Pushes.
-
-    /// Begins as many pushes as may go. Each is sent once its leases are stored.
-    pub(super) fn begin_pushes(&mut self) {
-        while let Some(push) = self.pushes.begin_next(&mut self.scheduler, &self.setup) {
-            self.waiting.pushes.push(push);
-        }
-    }
-
-    pub(super) fn end_push(&mut self, report: Report) {
-        let was_up = self.scheduler.sink_is_up();
-        self.scheduler.end_push(report.ticket, &report.verdicts);
-        let queue = &*self.name;
-        match (was_up, self.scheduler.sink_is_up()) {
-            (true, false) => {
-                tracing::warn!(queue, "the sink is down, and only probes until it gets an answer")
-            }
-            (false, true) => tracing::info!(queue, "the sink is up again"),
-            _ => {}
-        }
-        if self.scheduler.is_paused() && !self.settings().paused {
-            tracing::warn!(
-                queue,
-                "the queue is paused, since its sink has failed for sink.disable_after"
-            );
-            self.set_paused(true);
-        }
-        for damage in &report.damaged {
-            self.end_as_damaged(damage);
-        }
-        // With a backoff, since the store may go on failing to read them.
-        for receipt in report.unsent {
-            let _stale = self.scheduler.settle(receipt, &Outcome::NotReady.into());
-        }
-    }
-
     // Looking.
 
     /// What the scheduler knows of a message, with the one cause for waiting that only the server knows.
@@ -323,16 +238,4 @@ impl QueueState {
     pub(crate) fn info(&self) -> QueueInfo {
         self.status().info(&self.name, self.scheduler.now())
     }
-}
-
-fn try_claim(
-    name: &str,
-    policy: &Resolved,
-    setup: &QueueSetup,
-    scheduler: &mut Queue,
-    claim: &Claim,
-) -> Result<Vec<Granted>> {
-    policy.check_claim(name, claim.worker.as_deref())?;
-    setup.admit(WriteKind::Update)?;
-    Ok(scheduler.claim(claim)?)
 }

@@ -41,6 +41,11 @@ impl Status {
         self.figures.as_ref().map_or(0, |figures| figures.finished)
     }
 
+    /// How many of its messages have yet to end.
+    pub(crate) fn live(&self) -> u64 {
+        self.figures.as_ref().map_or(0, |figures| figures.counts.live())
+    }
+
     /// Whether its sink has requests under way.
     pub(crate) fn is_pushing(&self) -> bool {
         self.policy.sink.is_some()

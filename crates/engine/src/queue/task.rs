@@ -92,7 +92,7 @@ impl Task<'_> {
                 }
                 unread = self.state.fan_out.next_read() => {
                     self.catch_up().await?;
-                    self.state.give_up_routing(unread);
+                    self.state.give_up_unread(&unread.damaged, unread.receipts);
                 }
                 read = self.state.dead_letters.next_read(), if has_room => {
                     self.catch_up().await?;

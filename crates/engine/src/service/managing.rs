@@ -47,7 +47,7 @@ impl QueueRef {
     }
 
     /// Changes its policy, if it exists.
-    pub async fn change_policy(&self, change: PolicyChange) -> Result<()> {
+    pub async fn set_policy_if_exists(&self, change: PolicyChange) -> Result<()> {
         self.call(&mut SetPolicy { change, creates_queue: false }).await
     }
 

@@ -4,9 +4,10 @@ use doggedly_wire::{Overview, Search, Selection, limits};
 use futures_util::future::{join, join_all};
 
 use super::routing::Service;
+use crate::allowed::AllowedQueues;
 use crate::calls::{Listing, RecordForm};
 use crate::error::{Error, Result};
-use crate::node_calls::{Allowed, Find, NodeCall, NodeSummary, SummarizeNode};
+use crate::node_calls::{Find, NodeCall, NodeSummary, SummarizeNode};
 
 /// How many messages a search gives, and how much of each body.
 const MOST_FOUND: usize = 50;
@@ -22,25 +23,23 @@ impl Service {
     }
 
     /// How many stored queues a token is for.
-    async fn count_queues(&self, allowed: &Allowed) -> Result<u64> {
+    async fn count_queues(&self, allowed: &AllowedQueues) -> Result<u64> {
         let names = self.queue_names().await?;
-        let is_allowed = allowed.matcher();
-        Ok(names.iter().filter(|name| is_allowed(name)).count() as u64)
+        Ok(names.iter().filter(|name| allowed.has(name)).count() as u64)
     }
 
-    /// The queues whose name has `text`, of those that a token with the patterns `allowed` is for.
+    /// The `allowed` queues whose name has `text`.
     pub async fn overview(
         &self,
-        allowed: Option<Vec<String>>,
+        allowed: AllowedQueues,
         text: &str,
         limit: usize,
     ) -> Result<Overview> {
-        let glance =
-            SummarizeNode { allowed: Allowed(allowed), text: text.to_ascii_lowercase(), limit };
+        let summarize = SummarizeNode { allowed, text: text.to_ascii_lowercase(), limit };
         // This comes first, so that a queue which is made meanwhile doesn't pass for one without a node.
-        let stored = self.count_queues(&glance.allowed).await?;
+        let stored = self.count_queues(&summarize.allowed).await?;
         let mut all = NodeSummary::default();
-        for of_node in self.ask_all_nodes(&glance).await {
+        for of_node in self.ask_all_nodes(&summarize).await {
             all.queues.extend(of_node.queues);
             all.matching += of_node.matching;
             all.served += of_node.served;
@@ -63,8 +62,8 @@ impl Service {
     }
 
     /// The messages that have `text` as their id, as a key or as their tag, whatever their state.
-    pub async fn search(&self, allowed: Option<Vec<String>>, text: &str) -> Result<Search> {
-        let find = Find { allowed: Allowed(allowed), text: text.into(), limit: MOST_FOUND };
+    pub async fn search(&self, allowed: AllowedQueues, text: &str) -> Result<Search> {
+        let find = Find { allowed, text: text.into(), limit: MOST_FOUND };
         let stored = self.count_queues(&find.allowed).await?;
         let answers = self.ask_all_nodes(&find).await;
         let searched: u64 = answers.iter().map(|found| found.searched).sum();

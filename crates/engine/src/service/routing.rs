@@ -123,16 +123,19 @@ impl QueueRef {
     /// Runs a call where the queue is, unless that is between two owners.
     pub(super) async fn attempt<C: Call>(&self, call: &mut C) -> Result<C::Output> {
         let Shared { host, placement, .. } = self.shared();
-        host.admit::<C>()?;
+        host.check_store::<C>()?;
+        // This node's memory is no obstacle to a queue that another has.
+        let room_here = host.check_memory::<C>();
         let place = match host.registry.running(&self.name) {
             Some(handle) => Place::Here(handle),
-            None => placement.locate(&self.name, call.creates_queue()).await?,
+            None => placement.locate(&self.name, call.creates_queue() && room_here.is_ok()).await?,
         };
         match place {
             Place::Here(handle) => {
+                room_here?;
                 call.run(&LocalQueue { handle, host, memory: self.memory.as_ref() }).await
             }
-            Place::Nowhere => Err(Error::NoSuchQueue(self.name.clone())),
+            Place::Nowhere => room_here.and(Err(Error::NoSuchQueue(self.name.clone()))),
             Place::At(peer) => {
                 let result = peer.call(&self.name, call).await;
                 if matches!(result, Err(Error::NoSuchQueue(_) | Error::Unknown(_))) {

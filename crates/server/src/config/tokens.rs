@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use doggedly_api::{Scope, Tokens};
 use doggedly_wire::lenient::AnyCase;
+use doggedly_wire::limits::check_queue_pattern;
 use serde::Deserialize;
 
 use super::text::read_text;
@@ -40,6 +41,12 @@ fn add(tokens: &mut Tokens, section: Section, folder: &Path) -> Result<(), Strin
     }
     if section.scopes.is_empty() {
         return Err(".scopes: name at least one of send, work, read, operate and admin".into());
+    }
+    if section.queues.as_ref().is_some_and(Vec::is_empty) {
+        return Err(".queues: name at least one, or leave this out for all queues".into());
+    }
+    for pattern in section.queues.iter().flatten() {
+        check_queue_pattern(pattern).map_err(|cause| format!(".queues: {cause}"))?;
     }
     if !tokens.add(token, section.scopes.iter().map(|scope| scope.0).collect(), section.queues) {
         return Err(": the same token is given twice".into());

@@ -120,7 +120,7 @@ pub(super) async fn set_attributes(mut caller: Caller<'_>, json: &[u8]) -> Resul
     check_dead_letter_queue(&mut caller, &given, &target.name).await?;
     target
         .queue
-        .change_policy(PolicyChange::Patch(as_object(given.patch(caller.service.now()))))
+        .set_policy_if_exists(PolicyChange::Patch(as_object(given.patch(caller.service.now()))))
         .await?;
     Ok(Output::empty())
 }

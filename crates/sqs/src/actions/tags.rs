@@ -89,6 +89,6 @@ async fn read(queue: &QueueRef) -> Result<Tags> {
 
 async fn change(queue: &QueueRef, patch: Value) -> Result<Output> {
     let patch = Object::from_iter([("annotations".into(), json!({ "tags": patch }))]);
-    queue.change_policy(PolicyChange::Patch(patch)).await?;
+    queue.set_policy_if_exists(PolicyChange::Patch(patch)).await?;
     Ok(Output::empty())
 }

@@ -12,6 +12,7 @@ pub(super) const ALL: Range<u64> = 0..u64::MAX;
 
 /// Each message has this many keys in its queue's history space: a ring of attempts, its error, and its attachments.
 const HISTORY_KEYS: u64 = 16;
+const _: () = assert!(HISTORY as u64 + 4 <= HISTORY_KEYS);
 
 /// A queue's number, from 1. Its spaces follow from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -95,8 +95,10 @@ fn end_those_in_doubt(
         // A message with a record that is marked as damaged is dead anyway, once it is loaded.
         let Ok(metadata) = metadata else { return };
         let Ok(progress) = progresses.remove(&seq).transpose() else { return };
-        if may_have_ended(log, survey, queue, seq, progress.as_ref()) {
-            let due = Time::floor(metadata.created_at).max(metadata.run_at.unwrap_or_default());
+        // A transfer has no state. If it had arrived, its destination passes it over.
+        let is_transfer = metadata.destinations.is_some();
+        if !is_transfer && may_have_ended(log, survey, queue, seq, progress.as_ref()) {
+            let due = metadata.first_due();
             let ended = Progress {
                 lease: None,
                 started_at: None,

@@ -7,7 +7,7 @@ use doggedly_core::{Attachment, Change, Form, Message, Progress, Seq, Time};
 use doggedly_wire::Attempt;
 use serde::{Serialize, Serializer};
 
-use super::rows::{dead_reason, first_due, form_name, headers_json, state_name};
+use super::rows::{dead_reason, form_name, headers_json, state_name};
 use crate::encoding::Encoded;
 
 const INSERT: u8 = 0;
@@ -211,7 +211,7 @@ impl<'a> New<'a> {
             created,
             at: ends_at - content.body.len(),
             length: content.body.len(),
-            due: Some(first_due(metadata).millis()).filter(|&due| due != created),
+            due: Some(metadata.first_due().millis()).filter(|&due| due != created),
             form: (content.form != Form::Text).then(|| form_name(content.form)),
             headers: headers_json(message),
             lane: &metadata.lane,

@@ -3,7 +3,7 @@
 use doggedly_core::{Message, Seq, Time};
 use tokio_postgres::types::Type;
 
-use super::rows::{dead_reason, first_due, form_name, headers_json, state_name};
+use super::rows::{dead_reason, form_name, headers_json, state_name};
 use super::statement::Statement;
 use super::unfolded::{Unfolded, Update};
 use crate::encoding::Encoded;
@@ -32,6 +32,9 @@ const UPDATE: &str = "UPDATE doggedly.folded old SET
             (progress, state, due, deliveries, failures, dead_reason, attempts, last_error, result, checkpoint, first_failure, seq),
         LATERAL (SELECT ctid AS address FROM doggedly.folded WHERE queue = $1 AND seq = new.seq OFFSET 0) found
     WHERE old.ctid = address";
+
+// That statement and the view `doggedly.messages` keep the last ten attempts.
+const _: () = assert!(doggedly_wire::limits::HISTORY == 10);
 
 const INSERT_NOTES: &str = "INSERT INTO doggedly.notes SELECT $1, unnest($2), unnest($3)";
 const DELETE_NOTES: &str = "DELETE FROM doggedly.notes WHERE ctid = ANY(ARRAY(
@@ -143,7 +146,7 @@ fn with_new_rows<'a>(statement: Statement<'a>, changes: &'a Unfolded) -> Stateme
     let mut messages: Vec<&'a Message> = Vec::new();
     for (&seq, message) in &changes.inserted {
         let update = changes.updated.get(&seq);
-        let due = update.map_or(first_due(&message.metadata), |update| update.progress.due);
+        let due = update.map_or(message.metadata.first_due(), |update| update.progress.due);
         seqs.push(seq as i64);
         rows.push(Row { update, due, is_new: true });
         messages.push(message);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use doggedly_core::{Content, End, Form, Keys, Message, Metadata, Progress, Stored, Time};
+use doggedly_core::{Content, End, Form, Keys, Message, Metadata, Progress, Stored};
 use doggedly_wire::Timestamp;
 use serde::de::IgnoredAny;
 use tokio_postgres::Row;
@@ -128,10 +128,6 @@ pub(super) fn form_name(form: Form) -> &'static str {
 pub(super) fn headers_json(message: &Message) -> Option<String> {
     let headers = &message.content.headers;
     (!headers.is_empty()).then(|| serde_json::Value::from_iter(headers.iter().cloned()).to_string())
-}
-
-pub(super) fn first_due(metadata: &Metadata) -> Time {
-    Time::floor(metadata.created_at).max(metadata.run_at.unwrap_or_default())
 }
 
 /// Time alone moves a message between scheduled, blocked, ready and retrying, so the table says `waiting` for all four.

@@ -186,7 +186,7 @@ class Run:
         if taken or not self._has_reached_a_server:
             wait = 0
         may_be_drained = self._settings.drain and not taken and not self._running
-        passed_over = len(self._passed_over)
+        passed_over = frozenset(self._passed_over if may_be_drained else ())
 
         def claim() -> _Claimed:
             deliveries, results = self._source.claim(free_slots, wait, taken)

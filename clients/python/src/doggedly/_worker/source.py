@@ -68,11 +68,24 @@ class Source:
         call = Call("POST", path, lambda reply: _one_for_each(entries, reply["results"]), body, timeout=timeout)
         return self._transport.make(call)
 
-    def is_drained(self, passed_over: int) -> bool:
-        """Whether nothing is ready, retrying or leased, but for so many messages that have no handler."""
-        counts = [counts for queue in self._queue_names() for counts in self._counts_of(queue)]
-        is_busy = any(each["ready"] or each["leased"] for each in counts)
-        return not is_busy and sum(each["retrying"] for each in counts) <= passed_over
+    def is_drained(self, passed_over: frozenset[tuple[str, str]]) -> bool:
+        """Whether nothing is ready, retrying or leased, but for the messages `passed_over`, by queue and id."""
+        return not any(self._has_work(queue, passed_over) for queue in self._queue_names())
+
+    def _has_work(self, queue: str, passed_over: frozenset[tuple[str, str]]) -> bool:
+        try:
+            counts = self._counts_of(queue)
+            if any(each["ready"] or each["leased"] for each in counts):
+                return True
+            retrying: int = sum(each["retrying"] for each in counts)
+            if retrying == 0 or retrying > len(passed_over):
+                return retrying > 0
+            # Other workers may have ended those that this one passed over, so their number proves nothing.
+            path = _calls.queue_path(queue, "/messages")
+            records = self._all_pages(path, "messages", state="retrying", preview="0")
+            return retrying > sum((queue, record["id"]) in passed_over for record in records)
+        except NotFound:
+            return False
 
     def _queue_names(self) -> set[str]:
         names = {queue for queue in self._queues if "*" not in queue}
@@ -83,21 +96,20 @@ class Source:
         return names
 
     def _counts_of(self, queue: str) -> Entries:
-        try:
-            if self._lanes is None:
-                return [self._get(_calls.queue_path(queue))["counts"]]
-            lanes = self._all_pages(_calls.queue_path(queue, "/lanes"), "lanes")
-            return [lane["counts"] for lane in lanes if lane["lane"] in self._lanes]
-        except NotFound:
-            return []
+        if self._lanes is None:
+            return [self._get(_calls.queue_path(queue))["counts"]]
+        lanes = self._all_pages(_calls.queue_path(queue, "/lanes"), "lanes")
+        return [lane["counts"] for lane in lanes if lane["lane"] in self._lanes]
 
-    def _all_pages(self, path: str, field: str) -> Entries:
-        page = self._get(f"{path}?limit={_ENTRIES}")
-        entries: Entries = page[field]
-        while "cursor" in page:
-            page = self._get(f"{path}?{urlencode({'limit': _ENTRIES, 'cursor': page['cursor']})}")
+    def _all_pages(self, path: str, field: str, **query: str) -> Entries:
+        query["limit"] = str(_ENTRIES)
+        entries: Entries = []
+        while True:
+            page = self._get(f"{path}?{urlencode(query)}")
             entries += page[field]
-        return entries
+            if "cursor" not in page:
+                return entries
+            query["cursor"] = page["cursor"]
 
     def _get(self, path: str) -> Any:
         return self._transport.make(_calls.any_route("GET", path, None))

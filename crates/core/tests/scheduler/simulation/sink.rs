@@ -181,7 +181,7 @@ impl World {
     pub(super) fn disturb_sink(&mut self) {
         let now = self.ledger.now;
         if self.one_in(4) {
-            self.fixture.queue.hurry(None, false);
+            self.fixture.queue.end_rests(None, false);
             self.sink().move_next_probe(|at| at.min(now));
         } else {
             self.sink().receiver_is_down = self.one_in(3);

@@ -198,6 +198,22 @@ pub(super) async fn an_unknown_type_waits_and_a_failure_ends_no_worker(language:
     }
 }
 
+pub(super) async fn a_drain_waits_for_its_retries_though_what_it_passed_over_is_gone(
+    language: Language,
+) {
+    let policy = "max_failures = 2\nretry = { not_ready.base = '1h', failed.base = '3s' }";
+    let server = Server::with(&format!("[queues.a]\n{policy}")).await;
+    send(&server, "a", "hold").await;
+    let unknown = server.send("a", json!([{ "body": "x", "type": "newer" }])).await;
+    let mut worker = language.work_with(&server.url, &["2", "1h", "drained"]);
+    server.has("a", 1, "retrying").await;
+    server.post("a/cancel", json!({ "ids": unknown })).await;
+    let failing = send(&server, "a", "fail").await;
+    worker.release();
+    assert!(worker.process.exit().await.success());
+    assert_eq!(server.record("a", &failing).await["state"], "dead");
+}
+
 pub(super) async fn it_holds_only_what_it_runs_and_extends_and_reports_all_together(
     language: Language,
 ) {

@@ -238,3 +238,14 @@ async fn copies_by_replay_neither_multiply_nor_escape_an_erase_nor_lose_their_pl
     server.post("q/replay", json!({ "state": "dead", "new_ids": true })).await;
     assert_eq!(server.drain("q").await, ["1", "2"]);
 }
+
+#[tokio::test]
+async fn a_dead_message_that_is_replayed_with_a_new_id_keeps_its_dedup_key() {
+    let server = Server::with("").await;
+    let message = json!([{ "body": "once", "dedup_key": "k" }]);
+    server.send("q", message.clone()).await;
+    server.settle("q", list(&server.claim("q", json!({})).await), "rejected").await;
+    server.post("q/replay", json!({ "state": "dead", "new_ids": true })).await;
+    server.send("q", message).await;
+    assert_eq!(server.drain("q").await, ["once"]);
+}

@@ -21,6 +21,9 @@ pub(crate) fn read_items(
     may_send_to: impl Fn(&str) -> Result<()>,
 ) -> Result<Vec<Item>> {
     limits::check_label("export", &import.export).map_err(Error::invalid)?;
+    if import.first == 0 {
+        return Err(Error::invalid("first: the items of an export are numbered from 1"));
+    }
     let mut items = Vec::new();
     for (json, offset) in import.items.iter().zip(0..) {
         let item =
@@ -107,6 +110,12 @@ fn adopt(queue: &mut QueueState, item: Item, positions: &dyn Positions) -> Resul
         Item::OutboxPosition(position) => positions.import(&mut queue.scheduler, position),
         Item::Source { queue: source, numbers } => queue.scheduler.adopt_source(&source, numbers),
         Item::Subscription { queue: subscriber, filter } => {
+            if filter.is_some() && queue.scheduler.subscription(&subscriber).is_err() {
+                if *subscriber == *queue.name {
+                    return Err(Error::invalid("a topic can't subscribe to itself"));
+                }
+                queue.scheduler.check_subscription(&subscriber)?;
+            }
             queue.scheduler.adopt_subscription(&subscriber, filter.as_ref());
         }
         Item::Transfer { number, destinations, message } => {

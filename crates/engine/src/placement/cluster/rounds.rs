@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::agreement::Agreement;
 use super::directory::Directory;
 use crate::registry::{Found, Registry};
+use crate::shutdown::HANDOVER_GRACE;
 
 /// How many queues are opened or handed over at a time, so that all others keep the pool's connections.
 const AT_ONCE: usize = 2;
@@ -20,8 +21,6 @@ const AT_ONCE_WHEN_LEAVING: usize = 8;
 /// A queue with more messages and remembered keys than this is not moved for the sake of an even spread. Its next
 /// owner would take over a second to load it.
 const LARGEST_TO_SPREAD: u64 = 50_000;
-/// How long a queue's pushes may go on before it is handed over.
-const HANDOVER_GRACE: Duration = Duration::from_secs(18);
 
 /// How often a node looks for changes of ownership.
 pub(super) fn round_length(store: &Postgres) -> Duration {

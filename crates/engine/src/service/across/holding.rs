@@ -20,7 +20,7 @@ struct Part {
 }
 
 impl Service {
-    fn queue_holding(&self, name: &str, memory: &Arc<Reservation>) -> QueueRef {
+    pub(super) fn queue_holding(&self, name: &str, memory: &Arc<Reservation>) -> QueueRef {
         QueueRef { memory: Some(memory.clone()), ..self.queue(name) }
     }
 

@@ -13,7 +13,7 @@ mod scout;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use doggedly_wire::limits::{PATTERNS, REQUEST_BYTES, check_queue_name};
+use doggedly_wire::limits::{PATTERNS, REQUEST_BYTES, check_queue_pattern};
 use doggedly_wire::{Claim, ClaimAcross, Claimed, Code, Delivery, Report, Span};
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout};
@@ -24,6 +24,7 @@ use self::reports::{Batch, Reports};
 use self::scout::{Scout, Sighting};
 use super::claiming::{check_claim, reply};
 use super::routing::{QueueRef, Service};
+use crate::allowed::AllowedQueues;
 use crate::board::Offer;
 use crate::calls::{ClaimMessages, Deliveries, no_turn_to_wait};
 use crate::error::{Error, Result};
@@ -45,12 +46,12 @@ struct Claiming<'a> {
 
 impl Service {
     /// Applies the reports, and leases messages of the queues that the claim names or matches. `reports` stand in place of
-    /// its `settle`. Patterns match only what `allowed` does too, if that is given. The caller has checked all names against that.
+    /// its `settle`. Patterns match only what is `allowed`. The caller has checked all names against that.
     pub async fn claim_across(
         &self,
         claim: ClaimAcross,
         mut reports: Option<Vec<Result<Report>>>,
-        allowed: Option<Vec<String>>,
+        allowed: AllowedQueues,
         memory: Reservation,
     ) -> Result<Claimed> {
         let ClaimAcross { mut queues, max, wait, lease, worker, settle: _ } = claim;
@@ -101,11 +102,7 @@ fn check_queues(queues: &[String]) -> Result<()> {
         return Err(Error::new(Code::TooLarge, cause));
     }
     for text in queues {
-        if check_queue_name(&text.replace('*', "x")).is_err() {
-            return Err(Error::invalid(format!(
-                "queues: {text:?} is not a queue's name, or one with * in it such as \"img-*\""
-            )));
-        }
+        check_queue_pattern(text).map_err(|cause| Error::invalid(format!("queues: {cause}")))?;
     }
     Ok(())
 }
@@ -158,7 +155,7 @@ impl Claiming<'_> {
     }
 
     fn queue(&self, name: &str) -> QueueRef {
-        QueueRef { memory: Some(self.memory.clone()), ..self.service.queue(name) }
+        self.service.queue_holding(name, &self.memory)
     }
 
     /// Claims from the queues that have work, and applies all reports that are left. Where a queue has less than its
