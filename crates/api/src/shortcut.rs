@@ -1,7 +1,7 @@
 //! Takes the three requests that every message causes straight to their handlers.
 //!
 //! The router has the same routes, and gets whatever is not recognised here, such as a name with a percent sign. It boxes each request
-//! several times and copies its parameters, which is a tenth of all the work on a request for one message.
+//! several times and copies its parameters, which costs about 4% of the rate.
 
 use axum::body::Body;
 use axum::extract::FromRequestParts;
