@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use doggedly_core::{Event, Shipment};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
@@ -46,6 +47,24 @@ impl Waiting {
     }
 }
 
+/// Replies that rest only on stored changes. Those that are still here when the task ends are sent then.
+#[derive(Default)]
+pub(super) struct DueReplies(pub(super) Vec<Reply>);
+
+impl DueReplies {
+    pub(super) fn send(&mut self) {
+        for reply in std::mem::take(&mut self.0) {
+            reply(Ok(()));
+        }
+    }
+}
+
+impl Drop for DueReplies {
+    fn drop(&mut self) {
+        self.send();
+    }
+}
+
 pub(super) struct UnderWay {
     pub(super) result: BoxFuture<'static, Result<(), doggedly_store::Error>>,
     pub(super) began: Instant,
@@ -62,6 +81,15 @@ pub(super) struct UnderWay {
 pub(super) struct Commits(pub(super) VecDeque<Box<UnderWay>>);
 
 impl Commits {
+    /// Takes the oldest as far as it gets without waiting. A store may do nothing about a commit before that.
+    pub(super) fn set_going(&mut self) {
+        if let Some(oldest) = self.0.front_mut()
+            && let Some(result) = oldest.result.as_mut().now_or_never()
+        {
+            oldest.result = Box::pin(std::future::ready(result));
+        }
+    }
+
     /// Waits for the oldest to end, and takes it out. Never returns if none is under way.
     pub(super) async fn next_ended(&mut self) -> (Box<UnderWay>, Result<()>) {
         let Some(oldest) = self.0.front_mut() else { return std::future::pending().await };

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::commits::Commits;
+use super::commits::{Commits, DueReplies};
 use super::handle::QueueHandle;
 use super::job::Unanswered;
 use super::leases::HandBack;
@@ -107,6 +107,7 @@ impl Parts {
             state: self.state.insert(state),
             handle: &self.handle,
             commits: &mut self.commits,
+            due_replies: DueReplies::default(),
             counters,
             origin,
             policies_version,

@@ -12,7 +12,7 @@ use doggedly_core::{Queue, Time};
 use doggedly_store::WriteKind;
 use tokio::time::Instant;
 
-use super::commits::{Commits, UnderWay, Waiting};
+use super::commits::{Commits, DueReplies, UnderWay, Waiting};
 use super::handle::QueueHandle;
 use super::job::Job;
 use super::loading::on_own_thread;
@@ -37,6 +37,7 @@ pub(super) struct Task<'a> {
     pub(super) state: &'a mut QueueState,
     pub(super) handle: &'a QueueHandle,
     pub(super) commits: &'a mut Commits,
+    pub(super) due_replies: DueReplies,
     pub(super) counters: Arc<Counters>,
     /// The clock's origin, as the scheduler has it.
     pub(super) origin: Origin,
@@ -70,6 +71,11 @@ impl Task<'_> {
                 return self.commit_everything().await;
             }
             self.pass_on()?;
+            // The next commit goes out first, so that the store works on it while the last one's replies are written.
+            if !self.due_replies.0.is_empty() {
+                self.commits.set_going();
+                self.due_replies.send();
+            }
             if self.state.fan_out.has_read() && self.state.has_room() {
                 continue; // The rest of a topic's batch has waited for this commit to begin.
             }
@@ -323,9 +329,7 @@ impl Task<'_> {
             self.state.sample(&status);
             *self.handle.status.lock() = status;
         }
-        for reply in waiting.replies {
-            reply(Ok(()));
-        }
+        self.due_replies.0.extend(waiting.replies);
         let QueueHandle { name, store, .. } = self.handle;
         self.state.pushes.start(waiting.pushes, name, store, &self.state.setup.clock);
         self.state.shipments.start(waiting.shipments, name, store, &self.state.setup);
@@ -340,6 +344,7 @@ impl Task<'_> {
     async fn commit_everything(&mut self) -> Result<()> {
         loop {
             self.pass_on()?;
+            self.due_replies.send();
             if self.commits.0.is_empty() {
                 return Ok(());
             }
