@@ -206,32 +206,17 @@ async fn forgetting_the_config_file_decrypts_nothing() {
 
 #[tokio::test]
 async fn what_may_have_ended_in_a_lost_block_comes_back_dead() {
-    // Compaction must not remove the finished message first. So blocks are not mostly padding, and its own has a live one.
-    let mut server =
-        Server::with("[queues.q]\nkeep_done_count = 0\n[storage]\nblock_size = '64KiB'").await;
-    let fill_a_block =
-        async |server: &Server| server.send_bodies("filler", ["x".repeat(64 << 10)]).await;
-    let blocks = |server: &Server| {
-        let mut files: Vec<_> =
-            fs::read_dir(server.path("data")).unwrap().map(|file| file.unwrap().path()).collect();
-        files.retain(|file| file.extension().is_some_and(|extension| extension == "block"));
-        files.sort();
-        files
-    };
+    // Each start begins a block, so the second one has the message's end and nothing else.
+    let mut server = Server::with("[queues.q]\nkeep_done_count = 0").await;
     server.send_bodies("q", ["finished"]).await;
-    server.send_bodies("filler", ["live"]).await;
-    fill_a_block(&server).await;
-    fill_a_block(&server).await;
-    let first_lost = blocks(&server).len() - 1;
+    // Compaction would remove a block in which nothing is alive.
+    server.send_bodies("other", ["live"]).await;
+    server.start().await;
     assert_eq!(server.drain("q").await, ["finished"]);
-    let last_lost = blocks(&server).len() - 1;
-    fill_a_block(&server).await;
-    fill_a_block(&server).await;
+    server.start().await;
     server.send_bodies("q", ["sent after the loss"]).await;
     server.stop().await;
-    blocks(&server)[first_lost..=last_lost]
-        .iter()
-        .for_each(|block| fs::remove_file(block).unwrap());
+    fs::remove_file(server.path("data/000000000002.block")).unwrap();
 
     let said = server.cli(&["storage", "salvage", "--data", "data"]).await.ok();
     assert!(said.contains("of q\n  1 of them may have been done"), "{said}");
