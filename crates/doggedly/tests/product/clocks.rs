@@ -43,6 +43,8 @@ async fn a_step_of_the_wall_clock_changes_no_lease_and_no_backoff() {
     for (step, hours) in [(1, "+1h"), (2, "-1h")] {
         server.send("short", json!([{ "body": hours, "delay": "100ms" }])).await;
         set_clock(&mut server, hours);
+        let steps_seen = || server.log().matches("the clock has stepped").count();
+        eventually("the server to see the step", async || steps_seen() == step).await;
         assert_eq!(
             server.claim("short", json!({ "wait": 60, "lease": "1h" })).await[0]["body"],
             hours
@@ -123,5 +125,23 @@ async fn an_outboxs_cancel_takes_what_came_before_it_whichever_clock_is_ahead() 
         let mut spared = server.drain("q").await;
         spared.sort();
         assert_eq!(spared, ["row after", "sent after"], "{offset}");
+    }
+}
+
+#[tokio::test]
+async fn sends_keep_their_order_through_nodes_whose_clocks_differ() {
+    let postgres = Postgres::start().await;
+    let mut nodes = [(); 2].map(|()| node(&postgres.url(), "1h", ""));
+    // It falls behind by up to a second, before it is set by the database's clock again.
+    nodes[1].variables =
+        vec![("LD_PRELOAD".into(), faketime_library()), ("FAKETIME".into(), "+0 x0.8".into())];
+    for node in &mut nodes {
+        node.start().await;
+    }
+    for queue in (0..10).map(|number| format!("q{number}")) {
+        for (body, node) in ["a", "b", "c", "d"].into_iter().zip(nodes.iter().cycle()) {
+            node.send_bodies(&queue, [body]).await;
+        }
+        assert_eq!(nodes[0].drain(&queue).await, ["a", "b", "c", "d"], "{queue}");
     }
 }

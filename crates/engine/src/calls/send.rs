@@ -43,8 +43,9 @@ impl Call for SendMessages {
 }
 
 impl SendMessages {
-    fn send(self, queue: &mut QueueState) -> Result<Vec<Entry<Sent>>> {
+    fn send(mut self, queue: &mut QueueState) -> Result<Vec<Entry<Sent>>> {
         queue.check_room_to_grow()?;
+        self.date_no_earlier_than(queue.scheduler.now());
         match &self.request {
             Some(request) => send_once(&mut queue.scheduler, request, self.messages),
             None => Ok(send_each(&mut queue.scheduler, self.messages)),
@@ -52,7 +53,8 @@ impl SendMessages {
     }
 
     /// Sends all of its messages to a queue that is still loading, or else none.
-    fn send_early(self, early: &mut EarlySends) -> Result<Vec<Entry<Sent>>, Self> {
+    fn send_early(mut self, early: &mut EarlySends) -> Result<Vec<Entry<Sent>>, Self> {
+        self.date_no_earlier_than(early.now);
         let mut valid = self.messages.iter().flatten();
         if self.request.is_some() || !valid.all(|message| early.intake.takes(&message.0, early.now))
         {
@@ -63,6 +65,17 @@ impl SendMessages {
             .into_iter()
             .map(|message| Ok(sent(early.intake.send(message?.0, early.now))));
         Ok(results.map(Entry::from).collect())
+    }
+
+    /// The node that took the request has dated its messages, and its clock may be up to a second behind the owner's.
+    /// They would then be due before messages that were sent earlier. One with a `delay` keeps the time that it counts from.
+    fn date_no_earlier_than(&mut self, now: Time) {
+        let now = now.timestamp();
+        for Portable(message) in self.messages.iter_mut().flatten() {
+            if !message.metadata.is_delayed {
+                message.metadata.created_at = message.metadata.created_at.max(now);
+            }
+        }
     }
 }
 

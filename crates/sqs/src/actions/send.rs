@@ -253,6 +253,8 @@ impl SendMessages {
             Ok(rules) => rules,
             Err(fault) => return vec![Err(fault); messages.len()],
         };
+        // The clock of the node that took the request may be behind, which must not put these before earlier messages.
+        self.sent_at = self.sent_at.max(queue.scheduler.now().timestamp());
         let send_one = |message| {
             // The size has been checked. Attributes in the body may take that past `max_body`.
             let accepted =
