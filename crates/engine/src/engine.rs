@@ -1,6 +1,7 @@
 //! Starts the engine's parts in order, and stops them in order.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use doggedly_net::Guard;
 use doggedly_sinks::{Budget, Dialers};
@@ -32,6 +33,9 @@ use crate::survey::Survey;
 
 /// How many queues are loaded at a time at the start.
 const LOADED_AT_ONCE: usize = 8;
+/// A statement that times out must not end a start. But the same error may stand for a missing right, which won't pass.
+const TRIES_AT_START: u32 = 5;
+const BETWEEN_TRIES: Duration = Duration::from_millis(500);
 
 /// What an engine runs with.
 #[derive(Debug)]
@@ -136,7 +140,15 @@ impl Engine {
     }
 
     async fn load_at_start(&self) -> Result<()> {
-        self.create_those_of_config().await?;
+        let mut tries = 1;
+        while let Err(error) = self.create_those_of_config().await {
+            if error.code() != Code::Unavailable || tries == TRIES_AT_START {
+                return Err(error);
+            }
+            tracing::warn!("waiting for the store: {error}");
+            tries += 1;
+            sleep(BETWEEN_TRIES).await;
+        }
         self.load(self.placement.queues_to_load_at_start().await?, false).await
     }
 

@@ -65,7 +65,7 @@ async fn a_request_for_another_nodes_queue_keeps_its_callers_rights_and_no_token
 #[tokio::test]
 async fn when_an_owner_dies_freezes_or_is_cut_off_another_goes_on_with_leases_limits_and_keys() {
     for fault in ["kill", "freeze", "cut"] {
-        let cluster = Nodes::start(2, "2s", "").await;
+        let cluster = Nodes::start(2, SHORT_LEASE, "").await;
         let first = &cluster.nodes[0];
         first.put("q", json!({ "lease": "1h", "limits": { "in_flight": 2 } })).await;
         let keyed = |body, key| json!({ "body": body, "order_key": key, "dedup_key": body });
@@ -86,6 +86,7 @@ async fn when_an_owner_dies_freezes_or_is_cut_off_another_goes_on_with_leases_li
         }
         eventually("a takeover", async || cluster.owner(1 - owner, "q").await != owner).await;
         let heir = &cluster.nodes[1 - owner];
+        heir.has("q", 2, "leased").await;
         assert_eq!(heir.claim("q", json!({})).await, json!([]), "{fault}");
         assert_eq!(heir.send("q", json!([keyed("c", "c")])).await, ids[3..]);
         assert_eq!(heir.settle("q", &list(&held)[1..], "done").await[0]["state"], "done");
@@ -106,7 +107,7 @@ async fn when_an_owner_dies_freezes_or_is_cut_off_another_goes_on_with_leases_li
 
 #[tokio::test]
 async fn a_commit_that_arrives_after_a_takeover_writes_nothing() {
-    let cluster = Nodes::start(2, "2s", "").await;
+    let cluster = Nodes::start(2, SHORT_LEASE, "").await;
     cluster.nodes[0].send_bodies("q", ["kept"]).await;
     let owner = cluster.owner(0, "q").await;
     cluster.proxies[owner].swallow_from("doggedly.append", Lands::Late);
@@ -124,11 +125,13 @@ async fn a_commit_that_arrives_after_a_takeover_writes_nothing() {
 
 #[tokio::test]
 async fn a_queue_that_returns_to_a_node_where_it_lay_idle_is_loaded_again_unasked() {
-    let (receiver, mut cluster) = tokio::join!(Receiver::accepting(), Nodes::start(2, "2s", ""));
+    let (receiver, mut cluster) =
+        tokio::join!(Receiver::accepting(), Nodes::start(2, SHORT_LEASE, ""));
     cluster.nodes[0].put("q", json!({ "sink": { "url": receiver.url } })).await;
     let owner = cluster.owner(0, "q").await;
     cluster.nodes[owner].signal(Signal::STOP);
     eventually("a takeover", async || cluster.owner(1 - owner, "q").await != owner).await;
+    cluster.nodes[1 - owner].has("q", 0, "ready").await;
     cluster.nodes[1 - owner].send("q", json!([{ "body": "x", "delay": "2s" }])).await;
     cluster.nodes[1 - owner].stop().await;
     cluster.nodes[owner].signal(Signal::CONT);
@@ -138,7 +141,7 @@ async fn a_queue_that_returns_to_a_node_where_it_lay_idle_is_loaded_again_unaske
 #[tokio::test]
 async fn a_node_whose_address_another_has_taken_says_so() {
     let postgres = Postgres::start().await;
-    let mut nodes = [(); 2].map(|()| node(&postgres.url(), "2s", ""));
+    let mut nodes = [(); 2].map(|()| node(&postgres.url(), SHORT_LEASE, ""));
     // Nothing answers there, so the second takes the first for its own earlier run.
     let address = format!("http://127.0.0.1:{}", free_port());
     for node in &mut nodes {
@@ -147,6 +150,27 @@ async fn a_node_whose_address_another_has_taken_says_so() {
     }
     nodes[0].logs("its own cluster.advertise").await;
     nodes[1].send_bodies("q", ["x"]).await;
+}
+
+#[tokio::test]
+async fn a_start_goes_on_after_a_statement_that_gets_no_answer() {
+    let postgres = Postgres::start().await;
+    let proxy = Proxy::to(postgres.port).await;
+    let mut server = node(&Postgres::url_at(proxy.port), SHORT_LEASE, "[queues.q]");
+    let steps = [
+        "DELETE FROM doggedly.nodes",
+        "SELECT (extract(epoch",
+        "INSERT INTO doggedly.queues (name)",
+    ];
+    for step in steps {
+        server.process = None;
+        proxy.swallow_from(step, Lands::Never);
+        server.begin_launch(server.serve()).await;
+        proxy.springs().await;
+        proxy.heal();
+        server.listens().await;
+        server.has("q", 0, "ready").await;
+    }
 }
 
 #[tokio::test]
@@ -217,7 +241,7 @@ async fn several_nodes_sweep_one_outbox_into_queues_that_any_of_them_owns() {
 
 #[tokio::test]
 async fn readiness_fails_while_the_database_is_silent_or_down_and_work_resumes_unaided() {
-    let mut cluster = Nodes::start(1, "1s", "").await;
+    let mut cluster = Nodes::start(1, SHORT_LEASE, "").await;
     let server = &cluster.nodes[0];
     server.send_bodies("q", ["before"]).await;
     cluster.proxies[0].swallow_from("BEGIN", Lands::Never);
@@ -225,8 +249,10 @@ async fn readiness_fails_while_the_database_is_silent_or_down_and_work_resumes_u
     server
         .refuses("POST", "q/messages", json!({ "messages": [{ "body": "x" }] }), 503, "database")
         .await;
-    cluster.postgres.restart(&[]).await;
+    // PostgreSQL would take a minute to stop if a connection that began during its recovery were swallowed.
+    cluster.postgres.stop();
     cluster.proxies[0].heal();
+    cluster.postgres.restart(&[]).await;
     server.readiness_is(200).await;
     server.has("q", 1, "ready").await;
     assert_eq!(server.drain("q").await, ["before"]);

@@ -50,7 +50,7 @@ impl QueueRef {
         loop {
             match self.call(&mut call).await {
                 Ok(Awaited::Found(record)) => return Ok(record.map(|record| *record)),
-                Ok(Awaited::Interrupted) | Err(Error::Unknown(_)) => {}
+                Ok(Awaited::Interrupted) | Err(Error::Moving(_) | Error::Unknown(_)) => {}
                 Err(error) => return Err(error),
             }
             call.wait = deadline.saturating_duration_since(Instant::now()).into();

@@ -34,6 +34,7 @@ struct State {
 }
 
 impl Lease {
+    /// Ends the lease of whoever had this address, in the same transaction. That one could otherwise join again in between.
     pub(super) async fn take(
         pool: Arc<Pool>,
         address: String,
@@ -43,7 +44,8 @@ impl Lease {
         let state =
             State { node: 0, pass: Arc::default(), held_until: Instant::now(), trouble: None };
         let lease = Self { pool, address, protocol, length, state: Mutex::new(state) };
-        lease.renew().await?;
+        let evict = Statement::new("DELETE FROM doggedly.nodes WHERE address = $1");
+        lease.renew(Some(evict.with(&lease.address, Type::TEXT))).await?;
         Ok(lease)
     }
 
@@ -75,7 +77,7 @@ impl Lease {
         loop {
             let troubled = self.state.lock().trouble.is_some();
             tokio::time::sleep(if troubled { RETRY_AFTER } else { self.length / 5 }).await;
-            let trouble = self.renew().await.err();
+            let trouble = self.renew(None).await.err();
             match &trouble {
                 Some(error) if !troubled => tracing::error!(
                     "this node's lease can't be renewed, and is tried again until it can: {error}"
@@ -87,7 +89,8 @@ impl Lease {
         }
     }
 
-    async fn renew(&self) -> Result<(), Error> {
+    /// `beforehand` is run in the same transaction.
+    async fn renew(&self, beforehand: Option<Statement<'_>>) -> Result<(), Error> {
         let renew_or_join = Statement::new(
             "WITH renewed AS (
                 UPDATE doggedly.nodes SET expires_at = clock_timestamp() + $2 * interval '1 second' WHERE id = $1
@@ -106,8 +109,9 @@ impl Lease {
             .with(&self.address, Type::TEXT)
             .with(self.protocol as i32, Type::INT4);
         let sent = Instant::now();
-        let results = self.pool.transaction_at_once(&[statement]).await?;
-        let Some(row) = results[0].first() else {
+        let statements = Vec::from_iter(beforehand.into_iter().chain([statement]));
+        let results = self.pool.transaction_at_once(&statements).await?;
+        let Some(row) = results.last().and_then(|rows| rows.first()) else {
             return Err(Error::Refused(self.pool.says(format_args!(
                 "another node has joined as {}; give each node its own cluster.advertise",
                 self.address

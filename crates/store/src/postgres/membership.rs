@@ -9,6 +9,7 @@ use doggedly_wire::Timestamp;
 use tokio_postgres::types::Type;
 
 use super::node::Postgres;
+use super::patience::patiently;
 use super::statement::Statement;
 use crate::{Error, Owner};
 
@@ -113,9 +114,9 @@ impl Postgres {
         Ok(!results[0].is_empty())
     }
 
-    /// The database's clock.
+    /// The database's clock. This waits for as long as the database is away.
     pub async fn now(&self) -> Result<Timestamp, Error> {
-        Ok(timestamp(self.pool.one(Statement::new(NOW)).await?.get(0)))
+        Ok(timestamp(patiently(|| self.pool.one(Statement::new(NOW))).await?.get(0)))
     }
 
     /// Ends the leases that have run out, gives their queues to live nodes, and says how things stand then.

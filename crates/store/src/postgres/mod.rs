@@ -11,6 +11,7 @@ mod journal;
 mod lease;
 mod membership;
 mod node;
+mod patience;
 mod pool;
 mod queue;
 mod recent;

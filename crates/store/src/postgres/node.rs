@@ -37,8 +37,6 @@ impl Postgres {
         lease: Duration,
     ) -> Result<Self, Error> {
         let secret = pool.one(Statement::new("SELECT secret FROM doggedly.cluster")).await?.get(0);
-        let replace = Statement::new("DELETE FROM doggedly.nodes WHERE address = $1");
-        pool.transaction(&[replace.with(&address, Type::TEXT)]).await?;
         let lease = Arc::new(Lease::take(pool.clone(), address, protocol, lease).await?);
         let renewal = tokio::spawn(lease.clone().keep()).abort_handle();
         let shared = Arc::new(Shared::new(pool.clone(), lease.clone()));

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::node::Postgres;
+use super::patience::{TRY_AGAIN_AFTER, patiently};
 use super::pool::Pool;
 use super::schema::{self, Migration, Present};
 use super::statement::Statement;
 use crate::Error;
 use crate::database::Database;
-
-const TRY_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 /// A database that has answered, and that this node has not joined yet.
 #[derive(Debug)]
@@ -18,25 +17,6 @@ pub struct Joining {
     pool: Arc<Pool>,
     lease: Duration,
     live_nodes: Vec<String>,
-}
-
-/// Repeats an attempt for as long as the database is away, and logs each new cause.
-async fn patiently<T, F: Future<Output = Result<T, Error>>>(
-    attempt: impl Fn() -> F,
-) -> Result<T, Error> {
-    let mut logged = None;
-    loop {
-        match attempt().await {
-            Err(Error::Unavailable(cause) | Error::Unknown(cause)) => {
-                if logged.as_ref() != Some(&cause) {
-                    tracing::warn!("waiting for the store: {cause}");
-                    logged = Some(cause);
-                }
-                tokio::time::sleep(TRY_AGAIN_AFTER).await;
-            }
-            result => return result,
-        }
-    }
 }
 
 impl Joining {
@@ -80,10 +60,11 @@ impl Joining {
     /// A secret text that is the same for all nodes of this store, and differs for a restored dump.
     pub async fn identity(&self) -> Result<String, Error> {
         let select = "SELECT secret || ' ' || oid FROM doggedly.cluster, pg_database WHERE datname = current_database()";
-        let in_cluster: String = self.pool.one(Statement::new(select)).await?.get(0);
-        let cluster = self
-            .pool
-            .alone(schema::TIMEOUT, async |connection| connection.system_identifier().await);
+        let in_cluster: String = patiently(|| self.pool.one(Statement::new(select))).await?.get(0);
+        let cluster = patiently(|| {
+            self.pool
+                .alone(schema::TIMEOUT, async |connection| connection.system_identifier().await)
+        });
         Ok(format!("{in_cluster} {}", cluster.await?.unwrap_or_default()))
     }
 

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 pub(crate) use self::browser::Browser;
 pub(crate) use self::go_between::{Handling, go_between, json_of};
-pub(crate) use self::nodes::{Nodes, node};
+pub(crate) use self::nodes::{Nodes, SHORT_LEASE, node};
 pub(crate) use self::postgres::{Postgres, connect, free_port};
 pub(crate) use self::proxy::{Lands, Proxy};
 pub(crate) use self::receiver::{Receiver, Seen, reply};

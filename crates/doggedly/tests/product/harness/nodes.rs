@@ -1,6 +1,11 @@
 use futures_util::future::join_all;
+use serde_json::Value;
 
 use super::{Postgres, Proxy, Server, list, text, until};
+
+/// For a test that waits for a node's lease to run out. A statement gets less than half of the lease, so with a
+/// shorter one a busy machine would fail calls that have nothing to do with the test.
+pub(crate) const SHORT_LEASE: &str = "4s";
 
 /// A node on the database at `url`, not yet started. `more` is the start of its config file.
 pub(crate) fn node(url: &str, lease: &str, more: &str) -> Server {
@@ -28,8 +33,11 @@ impl Nodes {
     /// The index of a queue's owner, as the node at `asked` has it.
     pub(crate) async fn owner(&self, asked: usize, queue: &str) -> usize {
         until("an owner", async || {
-            let nodes = self.nodes[asked].get("/v1/nodes").await;
-            let owner = list(&nodes["nodes"])
+            // A node whose database is slow for a moment answers with an error.
+            let (_, reply) = self.nodes[asked].raw("GET", "/v1/nodes", "").await;
+            let nodes: Value = serde_json::from_str(&reply).unwrap();
+            let owner = nodes["nodes"]
+                .as_array()?
                 .iter()
                 .find(|node| list(&node["queues"]).contains(&queue.into()))?;
             self.nodes.iter().position(|node| node.url == text(&owner["address"]))
