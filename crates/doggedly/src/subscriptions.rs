@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use doggedly_client::{Code, Filter, Page, Subscription, SubscriptionPage, limits};
+use doggedly_client::{Code, Filter, Page, Subscription, SubscriptionPage};
 use serde_json::json;
 
 use crate::options::{Remote, label};
@@ -143,7 +143,7 @@ impl Subscriptions {
     pub(crate) async fn run(self, remote: &Remote) -> Result<()> {
         let topic = remote.queue(&self.topic)?;
         let mut subscriptions = Vec::new();
-        let mut page = Page { cursor: None, limit: Some(limits::ENTRIES as u32) };
+        let mut page = Page::largest();
         loop {
             let found = topic.subscriptions(&page).await?;
             subscriptions.extend(found.subscriptions);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::limits::ENTRIES;
 use crate::word::Word;
 use crate::{State, Timestamp, Trouble, Waiting};
 
@@ -149,6 +150,13 @@ shapes! {
     } + optional {
         /// Where the next page starts. The last page has none.
         cursor: String,
+    }
+}
+
+impl Page {
+    /// The first page, with as many entries as a page may have.
+    pub fn largest() -> Self {
+        Self { cursor: None, limit: Some(ENTRIES as u32) }
     }
 }
 

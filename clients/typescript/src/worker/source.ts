@@ -75,12 +75,21 @@ export class Source {
     return extend(this.#transport, leases, timeout);
   }
 
-  /** Whether nothing is ready, retrying or leased, but for the messages `passedOver`, each given as "QUEUE ID". */
+  /** Whether nothing is on its way, ready, retrying or leased, but for those `passedOver`, each given as "QUEUE ID". */
   async isDrained(passedOver: ReadonlySet<string>): Promise<boolean> {
+    // This comes first, so that a follow-up which arrives meanwhile is found in its queue, even in a new one.
+    if (await this.#anyQueue((queue) => this.#sendsFollowUps(queue))) {
+      return false;
+    }
+    return !(await this.#anyQueue((queue) => this.#hasWork(queue, passedOver)));
+  }
+
+  /** Whether one of the worker's queues passes a test. One that doesn't exist passes none. */
+  async #anyQueue(passes: (queue: string) => Promise<boolean>): Promise<boolean> {
     for (const queue of await this.#queueNames()) {
       try {
-        if (await this.#hasWork(queue, passedOver)) {
-          return false;
+        if (await passes(queue)) {
+          return true;
         }
       } catch (error) {
         if (!(error instanceof NotFound)) {
@@ -88,7 +97,21 @@ export class Source {
         }
       }
     }
-    return true;
+    return false;
+  }
+
+  /** Whether anything is on its way from this queue to one of the worker's. */
+  async #sendsFollowUps(queue: string): Promise<boolean> {
+    const { transfers_waiting } = (await this.#get(`/v1/queues/${queue}`)) as { transfers_waiting?: number };
+    if (!transfers_waiting) {
+      return false;
+    }
+    const { outgoing } = (await this.#get(`/v1/queues/${queue}/transfers`)) as { outgoing: { to: string }[] };
+    return outgoing.some(({ to }) => this.#serves(to));
+  }
+
+  #serves(queue: string): boolean {
+    return this.#queues.some((pattern) => matcherOf(pattern).test(queue));
   }
 
   async #hasWork(queue: string, passedOver: ReadonlySet<string>): Promise<boolean> {
@@ -109,9 +132,8 @@ export class Source {
   async #queueNames(): Promise<Set<string>> {
     const names = this.#queues.filter((queue) => !queue.includes("*"));
     if (names.length < this.#queues.length) {
-      const matchers = this.#queues.map(matcherOf);
       for (const { name, sink } of await this.#allPages<{ name: string; sink?: object }>("/v1/queues", "queues")) {
-        if (!sink && matchers.some((matcher) => matcher.test(name))) {
+        if (!sink && this.#serves(name)) {
           names.push(name);
         }
       }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use doggedly_wire::{Code, Counts, Page, Selection, State, limits};
+use doggedly_wire::{Code, Counts, Page, Selection, State};
 use wildmatch::WildMatch;
 
 use super::calls::Source;
@@ -13,14 +13,37 @@ use crate::queue::Queue;
 pub(super) type PassedOver = HashSet<(String, String)>;
 
 pub(super) async fn is_drained(source: &Source, passed_over: &PassedOver) -> Result<bool, Error> {
+    // This comes first, so that a follow-up which arrives meanwhile is found in its queue, even in a new one.
     for queue in queues_of(source).await? {
-        match has_work(source, &queue, passed_over).await {
-            Ok(true) => return Ok(false),
-            Err(error) if !error.is(Code::NotFound) => return Err(error),
-            _ => {}
+        if false_if_missing(sends_follow_ups(source, &queue).await)? {
+            return Ok(false);
+        }
+    }
+    for queue in queues_of(source).await? {
+        if false_if_missing(has_work(source, &queue, passed_over).await)? {
+            return Ok(false);
         }
     }
     Ok(true)
+}
+
+fn false_if_missing(answer: Result<bool, Error>) -> Result<bool, Error> {
+    match answer {
+        Err(error) if error.is(Code::NotFound) => Ok(false),
+        answer => answer,
+    }
+}
+
+/// Whether anything is on its way from this queue to one of the worker's.
+async fn sends_follow_ups(source: &Source, queue: &Queue) -> Result<bool, Error> {
+    if queue.info().await?.transfers_waiting.is_none() {
+        return Ok(false);
+    }
+    Ok(queue.transfers().await?.outgoing.iter().any(|link| serves(source, &link.to)))
+}
+
+fn serves(source: &Source, queue: &str) -> bool {
+    source.queues.iter().any(|pattern| WildMatch::new(pattern).matches(queue))
 }
 
 async fn has_work(source: &Source, queue: &Queue, passed_over: &PassedOver) -> Result<bool, Error> {
@@ -35,7 +58,7 @@ async fn has_work(source: &Source, queue: &Queue, passed_over: &PassedOver) -> R
     // Other workers may have ended those that this one passed over, so their number proves nothing.
     let mut selection = Selection::default();
     selection.state = Some(State::Retrying);
-    let mut page = largest_page();
+    let mut page = Page::largest();
     let mut passed_over_here = 0;
     loop {
         let found = queue.list(&selection, &page).await?;
@@ -49,17 +72,11 @@ async fn has_work(source: &Source, queue: &Queue, passed_over: &PassedOver) -> R
     }
 }
 
-fn largest_page() -> Page {
-    let mut page = Page::default();
-    page.limit = Some(limits::ENTRIES as u32);
-    page
-}
-
 /// The counts of the queue, or of each of its lanes that the worker serves.
 async fn counts_of(source: &Source, queue: &Queue) -> Result<Vec<Counts>, Error> {
     let Some(lanes) = &source.lanes else { return Ok(vec![queue.info().await?.counts]) };
     let mut counts = Vec::new();
-    let mut page = largest_page();
+    let mut page = Page::largest();
     loop {
         let found = queue.lanes(&page).await?;
         let served = found.lanes.iter().filter(|lane| lanes.contains(&lane.lane));
@@ -76,13 +93,11 @@ async fn queues_of(source: &Source) -> Result<Vec<Queue>, Error> {
     let mut names: Vec<String> =
         source.queues.iter().filter(|text| !text.contains('*')).cloned().collect();
     if names.len() < source.queues.len() {
-        let patterns: Vec<WildMatch> =
-            source.queues.iter().map(|text| WildMatch::new(text)).collect();
-        let mut page = largest_page();
+        let mut page = Page::largest();
         loop {
             let found = source.client.queues(&page).await?;
             for queue in found.queues.into_iter().filter(|queue| queue.sink.is_none()) {
-                if patterns.iter().any(|pattern| pattern.matches(&queue.name)) {
+                if serves(source, &queue.name) {
                     names.push(queue.name);
                 }
             }

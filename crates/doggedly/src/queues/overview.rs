@@ -1,7 +1,7 @@
 //! `queues`: one line for each queue.
 
 use anyhow::Result;
-use doggedly_client::{Client, Page, QueueInfo, QueuePage, limits};
+use doggedly_client::{Client, Page, QueueInfo, QueuePage};
 
 use super::show::status;
 use crate::options::Remote;
@@ -10,7 +10,7 @@ use crate::output;
 /// All queues of a server, from as many pages as that takes.
 pub(super) async fn all(client: &Client) -> Result<Vec<QueueInfo>> {
     let mut queues = Vec::new();
-    let mut page = Page { cursor: None, limit: Some(limits::ENTRIES as u32) };
+    let mut page = Page::largest();
     loop {
         let found = client.queues(&page).await?;
         queues.extend(found.queues);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use doggedly_client::{Page, Timestamp, limits};
+use doggedly_client::{Page, Timestamp};
 use serde_json::json;
 
 use super::set::Set;
@@ -80,7 +80,7 @@ async fn list_all(remote: &Remote, queue: &str) -> Result<()> {
     let mut schedules = Vec::new();
     let mut cursor = None;
     loop {
-        let page = queue.schedules(&Page { cursor, limit: Some(limits::ENTRIES as u32) }).await?;
+        let page = queue.schedules(&Page { cursor, ..Page::largest() }).await?;
         schedules.extend(page.schedules);
         cursor = page.cursor;
         if cursor.is_none() {

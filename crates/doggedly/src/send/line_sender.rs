@@ -74,6 +74,7 @@ impl<'a> LineSender<'a> {
         if self.request.number > 0 {
             // An empty request has the queue drop the last request's results now. If it fails, they go later.
             self.request.number += 1;
+            self.request.age = None;
             let _ = self.queue.send_once(&self.request, &[]).await;
         }
         Ok(self.tally)

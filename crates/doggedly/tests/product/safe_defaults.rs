@@ -33,6 +33,13 @@ async fn lines_are_sent_once_each_though_replies_are_lost() {
         assert_eq!(said, "sent 2500 messages to q\n");
         assert_eq!(server.get("q").await["counts"]["ready"], 2500 * run);
     }
+    // A repeat gives its age, so that a queue which has forgotten the sender refuses it.
+    let requests =
+        Vec::from_iter(gateway.seen().iter().map(|seen| json_of(seen)["request"].take()));
+    for pair in requests.windows(2) {
+        let is_repeat = pair[0]["number"] == pair[1]["number"];
+        assert_eq!(!pair[1]["age"].is_null(), is_repeat, "{pair:?}");
+    }
 }
 
 #[tokio::test]
@@ -49,7 +56,9 @@ async fn a_numbered_request_is_answered_alike_after_a_crash_and_an_older_one_is_
 #[tokio::test]
 async fn a_file_that_gets_secrets_is_made_its_owners_alone() {
     let server = Server::with("").await;
-    for arguments in [&["export"][..], &["storage", "keygen"]] {
+    server.put("hook", json!({ "sink": { "url": "http://127.0.0.1:9" } })).await;
+    for arguments in [&["export"][..], &["storage", "keygen"], &["queue", "rotate-secret", "hook"]]
+    {
         let file = File::create(server.path("secrets")).unwrap();
         file.set_permissions(Permissions::from_mode(0o664)).unwrap();
         let mut command = server.command(arguments);

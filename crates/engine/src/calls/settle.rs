@@ -50,7 +50,7 @@ pub(super) struct Applied {
 }
 
 impl Applied {
-    /// The follow-ups are safe already. Waiting for them lets a worker that drains find them with its next look.
+    /// The follow-ups are safe already. Waiting for them lets the next claim find them.
     pub(super) async fn into_results(self) -> Vec<Entry<Settled>> {
         if let Some(arrival) = self.arrival {
             let _late = tokio::time::timeout(ARRIVAL_PATIENCE, arrival).await;

@@ -69,8 +69,24 @@ class Source:
         return self._transport.make(call)
 
     def is_drained(self, passed_over: frozenset[tuple[str, str]]) -> bool:
-        """Whether nothing is ready, retrying or leased, but for the messages `passed_over`, by queue and id."""
+        """Whether nothing is on its way, ready, retrying or leased, but for those `passed_over`, by queue and id."""
+        # This comes first, so that a follow-up which arrives meanwhile is found in its queue, even in a new one.
+        if any(self._sends_follow_ups(queue) for queue in self._queue_names()):
+            return False
         return not any(self._has_work(queue, passed_over) for queue in self._queue_names())
+
+    def _sends_follow_ups(self, queue: str) -> bool:
+        """Whether anything is on its way from this queue to one of the worker's."""
+        try:
+            if "transfers_waiting" not in self._get(_calls.queue_path(queue)):
+                return False
+            links = self._get(_calls.queue_path(queue, "/transfers"))["outgoing"]
+        except NotFound:
+            return False
+        return any(self._serves(link["to"]) for link in links)
+
+    def _serves(self, queue: str) -> bool:
+        return any(fnmatchcase(queue, pattern) for pattern in self._queues)
 
     def _has_work(self, queue: str, passed_over: frozenset[tuple[str, str]]) -> bool:
         try:
@@ -91,7 +107,7 @@ class Source:
         names = {queue for queue in self._queues if "*" not in queue}
         if len(names) < len(self._queues):
             for queue in self._all_pages("/v1/queues", "queues"):
-                if "sink" not in queue and any(fnmatchcase(queue["name"], text) for text in self._queues):
+                if "sink" not in queue and self._serves(queue["name"]):
                     names.add(queue["name"])
         return names
 

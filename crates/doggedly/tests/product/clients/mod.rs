@@ -55,6 +55,7 @@ in_each_language![
     a_send_whose_reply_is_lost_is_repeated_and_not_doubled,
     an_unknown_type_waits_and_a_failure_ends_no_worker,
     a_drain_waits_for_its_retries_though_what_it_passed_over_is_gone,
+    a_drain_waits_for_a_follow_up_that_is_on_its_way,
     it_holds_only_what_it_runs_and_extends_and_reports_all_together,
     no_report_waits_behind_a_long_poll,
     a_wrong_token_or_no_server_ends_it_at_once,

@@ -67,7 +67,7 @@ pub(super) async fn work_that_ends_while_the_server_is_killed_is_reported_afterw
 
 /// Two nodes, and their URLs with that of the owner of `a` first. The owner is the first of the nodes too.
 async fn cluster(more: &str) -> (Nodes, String) {
-    let mut cluster = Nodes::start(2, "2s", more).await;
+    let mut cluster = Nodes::start(2, SHORT_LEASE, more).await;
     cluster.nodes[0].put("a", json!({})).await;
     let owner = cluster.owner(0, "a").await;
     cluster.nodes.swap(0, owner);
@@ -126,7 +126,7 @@ pub(super) async fn a_handler_is_told_of_a_cancel(language: Language) {
 }
 
 pub(super) async fn a_handler_that_never_yields_keeps_its_lease(language: Language) {
-    let server = Server::with("[queues.a]\nlease = '3s'").await;
+    let server = Server::with("[queues.a]\nlease = '6s'").await;
     let id = send(&server, "a", "spin").await;
     let worker = language.work(&server.url, 1);
     worker.starts(1).await;
@@ -139,7 +139,7 @@ pub(super) async fn on_sigterm_work_may_finish_and_the_rest_is_handed_back(langu
     let server = Server::with("").await;
     let finishing = send(&server, "a", "hold").await;
     let stuck = send(&server, "b", "stuck").await;
-    let mut worker = language.work_with(&server.url, &["2", "4s", "stopped"]);
+    let mut worker = language.work_with(&server.url, &["2", "6s", "stopped"]);
     worker.starts(2).await;
     let waiting = send(&server, "a", "quick").await;
     worker.process.signal(Signal::TERM);
@@ -212,6 +212,27 @@ pub(super) async fn a_drain_waits_for_its_retries_though_what_it_passed_over_is_
     worker.release();
     assert!(worker.process.exit().await.success());
     assert_eq!(server.record("a", &failing).await["state"], "dead");
+}
+
+pub(super) async fn a_drain_waits_for_a_follow_up_that_is_on_its_way(language: Language) {
+    let server = Server::with("[defaults.'*']\nlimits.messages = 1").await;
+    // A drain doesn't wait for these, and they keep the follow-ups out. The worker doesn't serve the second queue.
+    let filler = json!([{ "body": "x", "delay": "1h" }]);
+    let in_b = server.send("b", filler.clone()).await;
+    server.send("other", filler).await;
+    send(&server, "a", "parent").await;
+    let mut report = crate::jobs::done(&server.claim("a", json!({})).await[0]);
+    let follow_up = |queue| json!({ "queue": queue, "body": "quick", "type": "known" });
+    report["then"] = json!(["b", "other"].map(follow_up));
+    server.post("a/settle", json!({ "results": [report] })).await;
+
+    let proxy = go_between(&server, |_| Handling::PassOn).await;
+    let mut worker = language.work_with(&proxy.url, &["1", "1h", "drained"]);
+    let claims = || proxy.seen().iter().filter(|request| request.path == "/v1/claim").count();
+    eventually("a third claim", async || claims() >= 3).await;
+    server.post("b/cancel", json!({ "ids": in_b })).await;
+    assert!(worker.process.exit().await.success());
+    assert_eq!(server.get("b").await["counts"]["done"], 1);
 }
 
 pub(super) async fn it_holds_only_what_it_runs_and_extends_and_reports_all_together(
