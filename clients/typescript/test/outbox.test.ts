@@ -65,7 +65,7 @@ const LIBRARIES: Record<string, InTransaction> = {
     t.after(() => sql.end());
     await sql.begin((tx) => work(tx));
   },
-  Prisma: (t, work) => prismaFor(t).$transaction((tx) => work(tx)),
+  Prisma: (t, work) => prismaFor(t).$transaction((tx) => work(tx), { maxWait: 60_000, timeout: 60_000 }),
 };
 
 for (const [name, inTransaction] of Object.entries(LIBRARIES)) {

@@ -71,8 +71,13 @@ function showPage(page) {
     if (banner.textContent !== words) banner.textContent = words;
   }
 
+  // Until each part has been drawn once, what is on the page may still move.
+  const undrawn = new Set(page.parts);
+  content.ariaBusy = String(undrawn.size > 0);
   for (const [index, part] of page.parts.entries()) {
     keepFresh(part, visit.signal, (failure) => {
+      undrawn.delete(part);
+      content.ariaBusy = String(undrawn.size > 0);
       failures[index] = failure;
       showFailures();
     });

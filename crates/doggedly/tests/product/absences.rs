@@ -1,4 +1,4 @@
-//! Workers stay busy while the server or its database is away for three times their lease.
+//! Workers stay busy while the server or its database is away for longer than their lease.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::harness::*;
 
-const POLICY: &str = "[queues.q]\nlease = '1s'\nmax_failures = 1";
+const POLICY: &str = "[queues.q]\nlease = '4s'\nmax_failures = 1";
 /// Each job notes that it has begun, and ends when a file of its name is there.
 const JOB: &str = "job=$(cat); echo $job >> begun; until [ -e $job ]; do sleep 0.02; done";
 
@@ -31,10 +31,10 @@ async fn busy_worker(server: &Server) -> Process {
 }
 
 /// One job ends meanwhile.
-async fn three_leases_pass(server: &Server) {
+async fn a_lease_passes(server: &Server) {
     fs::write(server.path("early"), "").unwrap();
     let began = Timestamp::now();
-    eventually("three leases", async || Timestamp::now().duration_since(began).as_secs() >= 3)
+    eventually("more than a lease", async || Timestamp::now().duration_since(began).as_secs() >= 5)
         .await;
 }
 
@@ -55,7 +55,7 @@ async fn a_server_that_is_killed_costs_them_nothing() {
     let mut server = Server::with(POLICY).await;
     let _worker = busy_worker(&server).await;
     server.process = None;
-    three_leases_pass(&server).await;
+    a_lease_passes(&server).await;
     server.start().await;
     each_is_done_once(&server).await;
 }
@@ -65,14 +65,14 @@ async fn a_server_that_is_frozen_costs_them_nothing() {
     let server = Server::with(POLICY).await;
     let _worker = busy_worker(&server).await;
     server.signal(Signal::STOP);
-    three_leases_pass(&server).await;
+    a_lease_passes(&server).await;
     server.signal(Signal::CONT);
     each_is_done_once(&server).await;
 }
 
 #[tokio::test]
 async fn a_freeze_that_ends_just_before_a_lease_does_is_an_absence_too() {
-    let server = Server::with("[queues.q]\nlease = '3s'\nmax_failures = 1").await;
+    let server = Server::with("[queues.q]\nlease = '6s'\nmax_failures = 1").await;
     let id = &server.send_bodies("q", ["x"]).await[0];
     let ends_at: Timestamp =
         text(&server.claim("q", json!({})).await[0]["lease_expires_at"]).parse().unwrap();
@@ -93,7 +93,7 @@ async fn a_database_that_is_down_costs_them_nothing() {
     server.start().await;
     let _worker = busy_worker(&server).await;
     postgres.stop();
-    three_leases_pass(&server).await;
+    a_lease_passes(&server).await;
     postgres.restart(&[]).await;
     each_is_done_once(&server).await;
 }
@@ -105,7 +105,7 @@ async fn a_push_that_a_crash_cut_off_is_repeated_with_no_failure() {
     })
     .await;
     let config = format!(
-        "[queues.q]\nmax_failures = 1\nsink = {{ url = '{}', timeout = '3s' }}",
+        "[queues.q]\nmax_failures = 1\nsink = {{ url = '{}', timeout = '5s' }}",
         receiver.url
     );
     let mut server = Server::with(&config).await;

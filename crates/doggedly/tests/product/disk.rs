@@ -61,7 +61,22 @@ async fn a_real_full_disk_refuses_sends_and_is_drained_after_a_restart() {
     );
 
     disk.serve(&mut server).await;
-    assert_eq!(server.drain("q").await.len(), stored);
+    let mut drained = 0;
+    eventually("the queue to be drained", async || {
+        // A claim is refused if the claims before have used up the reserve, and compaction has not yet freed a block.
+        let (status, reply) = server.raw("POST", "q/claim", r#"{"max": 1000}"#).await;
+        if status == 507 {
+            return false;
+        }
+        let claimed = serde_json::from_str::<serde_json::Value>(&reply).unwrap()["messages"].take();
+        if !list(&claimed).is_empty() {
+            server.settle("q", list(&claimed), "done").await;
+        }
+        drained += list(&claimed).len();
+        list(&claimed).is_empty()
+    })
+    .await;
+    assert_eq!(drained, stored);
     eventually("room", async || server.raw("GET", "/readyz", "").await.0 == 200).await;
     assert_eq!(server.raw("POST", "q/messages", batch).await.0, 200);
 }

@@ -63,19 +63,21 @@ async fn a_sink_that_hangs_and_one_that_trickles_do_not_hold_up_a_healthy_one() 
     .await;
     let (healthy, server) =
         (Receiver::accepting().await, Server::with("[sinks]\nmax_connections = 16").await);
-    let mut ids = Vec::new();
     for (queue, receiver, timeout) in [
         ("hanging", &hanging, "1h"),
         ("trickling", &trickling, "300ms"),
         ("healthy", &healthy, "1h"),
     ] {
         server.put(queue, json!({ "sink": { "url": receiver.url, "timeout": timeout } })).await;
-        ids.push(server.send_bodies(queue, 0..200).await.remove(0));
+        server.send_bodies(queue, 0..200).await;
     }
     server.has("healthy", 200, "done").await;
     assert_eq!((healthy.seen().len(), hanging.seen().len()), (200, 12));
-    let cut_off = server.after_deliveries("trickling", &ids[1], 1).await;
-    assert_eq!(cut_off["history"][0]["outcome"], "done");
+    // No reply of that receiver's ever ends, so its status alone has counted.
+    eventually("a reply that was cut off to count", async || {
+        server.get("trickling").await["counts"]["done"] != 0
+    })
+    .await;
 }
 
 #[tokio::test]

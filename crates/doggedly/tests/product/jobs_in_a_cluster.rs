@@ -50,7 +50,7 @@ async fn a_schedule_makes_one_message_for_each_second_through_twenty_kills() {
 #[tokio::test]
 async fn and_through_twenty_kills_of_its_owner_and_a_handover() {
     let mut random = fastrand::Rng::with_seed(number_from("KILLS_SEED", fastrand::u64(..)));
-    let mut cluster = Nodes::start(2, "1s", "").await;
+    let mut cluster = Nodes::start(2, SHORT_LEASE, "").await;
     let schedule = json!({ "every": "1s", "missed": "all" });
     cluster.nodes[0].put("q/schedules/s", schedule.clone()).await;
     let began = Timestamp::now();
@@ -117,7 +117,7 @@ async fn a_claim_takes_turns_among_queues_of_different_owners_and_leases_only_wh
 
 #[tokio::test]
 async fn a_waiting_claim_finds_work_on_another_node_also_after_that_one_is_killed() {
-    let mut cluster = Nodes::start(2, "1s", "").await;
+    let mut cluster = Nodes::start(2, SHORT_LEASE, "").await;
     let [_, remote] = a_queue_of_each(&cluster, "q").await;
     let claim = json!({ "queues": ["q*"], "wait": 60 });
     let [asked, owner] = &mut cluster.nodes[..] else { unreachable!() };
@@ -144,7 +144,7 @@ async fn a_waiting_claim_finds_work_on_another_node_also_after_that_one_is_kille
 
 #[tokio::test]
 async fn a_waiter_gets_its_result_though_the_queues_owner_is_killed_meanwhile() {
-    let mut cluster = Nodes::start(2, "1s", "").await;
+    let mut cluster = Nodes::start(2, SHORT_LEASE, "").await;
     let [_, queue] = a_queue_of_each(&cluster, "q").await;
     let [asked, owner] = &mut cluster.nodes[..] else { unreachable!() };
     let replacing = |body| json!([{ "body": body, "dedup_key": "k", "on_duplicate": "replace" }]);

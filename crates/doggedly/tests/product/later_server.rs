@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const TIME: &str = "2030-01-01T00:00:00Z";
+const TIME: &str = "2200-01-01T00:00:00Z";
 
 /// Adds an unknown field to each object, at any depth.
 fn add_unknown_fields(value: &mut Value) {
@@ -94,6 +94,11 @@ fn answer(request: &Seen) -> Response {
         }] }),
         ["queues", "q", "settle" | "confirm"] => json!({ "results": [{ "state": "parked" }] }),
         ["queues", "q", "extend"] => json!({ "results": [{ "lease_expires_at": TIME }] }),
+        ["extend"] => {
+            let results =
+                vec![json!({ "lease_expires_at": TIME }); list(&json_of(request)["leases"]).len()];
+            json!({ "results": results })
+        }
         ["queues", "q", "cancel"] => json!({ "count": 1 }),
         ["queues", "q", "pause" | "hold"] => json!({}),
         ["queues", "q", "export"] => json!({ "items": [{ "message": record("1") }] }),

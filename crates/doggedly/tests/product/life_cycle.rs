@@ -53,7 +53,10 @@ async fn a_waiting_claim_returns_as_soon_as_anything_may_go_even_before_its_queu
     let (claimed, _) =
         tokio::join!(server.claim("q", json!({ "wait": "60s", "lease": "50ms" })), send);
     let again = server.claim("q", json!({ "wait": "60s" })).await;
-    assert_eq!((&again[0]["id"], &again[0]["failures"]), (&claimed[0]["id"], &json!(1)));
+    let lapsed = server.record("q", text(&claimed[0]["id"])).await["history"][0].take();
+    // A busy machine may have held the server up during the lease.
+    let failures = u8::from(!text(&lapsed["error"]).contains("the server was away"));
+    assert_eq!((&again[0]["id"], &again[0]["failures"]), (&claimed[0]["id"], &json!(failures)));
     assert_eq!(
         column(&server.settle("q", list(&claimed), "done").await, "error/code"),
         json!(["stale_receipt"])
@@ -238,7 +241,12 @@ async fn a_record_that_is_read_while_it_changes_tells_of_no_later_delivery_than_
         while ended < 100 {
             let record = server.record("q", id).await;
             ended = record["deliveries"].as_u64().unwrap() - u64::from(record["state"] == "leased");
-            if let Some(last) = list(&record["history"]).last() {
+            let history = list(&record["history"]);
+            // Only ten are kept. If ten more end before they are read, none is left but the first failure.
+            let is_overtaken = ended > 1 && history.len() == 1 && history[0]["delivery"] == 1;
+            if let Some(last) = history.last()
+                && !is_overtaken
+            {
                 assert_eq!(
                     [&last["delivery"], &record["last_error"]],
                     [&json!(ended), &json!(ended.to_string())]

@@ -111,7 +111,7 @@ async fn a_status_counts_before_silence_and_the_previous_replys_does_not() {
     let server = Server::with("").await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let sink =
-        json!({ "url": format!("http://{}", listener.local_addr().unwrap()), "timeout": "2s" });
+        json!({ "url": format!("http://{}", listener.local_addr().unwrap()), "timeout": "4s" });
     server.put("q", json!({ "sink": sink, "retry": { "busy": { "base": "1h" } } })).await;
     let mut connection = None;
     let replies = [

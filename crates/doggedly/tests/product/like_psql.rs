@@ -50,7 +50,7 @@ const WITHOUT_TLS: &str = "
     plain | | postgres://app:hunter2@127.0.0.1:$CLOSED/app?port=$PORT
     fails | | $URL?port=$CLOSED
     fails | | $URL?host=/no/such/folder
-    plain | | postgres://app:hunter2@127.0.0.1:$SILENT,127.0.0.1:$PORT/app?connect_timeout=2
+    plain | | postgres://app:hunter2@127.0.0.1:$SILENT,127.0.0.1:$PORT/app?connect_timeout=4
     plain | | postgres://app:hunter2@127.0.0.1:$CLOSED,127.0.0.1:$PORT/app
     plain | | postgres://app:hunter2@unknown.invalid:$PORT/app?hostaddr=127.0.0.1
     plain | | $URL?target_session_attrs=primary&keepalives_count=3&client_encoding=utf8

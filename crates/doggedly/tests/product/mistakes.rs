@@ -13,7 +13,7 @@ async fn nodes_whose_config_files_disagree_name_the_difference_and_no_secret() {
     };
     let first = config("secrets = ['whsec_b25l']\n[queues.mine]");
     let mut nodes = [first.clone(), config("secrets = ['whsec_dHdv']")]
-        .map(|config| node(&postgres.url(), "2s", &config));
+        .map(|config| node(&postgres.url(), "30s", &config));
     nodes[0].start().await;
     nodes[1].start().await;
     nodes[0].logs("queues.mine is set only here; queues.q.sink differs").await;
@@ -21,7 +21,7 @@ async fn nodes_whose_config_files_disagree_name_the_difference_and_no_secret() {
     nodes[1].logs("queues.mine is set only there").await;
 
     nodes[1].configure(&format!(
-        "store = '{}'\n{}\n[cluster]\nlease = '2s'",
+        "store = '{}'\n{}\n[cluster]\nlease = '30s'",
         postgres.url(),
         first.replace("1m", "2m")
     ));

@@ -18,6 +18,10 @@ async fn a_healthy_sink_goes_past_those_that_hang_and_why_names_the_limit_that_h
     ))
     .await;
     let names: Vec<String> = (0..420).map(|number| format!("hangs-{number}")).collect();
+    // Those that hang use up the trials within 10 s. So the queues are made first, which is what takes time.
+    for some in names.chunks(60) {
+        join_all(some.iter().map(|name| server.put(name, json!({})))).await;
+    }
     for some in names.chunks(60) {
         join_all(some.iter().map(|name| server.send_bodies(name, ["x"]))).await;
     }
@@ -115,7 +119,7 @@ async fn idle_polls_cost_the_database_the_same_however_many_there_are() {
 async fn a_node_that_joins_is_given_small_queues_and_none_that_would_be_long_out_of_service() {
     let postgres = Postgres::start().await;
     let database = connect(&postgres.url()).await;
-    let mut nodes = [(); 2].map(|()| node(&postgres.url(), "5s", ""));
+    let mut nodes = [(); 2].map(|()| node(&postgres.url(), "10s", ""));
     nodes[0].start().await;
     // Nodes are numbered as they join, so these are names that the second will be preferred for.
     let of_second = "SELECT name FROM generate_series(1, 100) n, concat('q', n) name WHERE md5(name || ' 2') < md5(name || ' 1') LIMIT 11";

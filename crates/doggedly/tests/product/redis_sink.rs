@@ -136,7 +136,7 @@ async fn a_type_can_name_the_stream_and_is_a_field_which_no_header_replaces() {
 #[tokio::test]
 async fn a_connection_that_redis_has_closed_for_being_idle_costs_no_delivery() {
     let (server, port) = (Server::with("").await, free_port());
-    let (_process, mut redis) = start_redis(&server, port, &["--timeout", "1"]).await;
+    let (_process, _) = start_redis(&server, port, &["--timeout", "1"]).await;
     server
         .put("q", json!({ "sink": { "url": url(port), "command": "rpush", "key": "list" } }))
         .await;
@@ -144,8 +144,10 @@ async fn a_connection_that_redis_has_closed_for_being_idle_costs_no_delivery() {
         server.send_bodies("q", ["x"]).await;
         server.has("q", count, "done").await;
         eventually("Redis to close the sink's connection", async || {
-            redis::cmd("CLIENT").arg("LIST").query::<String>(&mut redis).unwrap().lines().count()
-                == 1
+            // A new connection each time, since Redis would close this test's idle one too.
+            let mut redis = redis::Client::open(url(port)).unwrap();
+            let clients = redis::cmd("CLIENT").arg("LIST").query::<String>(&mut redis);
+            clients.is_ok_and(|clients| clients.lines().count() == 1)
         })
         .await;
     }

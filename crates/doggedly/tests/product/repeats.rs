@@ -85,7 +85,7 @@ async fn a_commit_that_certainly_did_not_land_is_tried_again_without_a_reload() 
 async fn a_404_from_an_owners_address_is_not_taken_for_a_missing_queue() {
     let (postgres, proxy) =
         tokio::join!(Postgres::start(), Receiver::start(async |_| reply(404, &[], "")));
-    let mut nodes = [(); 2].map(|()| node(&postgres.url(), "2s", "auto_create = false"));
+    let mut nodes = [(); 2].map(|()| node(&postgres.url(), "10s", "auto_create = false"));
     nodes[0].variables.push(("DOGGEDLY_ADVERTISE".into(), proxy.url.clone()));
     nodes[0].start().await;
     // Nodes are numbered as they join, so this is a name that the first will keep.

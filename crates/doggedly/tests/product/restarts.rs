@@ -98,6 +98,7 @@ async fn sigterm_finishes_a_push_in_flight_and_releases_waiting_claims() {
     let mut server =
         Server::with(&format!("[queues.q.sink]\nurl = '{}'\n[queues.idle]", receiver.url)).await;
     let waiting = tokio::spawn(server.request("POST", "idle/claim").body("{\"wait\": 60}").send());
+    crate::jobs::has_waiting_requests(&server).await;
     let id = server.send_bodies("q", ["x"]).await.remove(0);
     receiver.gets(1).await;
     server.signal(Signal::TERM);

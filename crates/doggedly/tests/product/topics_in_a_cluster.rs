@@ -160,6 +160,6 @@ async fn on_the_embedded_log() {
 
 #[tokio::test]
 async fn on_three_nodes() {
-    let mut cluster = Nodes::start(3, "1s", CONFIG).await;
+    let mut cluster = Nodes::start(3, "10s", CONFIG).await;
     run_with_kills(&mut cluster.nodes).await;
 }

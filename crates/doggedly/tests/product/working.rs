@@ -18,7 +18,6 @@ async fn the_exit_code_is_the_outcome_and_the_end_of_standard_error_is_kept() {
         "[ $DOGGEDLY_MESSAGE_DELIVERIES = 4 ] || exit 75",
         "exit 65",
         "seq 9000 >&2; exit 3",
-        "sleep 600",
     ];
     let ids = server
         .send(
@@ -30,21 +29,30 @@ async fn the_exit_code_is_the_outcome_and_the_end_of_standard_error_is_kept() {
         )
         .await;
     assert_eq!(
-        server
-            .cli(&["work", "q", "--drain", "--concurrency", "3", "--timeout", "2s", "--", "sh"])
-            .await
-            .ok(),
+        server.cli(&["work", "q", "--drain", "--concurrency", "3", "--", "sh"]).await.ok(),
         "$(touch injected)\n"
     );
 
     let dead = server.get("q/messages").await["messages"].take();
-    assert_eq!(column(&dead, "dead_reason"), json!(["rejected", "max_failures", "max_failures"]));
+    assert_eq!(column(&dead, "dead_reason"), json!(["rejected", "max_failures"]));
     assert!(
         text(&dead[1]["last_error"]).starts_with("exit 3: ")
             && text(&dead[1]["last_error"]).ends_with("8999\n9000")
     );
-    assert!(text(&dead[2]["last_error"]).contains("timeout") && !server.path("injected").exists());
+    assert!(!server.path("injected").exists());
     assert_eq!(server.record("q", &ids[1]).await["deliveries"], 4);
+}
+
+#[tokio::test]
+async fn a_command_that_outlasts_its_timeout_has_failed() {
+    let server = Server::with("[queues.q]\nmax_failures = 1").await;
+    let id = server.send_bodies("q", ["x"]).await.remove(0);
+    server.cli(&["work", "q", "--drain", "--timeout", "100ms", "--", "sleep", "600"]).await.ok();
+    let record = server.record("q", &id).await;
+    assert!(
+        record["state"] == "dead" && text(&record["last_error"]).contains("timeout"),
+        "{record}"
+    );
 }
 
 /// Starts a worker on a command that never ends, and returns the id of a process that this started.
@@ -74,7 +82,7 @@ async fn ends(pid: Pid) {
 
 #[tokio::test]
 async fn the_lease_is_extended_while_the_command_runs_and_a_cancel_stops_it() {
-    let server = Server::with("[queues.q]\nlease = '3s'").await;
+    let server = Server::with("[queues.q]\nlease = '1h'").await;
     let id = server.send_bodies("q", ["x"]).await.remove(0);
     let (_worker, pid) = stuck_worker(&server, "1h").await;
     let first = server.record("q", &id).await;

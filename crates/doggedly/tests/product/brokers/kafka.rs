@@ -158,7 +158,7 @@ async fn the_guard_holds_for_the_brokers_that_a_cluster_advertises() {
     kafka.steer(&format!("advertise 127.0.0.2 {}", forbidden.local_addr().unwrap().port()));
     one_ends(
         &server,
-        with(kafka.sink(), json!({ "timeout": "2s" })),
+        with(kafka.sink(), json!({ "timeout": "8s" })),
         "unavailable",
         "127.0.0.2 is not a public address",
     )

@@ -1,5 +1,6 @@
 //! Each page: what it shows, to which token, and on which screen.
 
+use doggedly_client::Timestamp;
 use serde_json::json;
 
 use super::{Site, answer, press_button, reject};
@@ -119,7 +120,10 @@ async fn markup_stays_text_and_every_page_fits_a_phone() {
 #[tokio::test]
 async fn a_schedule_is_run_and_paused_and_so_is_its_queue() {
     let site = Site::start().await;
-    let schedule = json!({ "cron": "30 2 1 1 *", "time_zone": "Europe/Berlin", "message": { "body": "tick" } });
+    // No tick may come while the test runs.
+    let month = Timestamp::now().strftime("%m").to_string().parse::<u8>().unwrap();
+    let in_half_a_year = format!("30 2 1 {} *", (month + 5) % 12 + 1);
+    let schedule = json!({ "cron": in_half_a_year, "time_zone": "Europe/Berlin", "message": { "body": "tick" } });
     site.call("PUT", "q/schedules/yearly", schedule).await;
     let browser = site.browse("queues/q/schedules").await;
     assert_eq!(browser.shows("in Europe/Berlin").await.matches(" · in ").count(), 5);

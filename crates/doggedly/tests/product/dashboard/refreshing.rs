@@ -32,7 +32,12 @@ async fn a_click_lands_on_what_was_pressed_though_the_list_changes_before_the_re
     // The page asks again only once it has dealt with the reply before.
     let listings = || proxy.seen().iter().filter(|seen| seen.path.ends_with("/messages")).count();
     let before = listings();
-    eventually("two refreshes", async || listings() >= before + 2).await;
+    eventually("two refreshes", async || {
+        // A part whose reply was slow would rest for up to a minute.
+        browser.value("dispatchEvent(new Event('changed'))").await;
+        listings() >= before + 2
+    })
+    .await;
     browser.mouse(&["pointerUp"]).await;
     browser.finds("document.title", json!(format!("{} · Doggedly", ids[1]))).await;
 }

@@ -106,11 +106,18 @@ impl Browser {
         .await
     }
 
+    /// Finds an element, unless the page is still being drawn. A click on one that moves would miss it.
+    async fn find_at_rest(&self, xpath: &str) -> Option<Value> {
+        let found =
+            self.call("/element", json!({ "using": "xpath", "value": xpath })).await.ok()?;
+        let is_busy = self.value("document.querySelector('[aria-busy=true]') !== null").await;
+        (is_busy == false).then_some(found)
+    }
+
     /// The page may replace an element between finding and clicking it.
     pub(crate) async fn click(&self, xpath: &str) {
         until(xpath, async || {
-            let found =
-                self.call("/element", json!({ "using": "xpath", "value": xpath })).await.ok()?;
+            let found = self.find_at_rest(xpath).await?;
             let element = text(found.as_object()?.values().next()?);
             self.call(&format!("/element/{element}/click"), json!({})).await.ok()
         })
@@ -135,10 +142,7 @@ impl Browser {
 
     /// Moves the mouse to an element, and then takes steps such as `pointerDown` and `pointerUp` there.
     pub(crate) async fn mouse_at(&self, xpath: &str, steps: &[&str]) {
-        let origin = until(xpath, async || {
-            self.call("/element", json!({ "using": "xpath", "value": xpath })).await.ok()
-        })
-        .await;
+        let origin = until(xpath, async || self.find_at_rest(xpath).await).await;
         self.move_mouse(json!([{ "type": "pointerMove", "origin": origin, "x": 0, "y": 0 }])).await;
         self.mouse(steps).await;
     }

@@ -7,6 +7,12 @@ use super::{done, has_waiting_requests, is_refused};
 use crate::harness::*;
 
 async fn claim(server: &Server, claim: Value) -> Value {
+    // A send may be answered while its queue is being loaded, and a pattern passes over such a queue.
+    eventually("all queues to be loaded", async || {
+        let queues = server.get("/v1/queues?brief=true&limit=1000").await["queues"].take();
+        list(&queues).iter().all(|queue| queue["loading"] != true)
+    })
+    .await;
     server.post("/v1/claim", claim).await["messages"].take()
 }
 

@@ -79,11 +79,12 @@ async fn a_schedule_keeps_its_settings_through_a_pause_and_a_resume() {
         "t",
     ];
     server.cli(&set).await.ok();
-    let before = server.get("q/schedules/s").await;
+    let shown = "q/schedules/s?after=2030-06-01T00:00:00Z";
+    let before = server.get(shown).await;
     server.cli(&["schedule", "pause", "q", "s"]).await.ok();
     assert!(server.cli(&["schedule", "list", "q"]).await.ok().contains("paused"));
     server.cli(&["schedule", "resume", "q", "s"]).await.ok();
-    assert_eq!(server.get("q/schedules/s").await, before);
+    assert_eq!(server.get(shown).await, before);
 
     server.cli(&["schedule", "set", "q", "s"]).await.fails(2, "--cron");
     server.cli(&["schedule", "delete", "q", "s"]).await.ok();

@@ -9,7 +9,7 @@ async fn a_kill_at_any_step_of_a_pass_doubles_and_loses_nothing() {
     let postgres = Postgres::start().await;
     let (proxy, database) = (Proxy::to(postgres.port).await, connect(&postgres.url()).await);
     let mut server =
-        sweeping(&Postgres::url_at(proxy.port), "timeout = '2s'\n[queues.q]\ndedup_window = 0")
+        sweeping(&Postgres::url_at(proxy.port), "timeout = '3s'\n[queues.q]\ndedup_window = 0")
             .await;
     let steps = [
         ("SAVEPOINT attempt", Lands::Never),
@@ -21,13 +21,14 @@ async fn a_kill_at_any_step_of_a_pass_doubles_and_loses_nothing() {
     ];
     for (step, lands) in steps {
         proxy.swallow_from(step, lands);
-        sql(&database, &[insert("q", step), insert("q", step)].concat()).await;
+        let body = step.trim_end_matches('\0');
+        sql(&database, &insert("q", body).repeat(2)).await;
         proxy.springs().await;
         server.process = None;
         proxy.heal();
         server.start().await;
         rows(&database, "doggedly.outbox", 0).await;
-        assert_eq!(server.drain("q").await, [step, step], "{step}, landing: {lands:?}");
+        assert_eq!(server.drain("q").await, [body, body], "landing: {lands:?}");
     }
 }
 
@@ -36,7 +37,7 @@ async fn a_row_that_the_store_took_without_saying_so_is_not_sent_again() {
     let postgres = Postgres::start().await;
     let (proxy, database) = (Proxy::to(postgres.port).await, connect(&postgres.url()).await);
     let outbox = format!("[[outboxes]]\nurl = '{}'\n[queues.q]", postgres.url());
-    let mut server = node(&Postgres::url_at(proxy.port), "2s", &outbox);
+    let mut server = node(&Postgres::url_at(proxy.port), SHORT_LEASE, &outbox);
     server.start().await;
     // A queue's first commit is a fold, of several statements. Later ones are one each.
     server.send_bodies("q", ["first"]).await;
@@ -55,7 +56,7 @@ async fn a_dump_and_restore_doubles_no_row_and_restarted_ids_lose_none() {
     let (proxy, database) = (Proxy::to(postgres.port).await, connect(&postgres.url()).await);
     sql(&database, PLAIN_TABLE).await;
     let mut server =
-        sweeping(&Postgres::url_at(proxy.port), &format!("timeout = '2s'\n{PLAIN}")).await;
+        sweeping(&Postgres::url_at(proxy.port), &format!("timeout = '3s'\n{PLAIN}")).await;
 
     // The delete commits and the server never hears of it. Then the very same row is inserted again.
     for lands in [Lands::AtOnce, Lands::Never] {
@@ -105,7 +106,7 @@ async fn a_frozen_or_cut_off_server_keeps_no_lock_and_resumes_unaided_also_throu
         .unwrap();
     for port in [postgres.port, pooler] {
         let (proxy, database) = (Proxy::to(port).await, connect(&postgres.url()).await);
-        let server = sweeping(&Postgres::url_at(proxy.port), "timeout = '1s'").await;
+        let server = sweeping(&Postgres::url_at(proxy.port), "timeout = '3s'").await;
         proxy.swallow_from(COMMIT, Lands::Never);
         sql(&database, &insert("q", "once")).await;
         proxy.springs().await;
@@ -184,7 +185,7 @@ async fn a_row_is_recognised_whatever_its_mapping_gives_and_whatever_else_has_ch
         outbox(
             &url,
             &format!(
-                "timeout = '1s'\ntable = 'events'\ncolumns = {{ queue = \"'q'\", body = \"{body}\" }}"
+                "timeout = '3s'\ntable = 'events'\ncolumns = {{ queue = \"'q'\", body = \"{body}\" }}"
             ),
         )
     };
@@ -252,7 +253,7 @@ async fn a_view_whose_body_changes_between_readings_doubles_nothing() {
         CREATE VIEW outer_view AS SELECT * FROM stamped";
     let (postgres, database) = database_with(&format!("{PLAIN_TABLE} {view}")).await;
     let proxy = Proxy::to(postgres.port).await;
-    let settings = format!("timeout = '1s'\n{}", PLAIN.replace("plain", "outer_view"));
+    let settings = format!("timeout = '3s'\n{}", PLAIN.replace("plain", "outer_view"));
     let mut server = sweeping(&Postgres::url_at(proxy.port), &settings).await;
     cut_pass_short(&mut server, &proxy, &database, "INSERT INTO plain (body) VALUES ('once')")
         .await;
@@ -266,7 +267,7 @@ async fn a_view_whose_body_changes_between_readings_doubles_nothing() {
 async fn an_upgrade_of_the_schema_between_a_send_and_its_removal_doubles_nothing() {
     let (postgres, database) = database_with(include_str!("../../fixtures/outbox-1.sql")).await;
     let proxy = Proxy::to(postgres.port).await;
-    let server = sweeping(&Postgres::url_at(proxy.port), "timeout = '1s'").await;
+    let server = sweeping(&Postgres::url_at(proxy.port), "timeout = '3s'").await;
     proxy.swallow_from(COMMIT, Lands::Never);
     sql(&database, &insert("q", "once")).await;
     proxy.springs().await;

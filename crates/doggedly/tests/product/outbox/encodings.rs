@@ -68,6 +68,7 @@ async fn a_mapping_and_the_error_of_its_expression_may_have_text_that_is_not_asc
         let server = sweeping(&postgres.url(), mapping).await;
         sql(&database, "INSERT INTO aufträge (größe) VALUES ('fünf'), ('5')").await;
         has_dead_row(&database, 1, "\"fünf\"").await;
+        rows(&database, "aufträge", 0).await;
         assert_eq!(server.drain("q").await, ["5°"]);
     }
 }
@@ -99,6 +100,7 @@ async fn a_row_with_bytes_that_are_no_character_dies_and_holds_its_order_key_unt
         sql(&database, &inserts).await;
         has_dead_row(&database, 1, "not valid as UTF-8").await;
         has_dead_row(&database, 3, "not valid as UTF-8").await;
+        rows(&database, "doggedly.outbox", 1).await;
         assert_eq!(server.drain("q").await, ["free"]);
 
         sql(&database, r#"UPDATE doggedly.outbox_dead SET "row" = "row" || '{"body": "first"}'"#)

@@ -24,7 +24,8 @@ const PLAIN_TABLE: &str = "CREATE TABLE plain (id serial PRIMARY KEY, body text)
 const PLAIN: &str = "table = 'plain'\ncolumns = { queue = \"'q'\", body = 'body' }";
 /// Steps of a pass that has found rows, for a [`Proxy`].
 const REMOVAL: &str = "SAVEPOINT removal";
-const COMMIT: &str = "SAVEPOINT removal|COMMIT";
+/// A NUL ends the statement, so this doesn't match the `READ COMMITTED` that begins the next pass.
+const COMMIT: &str = "SAVEPOINT removal|COMMIT\0";
 
 /// The config of an outbox at `url`. `more` continues its table.
 fn outbox(url: &str, more: &str) -> String {

@@ -143,6 +143,7 @@ async fn the_copying_trigger_takes_any_mapping_and_needs_no_grant_and_a_wrong_on
     sql(&admin, as_writer).await;
     server.start().await;
     rows(&database, "doggedly.outbox_dead", 1).await;
+    rows(&database, "doggedly.outbox", 0).await;
     assert_eq!(
         column(&server.get("q/messages").await["messages"], "body_base64"),
         serde_json::json!(["eA==", ""])

@@ -42,8 +42,9 @@ async fn two_nodes_whose_outboxes_are_in_different_databases_share_no_position()
     let second = second_database(&postgres, PLAIN_TABLE).await;
     let proxy = Proxy::to(postgres.port).await;
     let urls = [Postgres::url_at(proxy.port), to_other(&postgres.url())];
-    let [mut one, mut other] = urls
-        .map(|url| node(&postgres.url(), "2s", &outbox(&url, &format!("timeout = '2s'\n{PLAIN}"))));
+    let [mut one, mut other] = urls.map(|url| {
+        node(&postgres.url(), SHORT_LEASE, &outbox(&url, &format!("timeout = '3s'\n{PLAIN}")))
+    });
     one.start().await;
     cut_pass_short(&mut one, &proxy, &first, SAME).await;
     other.start().await;
@@ -59,7 +60,7 @@ async fn a_new_name_or_url_keeps_the_position_and_a_new_id_waits_for_the_old_one
     let (postgres, database) = database_with(PLAIN_TABLE).await;
     let proxy = Proxy::to(postgres.port).await;
     let mut server =
-        sweeping(&Postgres::url_at(proxy.port), &format!("timeout = '1s'\n{PLAIN}")).await;
+        sweeping(&Postgres::url_at(proxy.port), &format!("timeout = '3s'\n{PLAIN}")).await;
     cut_pass_short(&mut server, &proxy, &database, SAME).await;
 
     let by_body = format!("order_by = 'id'\n{}", PLAIN.replace("queue =", "id = 'body', queue ="));
@@ -77,7 +78,7 @@ async fn an_export_carries_the_position_to_another_store() {
     let (postgres, database) = database_with(PLAIN_TABLE).await;
     let proxy = Proxy::to(postgres.port).await;
     let mut old =
-        sweeping(&Postgres::url_at(proxy.port), &format!("timeout = '1s'\n{PLAIN}")).await;
+        sweeping(&Postgres::url_at(proxy.port), &format!("timeout = '3s'\n{PLAIN}")).await;
     cut_pass_short(&mut old, &proxy, &database, SAME).await;
     sql(&database, "INSERT INTO plain (body) VALUES ('waiting')").await;
     old.configure("");

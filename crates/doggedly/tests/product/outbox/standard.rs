@@ -135,6 +135,7 @@ async fn a_hopeless_row_moves_to_the_dead_table_and_can_be_replayed() {
     )
     .await;
     rows(&database, "doggedly.outbox_dead WHERE \"row\" ? 'doggedly_earlier'", 1).await;
+    rows(&database, "doggedly.outbox", 0).await;
     assert_eq!(server.drain("q").await, ["restarted"]);
     server.stop().await;
     server.cli(&["outbox", "replay", "--url", &postgres.url(), "--id", "2"]).await.ok();

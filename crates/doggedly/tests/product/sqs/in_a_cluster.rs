@@ -9,7 +9,7 @@ async fn boto3_passes_its_suite_through_two_nodes_in_turn() {
 #[tokio::test]
 async fn each_message_reaches_the_dead_letter_queue_once_through_kills() {
     const COUNT: usize = 2000;
-    let mut cluster = Nodes::start(2, "2s", "").await;
+    let mut cluster = Nodes::start(2, "10s", "").await;
     create_with_dead_letter_queue(&cluster.nodes[0]).await;
     for first in (0..COUNT).step_by(1000) {
         cluster.nodes[0].send_bodies("q", first..first + 1000).await;

@@ -18,6 +18,7 @@ async fn on_a_topic_it_reaches_every_copy_wherever_that_is_and_nothing_else() {
     let ids = server.send("t", messages).await;
     server.has("far", 4, "ready").await;
     server.has_left_to_move("t", 3).await;
+    server.has_left_to_move("middle", 0).await;
     server.call("DELETE", "t/subscriptions/former", Value::Null).await;
     server.send("far", json!([{ "body": "its own", "tag": "u7" }])).await;
     server.start().await;

@@ -112,3 +112,16 @@ async fn an_import_that_stops_halfway_moves_nothing_until_it_is_whole_or_taken_a
     partial.has_left_to_move("a-topic", 0).await;
     assert_eq!(partial.bodies("z-queue").await, json!(["1", "2"]));
 }
+
+#[tokio::test]
+async fn an_import_makes_no_topic_its_own_subscriber() {
+    let server = Server::with("").await;
+    server.subscribe("t", "q", json!({})).await;
+    let item = json!({ "subscription": { "queue": "t", "filter": {} } });
+    let import = json!({ "export": "edited", "first": 1, "items": [item] });
+    server.refuses("POST", "t/import", import, 400, "can't subscribe to itself").await;
+    assert_eq!(
+        column(&server.get("t/subscriptions").await["subscriptions"], "queue"),
+        json!(["q"])
+    );
+}

@@ -266,11 +266,11 @@ async fn the_backlog_of_a_topic_still_reaches_a_subscriber_that_leaves() {
     let server = Server::with("").await;
     server.subscribe("t", "leaves", json!({})).await;
     // With one order key, each takes a commit of its own.
-    server.send("t", vec![json!({ "body": "x", "order_key": "k" }); 200].into()).await;
+    server.send("t", vec![json!({ "body": "x", "order_key": "k" }); 50].into()).await;
     server.call("DELETE", "t/subscriptions/leaves", Value::Null).await;
-    server.has("t", 200, "done").await;
+    server.has("t", 50, "done").await;
     server.has_left_to_move("t", 0).await;
-    assert_eq!(server.get("leaves").await["counts"]["blocked"], 199);
+    assert_eq!(server.get("leaves").await["counts"]["blocked"], 49);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Records that rot under a running store.
 
 use doggedly_core::{End, Lease, Note, Progress};
-use doggedly_log::Survey;
+use doggedly_log::{Disk, Survey};
 use doggedly_wire::{Attempt, DeadReason};
 
 use super::*;
@@ -201,4 +201,20 @@ async fn salvage_keeps_a_message_that_is_marked_as_damaged() {
     let copy = survey.salvage(Arc::new(copy_disk.clone()), options(), &mut |_, _| {}).unwrap();
     assert_eq!(mend_salvaged(&copy, &survey).unwrap()[0].messages, 10);
     assert_only_4_is_damaged(&open(&start(&copy_disk), "q").await).await;
+}
+
+#[tokio::test]
+async fn salvage_doubts_the_messages_before_a_lost_block_and_leaves_a_transfer_as_it_is() {
+    let disk = SimulatedDisk::new(1);
+    let mut transfer = message(10);
+    transfer.metadata.destinations = Some(Arc::new(vec!["elsewhere".into()]));
+    let (store, queue) = ten_sealed(&disk, vec![Change::Insert(10, Box::new(transfer))]).await;
+    commit(&queue, [Change::Delete(0)]).await.unwrap();
+    store.close().await.unwrap();
+    start(&disk).close().await.unwrap();
+    disk.remove("000000000002.block").unwrap();
+
+    let survey = Survey::take(Arc::new(disk), options(), &mut |_, _| {}).unwrap();
+    let copy = survey.salvage(Arc::new(SimulatedDisk::new(2)), options(), &mut |_, _| {}).unwrap();
+    assert_eq!(mend_salvaged(&copy, &survey).unwrap()[0].in_doubt, 10);
 }

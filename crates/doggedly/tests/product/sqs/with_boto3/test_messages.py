@@ -142,7 +142,10 @@ def test_a_long_poll_gets_what_is_sent_meanwhile_and_a_delay_is_kept(create):
 def test_a_message_comes_back_at_once_however_often_its_timeout_ends(create):
     queue = create(VisibilityTimeout="0")
     queue.send()
-    received = [queue.receive(WaitTimeSeconds=20)[0] for _ in range(30)]
+    # The history keeps the first failure, and a timeout is none if the server has stalled during it.
+    received = queue.receive(VisibilityTimeout=600)
+    queue.change_message_visibility(ReceiptHandle=received[0]["ReceiptHandle"], VisibilityTimeout=0)
+    received += [queue.receive(WaitTimeSeconds=20)[0] for _ in range(29)]
     assert [int(message["Attributes"]["ApproximateReceiveCount"]) for message in received] == list(range(1, 31))
     assert len({message["Attributes"]["ApproximateFirstReceiveTimestamp"] for message in received}) == 1
     queue.delete_message(ReceiptHandle=received[0]["ReceiptHandle"])

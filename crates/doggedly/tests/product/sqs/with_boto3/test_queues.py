@@ -151,8 +151,9 @@ def test_a_message_moves_to_the_dead_letter_queue_after_its_last_receive(create,
     assert [url.split("/")[-1] for url in spoiled.list_dead_letter_source_queues()["queueUrls"]] == [source.name]
     attributes = {"n": {"DataType": "Number", "StringValue": "7"}}
     sent = source.send("poison", MessageGroupId="g", MessageAttributes=attributes)
-    source.change_message_visibility(ReceiptHandle=source.receive()[0]["ReceiptHandle"], VisibilityTimeout=0)
-    assert source.bodies(VisibilityTimeout=1) == ["poison"]
+    for _ in range(2):
+        [message] = source.receive(WaitTimeSeconds=20)
+        source.change_message_visibility(ReceiptHandle=message["ReceiptHandle"], VisibilityTimeout=0)
 
     [moved] = spoiled.receive(WaitTimeSeconds=20)
     assert [moved["MessageId"], moved["MessageAttributes"]] == [sent["MessageId"], attributes]
