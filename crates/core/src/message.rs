@@ -87,6 +87,15 @@ impl Metadata {
         Time::floor(self.created_at).max(self.run_at.unwrap_or_default())
     }
 
+    /// Gives it another time of creation. A `delay` counts from there.
+    pub fn date(&mut self, created_at: Timestamp) {
+        if let Some(run_at) = self.run_at.as_mut().filter(|_| self.is_delayed) {
+            let delay = run_at.since(Time::ceil(self.created_at));
+            *run_at = Time::ceil(created_at) + delay;
+        }
+        self.created_at = created_at;
+    }
+
     /// Whether this is all that is left of a message that was erased while it was leased.
     pub fn is_shell(&self) -> bool {
         self.reply_bytes == 0

@@ -177,6 +177,34 @@ async fn a_waiter_gets_its_result_though_the_queues_owner_is_killed_meanwhile() 
 }
 
 #[tokio::test]
+async fn and_though_the_takeover_takes_longer_than_any_other_request_would_wait() {
+    let postgres = Postgres::start().await;
+    // How long a request waits for a new owner follows from the lease of the node that has it.
+    let mut nodes = [SHORT_LEASE, "1h"].map(|lease| node(&postgres.url(), lease, ""));
+    for node in &mut nodes {
+        node.start().await;
+    }
+    let mut cluster = Nodes { nodes: nodes.into(), proxies: Vec::new(), postgres };
+    let [_, queue] = a_queue_of_each(&cluster, "q").await;
+    let [asked, owner] = &mut cluster.nodes[..] else { unreachable!() };
+    let id = asked.send_bodies(&queue, ["x"]).await.remove(0);
+
+    let outlast_and_finish = async {
+        has_waiting_requests(owner).await;
+        owner.process = None;
+        // The first may give up a moment before the waiter's call does.
+        for _ in 0..2 {
+            assert_eq!(asked.raw("GET", &queue, "").await.0, 503);
+        }
+        owner.start().await;
+        owner.drain(&queue).await;
+    };
+    let path = format!("{queue}/messages/{id}?wait=60");
+    let (record, ()) = tokio::join!(asked.get(&path), outlast_and_finish);
+    assert_eq!(record["state"], "done");
+}
+
+#[tokio::test]
 async fn a_result_that_no_longer_counts_is_gone_from_its_column_too() {
     let cluster = Nodes::start(1, "10s", "[queues.q]\nretry.failed.base = 0").await;
     let server = &cluster.nodes[0];

@@ -5,7 +5,7 @@
 
 use doggedly_core::{Admitted, Queue, Time};
 use doggedly_store::WriteKind;
-use doggedly_wire::{ApiError, Code, Entry, RequestNumber, Sent, Span};
+use doggedly_wire::{ApiError, Code, Entry, RequestNumber, Sent, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, LocalQueue};
@@ -45,7 +45,7 @@ impl Call for SendMessages {
 impl SendMessages {
     fn send(mut self, queue: &mut QueueState) -> Result<Vec<Entry<Sent>>> {
         queue.check_room_to_grow()?;
-        self.date_no_earlier_than(queue.scheduler.now());
+        self.date(queue.timestamp());
         match &self.request {
             Some(request) => send_once(&mut queue.scheduler, request, self.messages),
             None => Ok(send_each(&mut queue.scheduler, self.messages)),
@@ -54,7 +54,7 @@ impl SendMessages {
 
     /// Sends all of its messages to a queue that is still loading, or else none.
     fn send_early(mut self, early: &mut EarlySends) -> Result<Vec<Entry<Sent>>, Self> {
-        self.date_no_earlier_than(early.now);
+        self.date(early.now.timestamp());
         let mut valid = self.messages.iter().flatten();
         if self.request.is_some() || !valid.all(|message| early.intake.takes(&message.0, early.now))
         {
@@ -67,14 +67,11 @@ impl SendMessages {
         Ok(results.map(Entry::from).collect())
     }
 
-    /// The node that took the request has dated its messages, and its clock may be up to a second behind the owner's.
-    /// They would then be due before messages that were sent earlier. One with a `delay` keeps the time that it counts from.
-    fn date_no_earlier_than(&mut self, now: Time) {
-        let now = now.timestamp();
+    /// The node that took the request has dated its messages, and its clock may differ from the owner's. Sends through
+    /// different nodes would then be due in another order than they were made in.
+    fn date(&mut self, now: Timestamp) {
         for Portable(message) in self.messages.iter_mut().flatten() {
-            if !message.metadata.is_delayed {
-                message.metadata.created_at = message.metadata.created_at.max(now);
-            }
+            message.metadata.date(now);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use doggedly_core::{Event, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
 use doggedly_store::{Commit, WriteKind};
-use doggedly_wire::{Outcome, QueueInfo, Span, Trend, WaitReason};
+use doggedly_wire::{Outcome, QueueInfo, Span, Timestamp, Trend, WaitReason};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -100,6 +100,11 @@ impl QueueState {
     /// Whether the task serves no more waiting claims, and begins no more pushes.
     pub(super) fn is_stopping(&self) -> bool {
         self.stop_by.is_some() || self.setup.shutdown.has_begun()
+    }
+
+    /// The time by which a message that is sent now is dated.
+    pub fn timestamp(&self) -> Timestamp {
+        self.setup.clock.timestamp()
     }
 
     // Commits.

@@ -3,7 +3,7 @@
 use doggedly_api::Scope;
 use doggedly_core::{Id, convert};
 use doggedly_engine::{Call, Error, LocalQueue, QueueState, WriteKind};
-use doggedly_wire::{Span, Timestamp, limits};
+use doggedly_wire::{Span, limits};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -110,13 +110,7 @@ async fn send(
         return Err(if_too_large.because(cause));
     }
 
-    let service = caller.service;
-    let mut call = SendMessages {
-        messages,
-        is_fifo,
-        sent_at: service.now(),
-        max_body: service.max_body() as u64,
-    };
+    let mut call = SendMessages { messages, is_fifo, max_body: caller.service.max_body() as u64 };
     let ids = target.queue.call(&mut call).await?;
     for (result, id) in results.iter_mut().filter(|result| result.is_ok()).zip(ids) {
         match (result, id) {
@@ -219,7 +213,6 @@ impl Checked {
 pub(super) struct SendMessages {
     messages: Vec<Checked>,
     is_fifo: bool,
-    sent_at: Timestamp,
     max_body: u64,
 }
 
@@ -253,12 +246,11 @@ impl SendMessages {
             Ok(rules) => rules,
             Err(fault) => return vec![Err(fault); messages.len()],
         };
-        // The clock of the node that took the request may be behind, which must not put these before earlier messages.
-        self.sent_at = self.sent_at.max(queue.scheduler.now().timestamp());
+        let sent_at = queue.timestamp();
         let send_one = |message| {
             // The size has been checked. Attributes in the body may take that past `max_body`.
             let accepted =
-                convert::accept(self.translate(message, &rules)?, self.sent_at, limits::BODY_BYTES);
+                convert::accept(self.translate(message, &rules)?, sent_at, limits::BODY_BYTES);
             Ok(queue.scheduler.send(accepted.map_err(Error::from)?).map_err(Error::from)?.id)
         };
         messages.into_iter().map(send_one).collect()

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use doggedly_wire::Timestamp;
+use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::node::Postgres;
@@ -14,6 +15,7 @@ use super::statement::Statement;
 use crate::{Error, Owner};
 
 const NOW: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
+const READINGS_OF_CLOCK: usize = 3;
 
 /// What a node learns each time that it looks for changes of ownership.
 #[derive(Clone, Debug)]
@@ -116,7 +118,14 @@ impl Postgres {
 
     /// The database's clock. This waits for as long as the database is away.
     pub async fn now(&self) -> Result<Timestamp, Error> {
-        Ok(timestamp(patiently(|| self.pool.one(Statement::new(NOW))).await?.get(0)))
+        // A reading is behind by the time that its reply took, so the one that is furthest ahead is the best.
+        let mut readings = Vec::new();
+        for _ in 0..READINGS_OF_CLOCK {
+            let row = patiently(|| self.pool.one(Statement::new(NOW))).await?;
+            readings.push((timestamp(row.get(0)), Instant::now()));
+        }
+        let by_now = readings.iter().map(|(reading, came_at)| *reading + came_at.elapsed());
+        Ok(by_now.max().expect("there is a reading"))
     }
 
     /// Ends the leases that have run out, gives their queues to live nodes, and says how things stand then.
