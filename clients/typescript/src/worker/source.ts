@@ -17,6 +17,11 @@ export interface Claimed {
   answered: Answered<Report>;
 }
 
+interface Link {
+  to: string;
+  cause?: string;
+}
+
 interface Counts {
   ready: number;
   retrying: number;
@@ -77,18 +82,15 @@ export class Source {
 
   /** Whether nothing is on its way, ready, retrying or leased, but for those `passedOver`, each given as "QUEUE ID". */
   async isDrained(passedOver: ReadonlySet<string>): Promise<boolean> {
-    // This comes first, so that a follow-up which arrives meanwhile is found in its queue, even in a new one.
-    if (await this.#anyQueue((queue) => this.#sendsFollowUps(queue))) {
-      return false;
-    }
-    return !(await this.#anyQueue((queue) => this.#hasWork(queue, passedOver)));
+    // A follow-up may move from a queue that has yet to be looked at to one that has been. The second look finds it.
+    return !(await this.#isAnyBusy(passedOver)) && !(await this.#isAnyBusy(passedOver));
   }
 
-  /** Whether one of the worker's queues passes a test. One that doesn't exist passes none. */
-  async #anyQueue(passes: (queue: string) => Promise<boolean>): Promise<boolean> {
-    for (const queue of await this.#queueNames()) {
+  async #isAnyBusy(passedOver: ReadonlySet<string>): Promise<boolean> {
+    const queues = await this.#queueNames();
+    for (const queue of queues) {
       try {
-        if (await passes(queue)) {
+        if ((await this.#hasWork(queue, passedOver)) || (await this.#sendsFollowUps(queue, queues))) {
           return true;
         }
       } catch (error) {
@@ -100,18 +102,14 @@ export class Source {
     return false;
   }
 
-  /** Whether anything is on its way from this queue to one of the worker's. */
-  async #sendsFollowUps(queue: string): Promise<boolean> {
+  /** Whether anything is on its way from this queue, unless it is held up in front of one that is not `served`. */
+  async #sendsFollowUps(queue: string, served: ReadonlySet<string>): Promise<boolean> {
     const { transfers_waiting } = (await this.#get(`/v1/queues/${queue}`)) as { transfers_waiting?: number };
     if (!transfers_waiting) {
       return false;
     }
-    const { outgoing } = (await this.#get(`/v1/queues/${queue}/transfers`)) as { outgoing: { to: string }[] };
-    return outgoing.some(({ to }) => this.#serves(to));
-  }
-
-  #serves(queue: string): boolean {
-    return this.#queues.some((pattern) => matcherOf(pattern).test(queue));
+    const { outgoing } = (await this.#get(`/v1/queues/${queue}/transfers`)) as { outgoing: Link[] };
+    return outgoing.some(({ to, cause }) => cause === undefined || served.has(to));
   }
 
   async #hasWork(queue: string, passedOver: ReadonlySet<string>): Promise<boolean> {
@@ -132,8 +130,9 @@ export class Source {
   async #queueNames(): Promise<Set<string>> {
     const names = this.#queues.filter((queue) => !queue.includes("*"));
     if (names.length < this.#queues.length) {
+      const matchers = this.#queues.map(matcherOf);
       for (const { name, sink } of await this.#allPages<{ name: string; sink?: object }>("/v1/queues", "queues")) {
-        if (!sink && this.#serves(name)) {
+        if (!sink && matchers.some((matcher) => matcher.test(name))) {
           names.push(name);
         }
       }

@@ -13,37 +13,32 @@ use crate::queue::Queue;
 pub(super) type PassedOver = HashSet<(String, String)>;
 
 pub(super) async fn is_drained(source: &Source, passed_over: &PassedOver) -> Result<bool, Error> {
-    // This comes first, so that a follow-up which arrives meanwhile is found in its queue, even in a new one.
-    for queue in queues_of(source).await? {
-        if false_if_missing(sends_follow_ups(source, &queue).await)? {
-            return Ok(false);
-        }
-    }
-    for queue in queues_of(source).await? {
-        if false_if_missing(has_work(source, &queue, passed_over).await)? {
-            return Ok(false);
+    // A follow-up may move from a queue that has yet to be looked at to one that has been. The second look finds it there.
+    for _ in 0..2 {
+        let queues = queues_of(source).await?;
+        for queue in &queues {
+            let is_busy = match has_work(source, queue, passed_over).await {
+                Ok(false) => sends_follow_ups(queue, &queues).await,
+                answer => answer,
+            };
+            match is_busy {
+                Ok(true) => return Ok(false),
+                Err(error) if !error.is(Code::NotFound) => return Err(error),
+                _ => {}
+            }
         }
     }
     Ok(true)
 }
 
-fn false_if_missing(answer: Result<bool, Error>) -> Result<bool, Error> {
-    match answer {
-        Err(error) if error.is(Code::NotFound) => Ok(false),
-        answer => answer,
-    }
-}
-
-/// Whether anything is on its way from this queue to one of the worker's.
-async fn sends_follow_ups(source: &Source, queue: &Queue) -> Result<bool, Error> {
+/// Whether anything is on its way from this queue, unless it is held up in front of a queue that is not `served`.
+async fn sends_follow_ups(queue: &Queue, served: &[Queue]) -> Result<bool, Error> {
     if queue.info().await?.transfers_waiting.is_none() {
         return Ok(false);
     }
-    Ok(queue.transfers().await?.outgoing.iter().any(|link| serves(source, &link.to)))
-}
-
-fn serves(source: &Source, queue: &str) -> bool {
-    source.queues.iter().any(|pattern| WildMatch::new(pattern).matches(queue))
+    let is_served = |name: &str| served.iter().any(|queue| queue.name() == name);
+    let links = queue.transfers().await?.outgoing;
+    Ok(links.iter().any(|link| link.cause.is_none() || is_served(&link.to)))
 }
 
 async fn has_work(source: &Source, queue: &Queue, passed_over: &PassedOver) -> Result<bool, Error> {
@@ -93,11 +88,13 @@ async fn queues_of(source: &Source) -> Result<Vec<Queue>, Error> {
     let mut names: Vec<String> =
         source.queues.iter().filter(|text| !text.contains('*')).cloned().collect();
     if names.len() < source.queues.len() {
+        let patterns: Vec<WildMatch> =
+            source.queues.iter().map(|text| WildMatch::new(text)).collect();
         let mut page = Page::largest();
         loop {
             let found = source.client.queues(&page).await?;
             for queue in found.queues.into_iter().filter(|queue| queue.sink.is_none()) {
-                if serves(source, &queue.name) {
+                if patterns.iter().any(|pattern| pattern.matches(&queue.name)) {
                     names.push(queue.name);
                 }
             }

@@ -70,23 +70,22 @@ class Source:
 
     def is_drained(self, passed_over: frozenset[tuple[str, str]]) -> bool:
         """Whether nothing is on its way, ready, retrying or leased, but for those `passed_over`, by queue and id."""
-        # This comes first, so that a follow-up which arrives meanwhile is found in its queue, even in a new one.
-        if any(self._sends_follow_ups(queue) for queue in self._queue_names()):
-            return False
-        return not any(self._has_work(queue, passed_over) for queue in self._queue_names())
+        # A follow-up may move from a queue that has yet to be looked at to one that has been. The second look finds it.
+        for _ in range(2):
+            queues = self._queue_names()
+            if any(self._has_work(queue, passed_over) or self._sends_follow_ups(queue, queues) for queue in queues):
+                return False
+        return True
 
-    def _sends_follow_ups(self, queue: str) -> bool:
-        """Whether anything is on its way from this queue to one of the worker's."""
+    def _sends_follow_ups(self, queue: str, served: set[str]) -> bool:
+        """Whether anything is on its way from this queue, unless it is held up in front of one that is not `served`."""
         try:
             if "transfers_waiting" not in self._get(_calls.queue_path(queue)):
                 return False
             links = self._get(_calls.queue_path(queue, "/transfers"))["outgoing"]
         except NotFound:
             return False
-        return any(self._serves(link["to"]) for link in links)
-
-    def _serves(self, queue: str) -> bool:
-        return any(fnmatchcase(queue, pattern) for pattern in self._queues)
+        return any("cause" not in link or link["to"] in served for link in links)
 
     def _has_work(self, queue: str, passed_over: frozenset[tuple[str, str]]) -> bool:
         try:
@@ -107,7 +106,7 @@ class Source:
         names = {queue for queue in self._queues if "*" not in queue}
         if len(names) < len(self._queues):
             for queue in self._all_pages("/v1/queues", "queues"):
-                if "sink" not in queue and self._serves(queue["name"]):
+                if "sink" not in queue and any(fnmatchcase(queue["name"], text) for text in self._queues):
                     names.add(queue["name"])
         return names
 
