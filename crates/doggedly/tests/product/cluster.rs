@@ -187,6 +187,22 @@ async fn a_slow_deletion_holds_up_no_other_queue() {
     rows(&database, "doggedly.messages", 1).await;
 }
 
+#[tokio::test]
+async fn nor_does_it_hold_up_the_other_queues_of_a_node_that_dies_meanwhile() {
+    let postgres = Postgres::start().await;
+    let mut server = node(&postgres.url(), "1h", "");
+    server.start().await;
+    for queue in ["old", "other"] {
+        server.send_bodies(queue, ["x"]).await;
+    }
+    let (holder, database) = (connect(&postgres.url()).await, connect(&postgres.url()).await);
+    sql(&holder, "BEGIN; SELECT FROM doggedly.folded WHERE queue = 'old' FOR UPDATE").await;
+    let _deletion = tokio::spawn(server.request("DELETE", "old").send());
+    rows(&database, "pg_locks WHERE NOT granted", 1).await;
+    server.start().await;
+    assert_eq!(server.drain("other").await, ["x"]);
+}
+
 /// With a lease of an hour, any wait for one would outlast the test.
 #[tokio::test]
 async fn a_rolling_restart_under_load_loses_nothing_and_waits_out_no_lease() {

@@ -63,6 +63,19 @@ async fn an_erase_leaves_nothing_in_the_journal_or_says_that_it_has() {
 }
 
 #[tokio::test]
+async fn a_fold_that_is_slower_than_a_statement_may_be_gets_more_time() {
+    let cluster = Nodes::start(1, SHORT_LEASE, "").await;
+    let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);
+    server.send_bodies("q", ["large"]).await;
+    folded(&database).await;
+    let slow_deletion = "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2.5); RETURN NULL; END $$;
+        CREATE TRIGGER dawdle BEFORE DELETE ON doggedly.folded EXECUTE FUNCTION dawdle()";
+    sql(&database, slow_deletion).await;
+    assert_eq!(server.post("q/erase", json!({ "all": true })).await["count"], 1);
+    rows(&database, "doggedly.folded", 0).await;
+}
+
+#[tokio::test]
 async fn a_damaged_entry_stops_its_own_queue_until_it_is_deleted() {
     let mut cluster = Nodes::start(1, "10s", "").await;
     let database = connect(&cluster.postgres.url()).await;

@@ -79,6 +79,14 @@ async fn a_commit_that_certainly_did_not_land_is_tried_again_without_a_reload() 
         .await;
     assert_eq!(server.drain("q").await, ["first", "second"]);
     assert_eq!(reloads().await, Some(1.0));
+
+    // Nor is the error by which a pooler says that it has lost the database's replies, which may have told of a commit.
+    let lose_replies = "CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF nextval('tries') = 1 THEN RAISE 'server conn crashed?' USING ERRCODE = '08P01'; END IF; RETURN NULL; END $$;
+        DROP TRIGGER fail ON doggedly.journal; ALTER SEQUENCE tries RESTART;
+        CREATE TRIGGER lose BEFORE UPDATE OF paused ON doggedly.queues EXECUTE FUNCTION lose()";
+    sql(&database, lose_replies).await;
+    server.refuses("POST", "q/pause", "", 503, "server conn crashed?").await;
 }
 
 #[tokio::test]

@@ -148,18 +148,19 @@ DO $$
 DECLARE
     granted record;
     own_view record;
+    -- Row security would not apply to the view or the journal, so then only the owner's rights are carried over.
+    table_owner oid := (SELECT relowner FROM pg_class WHERE oid = 'doggedly.folded'::regclass);
     has_row_security boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = 'doggedly.folded'::regclass);
 BEGIN
-    IF has_row_security THEN
-        RAISE WARNING 'no grant is carried over to the view doggedly.messages, since row security would not apply to it';
-    END IF;
     FOR granted IN
         SELECT coalesce(quote_ident(rolname), 'PUBLIC') AS role, privilege_type, on_columns FROM (
-            SELECT (aclexplode(relacl)).*, '' AS on_columns FROM pg_class WHERE oid = 'doggedly.folded'::regclass
+            -- The owner's rights are not written out until something has been granted.
+            SELECT (aclexplode(coalesce(relacl, acldefault('r', relowner)))).*, '' AS on_columns FROM pg_class
+            WHERE oid = 'doggedly.folded'::regclass
             UNION ALL
             SELECT (aclexplode(attacl)).*, format('(%I)', attname) FROM pg_attribute
             WHERE attrelid = 'doggedly.folded'::regclass AND attname NOT IN ('terms', 'progress')
-        ) rights LEFT JOIN pg_roles ON pg_roles.oid = grantee WHERE NOT has_row_security
+        ) rights LEFT JOIN pg_roles ON pg_roles.oid = grantee WHERE NOT has_row_security OR grantee = table_owner
     LOOP
         IF granted.privilege_type = 'SELECT' THEN
             EXECUTE format('GRANT SELECT %s ON doggedly.messages TO %s', granted.on_columns, granted.role);
@@ -174,7 +175,7 @@ BEGIN
                 (SELECT 'WITH (' || array_to_string(reloptions, ', ') || ')' FROM pg_class WHERE oid = own_view.key::regclass),
                 own_view.value);
         EXCEPTION WHEN OTHERS THEN
-            RAISE WARNING 'the view % reads doggedly.folded, which lags by seconds; create it again: %', own_view.key, SQLERRM;
+            NULL; -- It goes on reading `folded`, and the server's log names it.
         END;
     END LOOP;
 END

@@ -15,7 +15,7 @@ use super::appends::{self, Appends};
 use super::entry::{self, Entry};
 use super::fold;
 use super::lease::Lease;
-use super::pool::Pool;
+use super::pool::{DATABASES_SHARE, Pool};
 use super::recent::Recent;
 use super::statement::Statement;
 use super::unfolded::Unfolded;
@@ -37,6 +37,10 @@ const TIMED_FOLDS_AT_ONCE: usize = 2;
 /// of the database costs no queue a load.
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
+/// A write that the database gave up on for being slow is tried again with so many times as long, up to a limit. A fold that deletes
+/// thousands of large bodies needs that. Its entries have been acknowledged, so the queue could never go on without it.
+const LONGER_BY: u32 = 4;
+const LONGEST_WRITE: Duration = Duration::from_secs(600);
 
 /// What all queues of a node share.
 #[derive(Debug)]
@@ -319,13 +323,20 @@ impl Journal {
     async fn write(&self, statements: &[Statement<'_>], bytes: usize) -> Result<(), Error> {
         let Shared { pool, lease, .. } = &*self.shared;
         let mut give_up_at = None;
+        let mut timeout = pool.timeout;
         loop {
             let turn = pool.commit_turn(bytes).await;
             if !self.is_held() {
                 let lapsed = || Error::Unavailable(pool.says("this node's lease has run out"));
                 return Err(lease.trouble().unwrap_or_else(lapsed));
             }
-            match turn.run(statements).await {
+            let began = Instant::now();
+            let result = turn.run(statements, timeout).await;
+            let was_too_slow = began.elapsed() >= timeout.mul_f64(DATABASES_SHARE);
+            match result {
+                Err(Error::Unavailable(_)) if was_too_slow && timeout < LONGEST_WRITE => {
+                    timeout = LONGEST_WRITE.min(timeout * LONGER_BY);
+                }
                 Err(Error::Unavailable(_))
                     if Instant::now() < *give_up_at.get_or_insert(Instant::now() + PATIENCE) =>
                 {

@@ -20,6 +20,7 @@ mod schema;
 mod start;
 mod statement;
 mod unfolded;
+mod upgrade;
 
 pub use self::membership::{Assignment, Member, NodeRow, Round, Whereabouts};
 pub use self::node::Postgres;

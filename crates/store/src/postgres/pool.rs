@@ -26,13 +26,15 @@ const COMMIT_KIB: usize = 32 << 10;
 const LARGE_COMMIT_KIB: usize = 12 << 10;
 
 /// The database gives up after this share of a timeout, so that a slow statement is known not to have landed.
-const DATABASES_SHARE: f64 = 0.9;
+pub(super) const DATABASES_SHARE: f64 = 0.9;
 
 /// The code with which `doggedly.fence` refuses a term.
 const TERM_LOST: &str = "DG001";
-/// The starts of the codes of errors that may pass by themselves: a lost connection, a read-only standby, a
-/// deadlock, a lack of resources, a lock that is taken, and a timeout or shutdown.
-const PASSING: [&str; 6] = ["08", "25006", "40", "53", "55P03", "57"];
+/// The start of the codes for a lost connection. A pooler gives one when the database's replies are lost, whatever those said.
+const CONNECTION_LOST: &str = "08";
+/// The starts of the codes of errors that may pass by themselves: a read-only standby, a deadlock, a lack of
+/// resources, a lock that is taken, and a timeout or shutdown.
+const PASSING: [&str; 5] = ["25006", "40", "53", "55P03", "57"];
 
 /// Each statement's rows.
 pub(super) type Results = Vec<Vec<Row>>;
@@ -78,6 +80,7 @@ impl Pool {
         let text = self.says(describe(error));
         match error.code().map(|code| code.code()) {
             None => Error::Unknown(text),
+            Some(code) if code.starts_with(CONNECTION_LOST) => Error::Unknown(text),
             Some(TERM_LOST) => Error::TermLost,
             Some(code) if PASSING.iter().any(|start| code.starts_with(start)) => {
                 Error::Unavailable(text)
@@ -139,7 +142,7 @@ impl Pool {
     ) -> Result<Results, Error> {
         let _reading_turn = self.turn(&self.reading_turns).await?;
         let _turn = self.turn(&self.turns).await?;
-        self.run(statements, timeout, true).await
+        self.run(statements, timeout, timeout, true).await
     }
 
     /// The same for one statement that only reads.
@@ -156,7 +159,7 @@ impl Pool {
         &self,
         statements: &[Statement<'_>],
     ) -> Result<Results, Error> {
-        self.run(statements, self.timeout, true).await
+        self.run(statements, self.timeout, self.timeout, true).await
     }
 
     /// Waits, for as long as it takes, until a commit of so many bytes may be sent. That is what slows senders.
@@ -190,15 +193,18 @@ impl Pool {
         &self,
         statements: &[Statement<'_>],
         timeout: Duration,
+        lock_timeout: Duration,
         keeps_connection: bool,
     ) -> Result<Results, Error> {
         // Statements find their rows by key and in its order, whatever the statistics say of tables that churn.
         let opening = format!(
-            "{} SET LOCAL statement_timeout = {}; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off",
+            "{} SET LOCAL statement_timeout = {}; SET LOCAL lock_timeout = {};
+             SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off",
             begin(self.timeout),
-            timeout.mul_f64(DATABASES_SHARE).as_millis()
+            timeout.mul_f64(DATABASES_SHARE).as_millis(),
+            lock_timeout.mul_f64(DATABASES_SHARE).as_millis()
         );
-        let connection = self.connection(timeout).await?;
+        let connection = self.connection(self.timeout).await?;
         let deadline = Instant::now() + timeout;
         // Requests go out in the order of their first poll. After an error the rest fail, and COMMIT rolls back.
         let queries = join_all(statements.iter().map(|statement| statement.run(&connection)));
@@ -223,9 +229,14 @@ impl Pool {
 }
 
 impl CommitTurn<'_> {
-    pub(super) async fn run(self, statements: &[Statement<'_>]) -> Result<(), Error> {
+    /// The statements may take `timeout`, but wait no longer for a lock than any others.
+    pub(super) async fn run(
+        self,
+        statements: &[Statement<'_>],
+        timeout: Duration,
+    ) -> Result<(), Error> {
         let keeps_connection = self.kib.num_permits() < LARGE_COMMIT_KIB;
-        self.pool.run(statements, self.pool.timeout, keeps_connection).await.map(drop)
+        self.pool.run(statements, timeout, self.pool.timeout, keeps_connection).await.map(drop)
     }
 
     /// Runs one statement with no `BEGIN` and `COMMIT` around it, which would cost the database as much again.
@@ -238,11 +249,8 @@ impl CommitTurn<'_> {
             return Err(Error::Unknown(pool.silence(pool.timeout)));
         };
         let rows = result.map_err(|error| match error.as_db_error() {
-            // An error that ends the session may have come after the commit, and so may a pooler's.
-            Some(refusal)
-                if refusal.parsed_severity() == Some(Severity::Error)
-                    && !refusal.code().code().starts_with("08") =>
-            {
+            // An error that ends the session may have come after the commit.
+            Some(refusal) if refusal.parsed_severity() == Some(Severity::Error) => {
                 pool.classify(&error)
             }
             _ => Error::Unknown(pool.says(describe(&error))),

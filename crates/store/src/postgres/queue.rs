@@ -203,19 +203,22 @@ impl QueueStore for PostgresQueue {
     }
 
     async fn delete(&self) -> Result<(), Error> {
-        // The first waits for any write of this term that has had no answer, so that the others see its rows.
-        let deletions = [
-            "DELETE FROM doggedly.queues WHERE name = $1",
-            "DELETE FROM doggedly.folded WHERE queue = $1",
-            "DELETE FROM doggedly.notes WHERE queue = $1",
-            "DELETE FROM doggedly.journal WHERE queue = $1",
+        const DELETE_MESSAGES: &str = "DELETE FROM doggedly.folded WHERE queue = $1";
+        const DELETE_NOTES: &str = "DELETE FROM doggedly.notes WHERE queue = $1";
+        let statements = [
+            // These may take minutes, so they come before the queue's row is locked. While it is, the lease of this node can't be
+            // ended, and if the node died, all its other queues would wait.
+            self.about(DELETE_MESSAGES),
+            self.about(DELETE_NOTES),
+            self.journal.fence(),
+            // This waits for any write of this term that has had no answer, so that the rest see its rows.
+            self.about("DELETE FROM doggedly.queues WHERE name = $1"),
+            self.about(DELETE_MESSAGES),
+            self.about(DELETE_NOTES),
+            self.about("DELETE FROM doggedly.journal WHERE queue = $1"),
         ];
         // A fold that ran beside this would wait for its locks, and this for the fold's.
         let _no_writes = self.journal.pause().await;
-        let statements: Vec<_> = [self.journal.fence()]
-            .into_iter()
-            .chain(deletions.map(|sql| self.about(sql)))
-            .collect();
         let _turn = self.pool().deleting_turns.acquire().await;
         self.pool().slow_transaction(&statements, DELETE_TIMEOUT).await.map(drop)
     }

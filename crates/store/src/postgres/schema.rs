@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio_postgres::types::Type;
 
 use super::pool::Pool;
+use super::upgrade;
 use crate::Error;
 use crate::database::{Connection, begin};
 
@@ -121,7 +122,14 @@ pub(super) async fn migrate(pool: &Pool, own_address: Option<&str>) -> Result<Mi
             return Ok(Migration::WaitsFor(older_nodes));
         }
         apply_migrations(&connection, &present).await?;
+        let loose_ends = match present.version {
+            1 => upgrade::loose_ends(&connection).await?,
+            _ => Vec::new(),
+        };
         connection.batch_execute("COMMIT").await?;
+        for loose_end in loose_ends {
+            tracing::warn!("{loose_end}");
+        }
         match present.version {
             0 => tracing::info!("created a new, empty store in the database at {}", pool.database),
             version if version < MIGRATIONS.len() => {
@@ -169,7 +177,21 @@ async fn apply_migrations(
 
 /// Checks that [`migrate`] could do its work, and that the database takes writes.
 pub(super) async fn check(pool: &Pool) -> Result<(), Error> {
-    let present = Present::inspect(pool).await?;
+    check_rights(pool, &Present::inspect(pool).await?).await
+}
+
+/// A node must be refused before the nodes of an earlier release are stopped for it.
+pub(super) async fn check_rights(pool: &Pool, present: &Present) -> Result<(), Error> {
+    if present.version == 1 {
+        let owners =
+            pool.alone(TIMEOUT, async |connection| upgrade::other_owners(&connection).await);
+        if let Some(owner) = owners.await?.first() {
+            return Err(Error::Refused(pool.says(format_args!(
+                "the store must be upgraded, and its tables belong to the role {owner}; \
+                 start the first node as that role, or make this role a member of it"
+            ))));
+        }
+    }
     let may_create = async |connection: Connection| {
         let select = "SELECT CASE WHEN $1 THEN has_schema_privilege('doggedly', 'CREATE')
             ELSE has_database_privilege(current_database(), 'CREATE') END";

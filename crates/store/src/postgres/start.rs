@@ -30,6 +30,7 @@ impl Joining {
         // Well within the lease, so that a frozen node's locks are gone before another takes over.
         let pool = Arc::new(Pool::new(database, lease / 2));
         let present = patiently(|| Present::inspect(&pool)).await?;
+        patiently(|| schema::check_rights(&pool, &present)).await?;
         Ok(Self { pool, lease, live_nodes: present.live_nodes })
     }
 

@@ -87,3 +87,32 @@ async fn those_who_read_the_table_of_messages_go_on_seeing_every_commit() {
         assert_eq!(count(&may_read("body")).await, Some(may_read_bodies.into()), "{role}");
     }
 }
+
+#[tokio::test]
+async fn a_role_that_cant_upgrade_is_refused_at_once_and_the_owner_serves_after_an_admins_upgrade()
+{
+    let postgres = Postgres::start().await;
+    sql(&connect(&postgres.url()).await, &read_fixture("store.sql")).await;
+    let database = connect(&postgres.url()).await;
+    let admin = connect(&postgres.admin_url("app")).await;
+    let serving =
+        "CREATE ROLE serving LOGIN PASSWORD 'hunter2'; GRANT ALL ON SCHEMA doggedly TO serving;
+        GRANT SELECT ON doggedly.store_version, doggedly.nodes TO serving";
+    sql(&admin, serving).await;
+    // An old node runs, and must not be waited for.
+    sql(&database, JOIN).await;
+    let refused = node(&postgres.url().replace("//app:", "//serving:"), "10s", "");
+    let check = refused.command(&["check", "--config", "doggedly.toml"]);
+    for command in [check, refused.serve()] {
+        run(command).await.fails(1, "its tables belong to the role app");
+    }
+
+    sql(&database, "DELETE FROM doggedly.nodes; CREATE MATERIALIZED VIEW daily AS SELECT id FROM doggedly.messages").await;
+    let mut as_admin = node(&postgres.admin_url("app"), "10s", "");
+    as_admin.start().await;
+    as_admin.logs("the view daily now reads doggedly.folded").await;
+    as_admin.stop().await;
+    let mut as_owner = node(&postgres.url(), "10s", "");
+    as_owner.start().await;
+    assert_eq!(as_owner.drain("q").await, ["ready"]);
+}
