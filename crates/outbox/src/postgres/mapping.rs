@@ -144,13 +144,16 @@ impl Checker<'_> {
         for (field, cast) in FIELDS {
             let Some(expression) = self.outbox.fields.get(field) else { continue };
             let setting = format!("columns.{field}");
-            match (self.type_of(&setting, expression, cast).await?.as_str(), cast) {
+            // Beside a NULL, a domain gives way to the type that it is made of.
+            let bare = format!("coalesce(({expression}), NULL)");
+            match (self.type_of(&setting, &bare, cast).await?.as_str(), cast) {
                 ("bytea", _) if field == "body" => {
                     return refusal(&setting, "is bytea; map it as body_bytes");
                 }
                 ("timestamp without time zone", "timestamptz") => {
                     self.zone_is_utc(field, expression).await?;
                 }
+                (_, "timestamptz") => self.check_zone_inside(field, expression).await?,
                 _ => {}
             }
             fields.insert(field, format!("({expression})::{cast}"));
@@ -180,15 +183,39 @@ impl Checker<'_> {
         }
     }
 
-    /// A time without a zone is taken to be in the database's. Most programs mean UTC by it, and some don't.
-    async fn zone_is_utc(&self, field: &str, expression: &str) -> Result<()> {
+    /// The database's zone, unless that is at UTC all year.
+    async fn zone_unless_utc(&self) -> Result<Option<String>> {
         let zone = "SELECT current_setting('TimeZone'), bool_and(extract(timezone FROM now() + months * interval '1 month') = 0)
             FROM generate_series(0, 11) AS months";
         let zone = self.connection.query_typed_one(zone, &[]).await?;
-        if zone.get(1) {
-            return Ok(());
+        let is_utc: bool = zone.get(1);
+        Ok((!is_utc).then(|| zone.get(0)))
+    }
+
+    /// In `coalesce(run_at, now())`, a column without a zone is given the database's in silence.
+    async fn check_zone_inside(&self, field: &str, expression: &str) -> Result<()> {
+        let words = sql_text::words(expression);
+        let has = |name: &str| words.iter().any(|word| word.name == name);
+        let names_a_zone = has("zone") || has("timezone") || has("epoch");
+        let mut columns = self.relation.columns.iter();
+        if let Some(column) =
+            columns.find(|column| column.type_name == "timestamp" && has(&column.name))
+            && !names_a_zone
+            && let Some(zone) = self.zone_unless_utc().await?
+        {
+            let cause = format!(
+                "reads {}, a timestamp without a zone, and the database's zone is {zone}; write AT TIME ZONE 'UTC' after \
+                 that column if it holds UTC, and AT TIME ZONE '{zone}' if it holds local time",
+                column.name
+            );
+            return refusal(&format!("columns.{field}"), cause);
         }
-        let zone: &str = zone.get(0);
+        Ok(())
+    }
+
+    /// A time without a zone is taken to be in the database's. Most programs mean UTC by it, and some don't.
+    async fn zone_is_utc(&self, field: &str, expression: &str) -> Result<()> {
+        let Some(zone) = self.zone_unless_utc().await? else { return Ok(()) };
         let operand = match self.relation.column_named_by(expression) {
             Some(_) => expression.to_string(),
             None => format!("({expression})"),
@@ -200,7 +227,7 @@ impl Checker<'_> {
                 "is a timestamp without a zone, and the database's zone is {zone}; if it holds UTC, write {}, \
                  and if it holds local time, write {}",
                 mapping("UTC"),
-                mapping(zone)
+                mapping(&zone)
             ),
         )
     }

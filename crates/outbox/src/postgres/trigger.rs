@@ -59,7 +59,7 @@ pub fn copying_trigger(
         };
         if let Some((type_name, way_out)) = misread {
             checks += &format!(
-                "    IF pg_typeof((SELECT ({expression}) FROM {table} LIMIT 0)) = '{type_name}'::regtype THEN
+                "    IF pg_typeof((SELECT coalesce(({expression}), NULL) FROM {table} LIMIT 0)) = '{type_name}'::regtype THEN
         RAISE '{field} is {type_name}; {way_out}';
     END IF;
 "

@@ -46,6 +46,28 @@ async fn a_time_without_a_zone_is_refused_unless_the_database_is_in_utc_and_each
 }
 
 #[tokio::test]
+async fn so_is_one_in_a_domain_or_inside_an_expression() {
+    let (postgres, _) = database_with(
+        "CREATE DOMAIN moment AS timestamp; CREATE DOMAIN blob AS bytea; ALTER DATABASE app SET timezone = 'Asia/Tokyo';
+         CREATE TABLE plain (id serial PRIMARY KEY, body text, bytes blob, due moment, later timestamp)",
+    )
+    .await;
+    let server_with = |fields: &str| {
+        let mapping = format!("table = 'plain'\n[outboxes.columns]\nqueue = \"'q'\"\n{fields}");
+        Server::new(&outbox(&postgres.url(), &mapping))
+    };
+    for (fields, words) in [
+        ("body = 'body'\nrun_at = 'due'", "Asia/Tokyo"),
+        ("body = 'body'\nrun_at = 'coalesce(later, now())'", "reads later, a timestamp"),
+        ("body = 'bytes'", "map it as body_bytes"),
+    ] {
+        is_refused(&server_with(fields), &[words]).await;
+    }
+    let mended = "body = 'body'\nrun_at = \"coalesce(later AT TIME ZONE 'UTC', now())\"";
+    check(&server_with(mended)).await.ok();
+}
+
+#[tokio::test]
 async fn the_first_date_is_now_and_the_last_is_never_by_the_outbox_and_by_http() {
     let (postgres, database) = database_with("").await;
     let server = sweeping(&postgres.url(), "").await;
