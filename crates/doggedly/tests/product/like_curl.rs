@@ -207,9 +207,34 @@ async fn statuses_of_proxies_are_outages_and_a_redirect_says_where_to() {
             "{record}"
         );
     }
-    let url = answering("HTTP/1.1 308 X\r\nLocation: /hook/?key=hunter2\r\n\r\n".into()).await;
-    let record = after_one_push(&server, json!({ "url": url })).await;
-    assert!(text(&record["last_error"]).starts_with("HTTP 308 to /hook/;"), "{record}");
+    for (location, shown) in [
+        ("/hook/?key=hunter2", "/hook/"),
+        ("https://me:hunter2@example.com/@team/", "https://example.com/@team/"),
+    ] {
+        let url = answering(format!("HTTP/1.1 308 X\r\nLocation: {location}\r\n\r\n")).await;
+        let record = after_one_push(&server, json!({ "url": url })).await;
+        assert!(
+            text(&record["last_error"]).starts_with(&format!("HTTP 308 to {shown};")),
+            "{record}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn results_that_cant_be_read_fail_a_batch_only_if_they_may_speak_of_its_messages() {
+    let server = Server::with("").await;
+    for (body, outcome) in [
+        (r#"{"results": 3}"#, "done"),
+        (r#"<p class="results">"#, "done"),
+        (r#"{"results": {"ID": "failed"}}"#, "failed"),
+    ] {
+        let receiver = Receiver::start(async move |seen| {
+            reply(200, &[], body.replace("ID", text(&json_of(&seen)["messages"][0]["id"])))
+        })
+        .await;
+        let record = after_one_push(&server, json!({ "url": receiver.url, "batch": 2 })).await;
+        assert_eq!(record["history"][0]["outcome"], outcome, "{body}");
+    }
 }
 
 #[tokio::test]

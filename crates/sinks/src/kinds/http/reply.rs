@@ -115,7 +115,7 @@ impl Reply {
     }
 
     pub(super) fn batch_verdicts(&self, settings: &Settings, ids: &[Id]) -> Vec<Verdict> {
-        let (by_status, mut named) = match self.results() {
+        let (by_status, mut named) = match self.results(ids) {
             Ok(named) => (self.verdict(settings), named),
             // The part that can't be read may have named any of them, so none is known to be done.
             Err(cause) => (
@@ -126,7 +126,7 @@ impl Reply {
         ids.iter().map(|id| named.remove(id).unwrap_or_else(|| by_status.clone())).collect()
     }
 
-    fn results(&self) -> Result<HashMap<Id, Verdict>, String> {
+    fn results(&self, ids: &[Id]) -> Result<HashMap<Id, Verdict>, String> {
         if !self.status.is_success() {
             return Ok(HashMap::new());
         }
@@ -138,8 +138,15 @@ impl Reply {
             Missing::Nothing => {}
         }
         let text = String::from_utf8_lossy(&self.body);
-        let reply: BatchReply<'_> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| error.to_string())?;
+        let reply: BatchReply<'_> = match serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        {
+            Ok(reply) => reply,
+            Err(error) if ids.iter().any(|id| text.contains(&id.text())) => {
+                return Err(error.to_string());
+            }
+            // It is the receiver's own word for something else, as in `{"results": 3}`.
+            Err(_) => return Ok(HashMap::new()),
+        };
         let named = reply.results.into_iter().flatten().filter_map(|entry| {
             let id = serde_json::from_str::<Named>(entry.get()).ok()?.id.parse().ok()?;
             Some((id, BatchResult::verdict(entry)))
@@ -177,10 +184,7 @@ impl Reply {
         let status = self.status.as_u16();
         if let Some(location) = self.headers.get(LOCATION).filter(|_| self.status.is_redirection())
         {
-            // A query or a login is often the sink's own, and may hold a secret.
-            let location = String::from_utf8_lossy(location.as_bytes());
-            let place = location.split('?').next().unwrap_or_default();
-            let place = place.rsplit('@').next().unwrap_or_default();
+            let place = without_secrets(&String::from_utf8_lossy(location.as_bytes()));
             return format!(
                 "HTTP {status} to {place}; a sink follows no redirect, so set its url to that"
             );
@@ -190,4 +194,13 @@ impl Reply {
             quoted => format!("HTTP {status}: {quoted}"),
         }
     }
+}
+
+/// A query or a login in a `Location` is often the sink's own, and may hold a secret. The place may be relative.
+fn without_secrets(location: &str) -> String {
+    let place = location.split('?').next().unwrap_or_default();
+    let Some((scheme, rest)) = place.split_once("//") else { return place.into() };
+    let authority = rest.split('/').next().unwrap_or_default();
+    let host_starts_at = authority.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}//{}", &rest[host_starts_at..])
 }
