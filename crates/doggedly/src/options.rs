@@ -126,7 +126,7 @@ pub(crate) fn label(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("it is empty; is a variable not set?") } else { Ok(text.into()) }
 }
 
-fn lane(text: &str) -> Result<String, String> {
+pub(crate) fn lane(text: &str) -> Result<String, String> {
     label(text).map_err(|cause| format!("{cause} For messages that have no lane, give --no-lane"))
 }
 

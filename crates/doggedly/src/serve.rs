@@ -177,6 +177,10 @@ impl Check {
     pub(crate) async fn run(self) -> Result<()> {
         let config = Config::load(&self.settings.overrides()?)?;
         config.check_store().await?;
+        // These are no errors, since `serve` may well be given a flag that mends them.
+        for need in config.needs_of_start().await {
+            output::say(format!("warning: `serve` won't start with just these settings: {need}"))?;
+        }
         for advice in config.check_outboxes().await? {
             output::say(format!("warning: {advice}"))?;
         }

@@ -23,6 +23,13 @@ impl Config {
         doggedly_outbox::check(&self.outboxes, self.max_body).await
     }
 
+    /// Why a start would be refused that has no more flags than this check.
+    pub async fn needs_of_start(&self) -> Vec<Error> {
+        let addresses = tokio::net::lookup_host(&self.listen).await.into_iter().flatten();
+        let exposure = addresses.map(|address| self.check_exposure(address)).find_map(Result::err);
+        exposure.into_iter().chain(self.check_place_for_rows().err()).collect()
+    }
+
     /// Refuses to serve an address to anyone who can reach it, unless that was asked for.
     pub(crate) fn check_exposure(&self, address: SocketAddr) -> Result<(), Error> {
         if address.ip().is_loopback() || self.no_auth || !self.tokens.is_empty() {

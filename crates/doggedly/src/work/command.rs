@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::child::Runner;
 use super::result::ResultForm;
-use crate::options::{Remote, label};
+use crate::options::{Remote, label, lane};
 use crate::output;
 use crate::signals::StopSignals;
 
@@ -42,8 +42,11 @@ pub(crate) struct Work {
     #[arg(long, value_name = "NAME")]
     worker: Option<String>,
     /// Take from these lanes only, separated by commas
-    #[arg(long, value_delimiter = ',')]
-    lanes: Option<Vec<String>>,
+    #[arg(long, value_delimiter = ',', value_parser = lane)]
+    lanes: Vec<String>,
+    /// Take only the messages that have no lane, and those of --lanes
+    #[arg(long)]
+    no_lane: bool,
     /// Stop when nothing is ready, retrying or leased
     #[arg(long)]
     drain: bool,
@@ -130,8 +133,12 @@ impl Work {
         if !self.types.is_empty() {
             worker = worker.types(&self.types);
         }
-        if let Some(lanes) = &self.lanes {
-            worker = worker.lanes(lanes.clone());
+        let mut lanes = self.lanes.clone();
+        if self.no_lane {
+            lanes.push(String::new());
+        }
+        if !lanes.is_empty() {
+            worker = worker.lanes(lanes);
         }
         worker
     }

@@ -159,3 +159,12 @@ async fn a_database_that_is_down_at_boot_is_waited_for_and_one_that_refuses_is_n
     server.listens().await;
     server.send_bodies("q", ["x"]).await;
 }
+
+#[tokio::test]
+async fn check_warns_of_what_a_start_would_still_need() {
+    let server = Server::new("listen = '0.0.0.0:7733'");
+    let said = server.cli(&["check", "--config", "doggedly.toml"]).await.ok();
+    assert!(said.contains("won't start") && said.contains("there are no tokens"), "{said}");
+    let said = server.cli(&["check", "--config", "doggedly.toml", "--no-auth"]).await.ok();
+    assert!(said.starts_with("ok"), "{said}");
+}

@@ -119,6 +119,11 @@ async fn a_worker_drains_only_its_lanes_and_a_missing_command_costs_no_failure()
         "b"
     );
     assert_eq!(column(&server.get("q/messages").await["messages"], "failures"), json!([0]));
+
+    server.send_bodies("q", ["in no lane"]).await;
+    server.cli(&["work", "q", "--lanes", "", "--", "cat"]).await.fails(2, "--no-lane");
+    let printed = server.cli(&["work", "q", "--no-lane", "--drain", "--", "cat"]).await.ok();
+    assert_eq!(printed, "in no lane");
 }
 
 #[tokio::test]
