@@ -9,7 +9,7 @@ import { may } from "./rights.js";
 
 /** @type {Record<Verb, string>} */
 const EFFECTS = {
-  Retry: "They are due at once.",
+  Retry: "They are due at once. If their lane rests, that ends for all its messages. A sink that is down is tried.",
   Replay: "They are delivered again, with the same ids and no failures.",
   Cancel: "They end, and can't be replayed.",
 };
@@ -84,20 +84,30 @@ export function runButton(path, queue, name) {
   async function work() {
     const effect = hint("It sends its message once, and its next times stay as they are.");
     if (!(await ask(`Run ${name} in ${queue} now?`, effect, "Run now"))) return "";
+    // A browser repeats a request by itself if its connection closes before any reply.
+    const request_id = crypto.getRandomValues(new Uint32Array(4)).join("-");
     /** @type {{id: string}} */
-    const { id } = await change(`${path}/run`);
+    const { id } = await change(`${path}/run`, { request_id });
     return `Sent ${id}.`;
   }
   return may("admin") && button("Run now", () => perform(work));
 }
 
-/** How many of the pinned messages a retry would send before their time.
+/** What is special about sending a message in these states again. */
+const RETRY_WARNINGS = { scheduled: "whose time has not come", accepted: "which the receiver has already" };
+
+/** Warns of those pinned messages that nobody may expect a retry to send.
  * @param {string} path @param {Selector} selector @param {string | undefined} pinned */
-async function countScheduled(path, selector, pinned) {
-  if (selector.state && selector.state !== "scheduled") return 0;
-  /** @type {Affected} */
-  const { count } = await post(path, { state: "scheduled", dry_run: true, pinned });
-  return count;
+async function retryWarnings(path, selector, pinned) {
+  const warnings = [];
+  for (const [state, words] of Object.entries(RETRY_WARNINGS)) {
+    if (selector.state && selector.state !== state) continue;
+    /** @type {Affected} */
+    const { count } = await post(path, { state, dry_run: true, pinned });
+    const warning = `This includes ${plural(count, `${state} message`)}, ${words}.`;
+    if (count > 0) warnings.push(element("p", "warning", warning));
+  }
+  return warnings;
 }
 
 /** Counts the matches, asks, and acts on just the messages that were counted.
@@ -108,16 +118,11 @@ async function confirmAndAct(verb, queue, selector, subject) {
   /** @type {Affected} */
   const { count, pinned } = await post(path, { ...selector, dry_run: true, pin: true });
   if (count === 0) return `There is nothing to ${verb.toLowerCase()} now.`;
-  const scheduled = verb === "Retry" ? await countScheduled(path, selector, pinned) : 0;
+  const warnings = verb === "Retry" ? await retryWarnings(path, selector, pinned) : [];
   if (location.hash !== page) return "";
 
   const messages = plural(count, "message");
-  const effect = [
-    subject && element("div", "", subject),
-    hint(EFFECTS[verb]),
-    scheduled > 0 &&
-      element("p", "warning", `This includes ${plural(scheduled, "scheduled message")}, whose time has not come.`),
-  ];
+  const effect = [subject && element("div", "", subject), hint(EFFECTS[verb]), warnings];
   byId("notice").textContent = "";
   if (!(await ask(`${verb} ${messages} in ${queue}?`, effect, `${verb} ${messages}`))) return "";
 
@@ -136,6 +141,6 @@ async function confirmAndAct(verb, queue, selector, subject) {
  */
 export function actionButton(verb, queue, selector, { label = verb === "Retry" ? "Retry now" : verb, subject } = {}) {
   // A button for some messages must never turn into one for all, with the focus still on it.
-  const key = `${verb} ${selector.ids ? "some" : "all"}`;
+  const key = selector.ids ? `${verb} some ${selector.state ?? "of any state"}` : `${verb} all`;
   return may("operate") && button(label, () => perform(() => confirmAndAct(verb, queue, selector, subject)), key);
 }

@@ -47,6 +47,13 @@ export function health({ trouble, loading, sink, counts, oldest_age_seconds, res
         why: `Re-sends are ${duration(resend_lag_seconds)} behind.`,
         advice: "Add workers, or find out why accepted messages are not confirmed.",
       };
+    case "transfers_held":
+      return {
+        tone: "amber",
+        label: "Transfers held",
+        why: "Messages have waited for over five minutes to enter another queue.",
+        advice: "The tab Subscribers says which queue that is, and what keeps them out.",
+      };
     case "dead_letters":
       return {
         tone: "amber",

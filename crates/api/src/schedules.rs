@@ -63,17 +63,25 @@ pub(crate) async fn delete(
     Ok(Json(Empty {}))
 }
 
+/// A wish to run a schedule now.
+#[derive(Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+struct RunRequest {
+    /// Makes the request safe to repeat: if the queue's last such request had this id, nothing more is sent.
+    request_id: Option<String>,
+}
+
 /// Sends a schedule's message now.
 #[utoipa::path(
     post, path = "/v1/queues/{queue}/schedules/{name}/run", operation_id = "run_schedule", security(("token" = ["admin"])),
-    params(("name" = String, Path)), responses((status = OK, body = ScheduleRun)),
+    params(("name" = String, Path)), request_body = Option<RunRequest>, responses((status = OK, body = ScheduleRun)),
 )]
 pub(crate) async fn run(
     Path((_, name)): Path<(String, String)>,
     request: Administering,
 ) -> Result<Json<ScheduleRun>> {
-    let Empty {} = request.body.into_json()?;
-    Ok(Json(ScheduleRun { id: request.queue.run_schedule(&name).await? }))
+    let RunRequest { request_id } = request.body.into_json()?;
+    Ok(Json(ScheduleRun { id: request.queue.run_schedule(&name, request_id).await? }))
 }
 
 /// Leaves a schedule's ticks out, until it is resumed.

@@ -138,6 +138,8 @@ words! {
         Ageing = "ageing",
         /// Its most overdue re-send has waited five minutes.
         ResendsLate = "resends_late",
+        /// A copy, follow-up or notice has waited five minutes to enter another queue.
+        TransfersHeld = "transfers_held",
         /// It has dead messages.
         DeadLetters = "dead_letters",
         /// Someone has paused it.

@@ -7,7 +7,7 @@ import { card, element, facts, hint, keyed, link } from "../dom.js";
 import { fullTime, number } from "../format.js";
 import { FIRST_BYTES, bodyCard } from "../parts/body.js";
 import { VERBS } from "../parts/bulk-actions.js";
-import { historyCard } from "../parts/history.js";
+import { historyCard, keptText } from "../parts/history.js";
 import { redraw } from "../redraw.js";
 import { APPLIES_TO, wordPill } from "../states.js";
 import { exact, exactBlock } from "../text.js";
@@ -88,7 +88,7 @@ export function messagePage(queue, id) {
       element("span", "end"),
       buttons(queue, record),
     );
-    const lastError = facts({ "Last error": record.last_error && exactBlock(record.last_error) });
+    const lastError = facts({ "Last error": record.last_error && keptText(record.last_error) });
     redraw(now, card("Now", element("p", "", situation(queue, record)), lastError));
     body.draw(record);
     redraw(about, card("Details", details(queue, record)), attachments(record));

@@ -7,10 +7,16 @@ import { pageQuery, pager } from "../parts/paging.js";
 import { redraw } from "../redraw.js";
 import { exact, exactBlock } from "../text.js";
 
+/** A row that has waited so many seconds is worth a look. */
+const OLD_AFTER = 300;
+/** The server gives no more characters of a dead row's columns. */
+const ROW_LENGTH = 2000;
+
 /** @param {OutboxInfo} outbox */
-function healthPill({ error, stuck_rows, dead_rows }) {
+function healthPill({ error, stuck_rows, dead_rows, oldest_age_seconds }) {
   if (error) return pill("red", "Can't be swept");
   if (stuck_rows > 0) return pill("red", "Rows are stuck");
+  if (oldest_age_seconds > OLD_AFTER) return pill("amber", "Ageing");
   return dead_rows > 0 ? pill("amber", "Dead rows") : pill("green", "Healthy");
 }
 
@@ -26,7 +32,9 @@ function outboxCard(outbox) {
     Dead: dead_rows > 0 ? link(`#/outboxes/${encodeURIComponent(name)}`, plural(dead_rows, "row")) : "No rows",
   });
   const heading = element("div", "bar", element("b", "", exact(name)), healthPill(outbox));
-  return keyed(name, element("section", "card stack", heading, details));
+  const isOnlyOld = !error && stuck_rows === 0 && oldest_age_seconds > OLD_AFTER;
+  const advice = isOnlyOld && hint("Either the row's queue is at limits.messages, or a backlog is being swept.");
+  return keyed(name, element("section", "card stack", heading, details, advice));
 }
 
 /** @returns {Page} */
@@ -45,7 +53,8 @@ export function outboxesPage() {
 
 /** @param {DeadRow} dead @returns {Row} */
 function deadRow({ id, error, dead_at, row }) {
-  const columns = row && element("details", "", element("summary", "", "Its columns"), exactBlock(row));
+  const cutOff = row && [...row].length === ROW_LENGTH && hint("The rest is in doggedly.outbox_dead.");
+  const columns = row && element("details", "", element("summary", "", "Its columns"), exactBlock(row), cutOff);
   return { key: id, cells: [element("code", "", exact(id)), [exact(error), columns], time(dead_at)] };
 }
 

@@ -14,17 +14,30 @@ export function listedStates({ state }) {
   return state ? STATES.filter((each) => each === state.toLowerCase()) : [...LIVE, "dead"];
 }
 
+/** @param {Verb} verb @param {string} queue @param {MessageRecord[]} chosen @param {string} label @param {State} [state] */
+function buttonFor(verb, queue, chosen, label, state) {
+  const selector = { ids: chosen.map(({ id }) => id), ...(state && { state }) };
+  const words = { label: `${verb} ${number(chosen.length)} ${label}`, subject: "Those that you have ticked." };
+  return chosen.length > 0 && actionButton(verb, queue, selector, words);
+}
+
+/** A dead message that someone else replays meanwhile, and that is then done, must not be replayed again.
+ * So a replay names its messages' state, and dead and done ones have a button each.
+ * @param {string} queue @param {MessageRecord[]} ticked */
+function replayButtons(queue, ticked) {
+  const states = APPLIES_TO.Replay.filter((state) => ticked.some((record) => record.state === state));
+  return states.map((state) => {
+    const chosen = ticked.filter((record) => record.state === state);
+    return buttonFor("Replay", queue, chosen, states.length > 1 ? `ticked and ${state}` : "ticked", state);
+  });
+}
+
 /** @param {string} queue @param {MessageRecord[]} ticked */
 export function buttonsForTicked(queue, ticked) {
-  return VERBS.map((verb) => {
+  return VERBS.flatMap((verb) => {
+    if (verb === "Replay") return replayButtons(queue, ticked);
     const chosen = ticked.filter(({ state }) => APPLIES_TO[verb].includes(state));
-    if (chosen.length === 0) return undefined;
-    /** @type {Selector} */
-    const selector = { ids: chosen.map(({ id }) => id) };
-    // A dead message that someone else replays meanwhile, and that is then done, must not be replayed again.
-    if (verb === "Replay" && chosen.every(({ state }) => state === "dead")) selector.state = "dead";
-    const label = `${verb} ${number(chosen.length)} ticked`;
-    return actionButton(verb, queue, selector, { label, subject: "Those that you have ticked." });
+    return [buttonFor(verb, queue, chosen, "ticked")];
   });
 }
 

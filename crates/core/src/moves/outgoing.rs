@@ -62,6 +62,14 @@ impl Outgoing {
         self.waiting
     }
 
+    /// Since when the first transfer has waited. While an export keeps some that have arrived, that isn't known.
+    pub(crate) fn waiting_since(&self) -> Option<Time> {
+        if self.waiting == 0 || !self.keeping.is_empty() {
+            return None;
+        }
+        self.transfers.iter_from(0).next().map(|(_, transfer)| transfer.since)
+    }
+
     /// The transfers from `start` on, in their order.
     pub(crate) fn iter_from(&self, start: Seq) -> impl Iterator<Item = (Seq, &Metadata)> {
         self.transfers.iter_from(start).map(|(seq, transfer)| (seq, &transfer.metadata))

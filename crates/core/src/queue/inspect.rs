@@ -32,6 +32,8 @@ pub struct Figures {
     pub subscriptions: u64,
     /// How many transfers wait, summed over their links.
     pub transfers_waiting: u64,
+    /// Since when the first of those has waited.
+    pub oldest_transfer_at: Option<Time>,
     /// What went wrong last, if `disable_after` has paused the queue.
     pub disabled_by: Option<String>,
     /// How the queue's sink is doing, if there is a sink.
@@ -74,6 +76,7 @@ impl Queue {
             schedules: self.schedules.len() as u64,
             subscriptions: self.subscriptions.in_force() as u64,
             transfers_waiting: self.outgoing.waiting(),
+            oldest_transfer_at: self.outgoing.waiting_since(),
             disabled_by: history.is_disabled.then(|| history.cause.clone()),
             sink: SinkHealth {
                 failing_since: history.failing_since.map(Time::timestamp),

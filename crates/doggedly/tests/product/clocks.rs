@@ -129,7 +129,7 @@ async fn an_outboxs_cancel_takes_what_came_before_it_whichever_clock_is_ahead() 
 }
 
 #[tokio::test]
-async fn sends_keep_their_order_through_nodes_whose_clocks_differ() {
+async fn sends_keep_their_order_and_their_delays_through_nodes_whose_clocks_differ() {
     let postgres = Postgres::start().await;
     let mut nodes = [(); 2].map(|()| node(&postgres.url(), "1h", ""));
     // It falls behind by up to a second, before it is set by the database's clock again.
@@ -143,5 +143,24 @@ async fn sends_keep_their_order_through_nodes_whose_clocks_differ() {
             node.send_bodies(&queue, [body]).await;
         }
         assert_eq!(nodes[0].drain(&queue).await, ["a", "b", "c", "d"], "{queue}");
+
+        for node in &nodes {
+            node.send(&queue, json!([{ "body": "later", "delay": "1h" }])).await;
+        }
+        let due = column(&nodes[0].get(&format!("{queue}/messages")).await["messages"], "due_at");
+        let [first, second] = [0, 1].map(|place| text(&due[place]).parse::<Timestamp>().unwrap());
+        assert!(first <= second, "{queue}: {due}");
     }
+}
+
+#[tokio::test]
+async fn a_topic_whose_copies_have_long_been_kept_out_needs_a_look() {
+    let mut server = Server::with("[queues.full]\nlimits.messages = 1").await;
+    server.subscribe("t", "full", json!({})).await;
+    server.send_bodies("t", ["enters", "waits"]).await;
+    server.has("t", 2, "done").await;
+    assert_eq!(server.get("t").await["trouble"], json!(null));
+    set_clock(&mut server, "+1h");
+    server.start().await;
+    assert_eq!(server.get("t").await["trouble"], "transfers_held");
 }

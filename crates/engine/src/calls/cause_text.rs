@@ -28,8 +28,8 @@ fn without_addresses(error: &str) -> String {
     for (word, after) in
         words(error, |letter| letter.is_alphanumeric() || "._%+-@:".contains(letter))
     {
-        // A label may stand before it, as in `to:ada@example.com`, and the sentence's punctuation after it.
-        let bare = word.trim_end_matches(['.', ':']);
+        // A label may stand before it, as in `to:ada@example.com`, and after it the sentence's punctuation, or an arrow's start.
+        let bare = word.trim_end_matches(['.', ':', '-']);
         let after_label = bare.split_once(':').map(|(_, rest)| rest);
         match [Some(bare), after_label].into_iter().flatten().find(|part| is_address(part)) {
             Some(address) => {
@@ -57,7 +57,8 @@ fn without_ids(error: &str) -> String {
     let mut word_before = "";
     for (word, after) in words(error, |letter| letter.is_ascii_alphanumeric() || letter == '-') {
         let looks_like_id = word.len() > 3 && word.bytes().filter(u8::is_ascii_digit).count() > 1;
-        let is_set_apart = (cause.is_empty() && after == ":") || cause.ends_with(['(', '[']);
+        let is_between_colons = (cause.is_empty() || cause.ends_with(": ")) && after == ":";
+        let is_set_apart = is_between_colons || cause.ends_with(['(', '[']);
         let is_set_apart = is_set_apart || word_before.eq_ignore_ascii_case("state");
         let is_code = || follows_label(word, word_before) || (is_set_apart && is_sqlstate(word));
         cause.extend([if looks_like_id && !is_code() { "*" } else { word }, after]);
@@ -92,6 +93,7 @@ mod tests {
             ("bounced to:zoë@mail.example.org.", "bounced to:*."),
             ("connect 10.0.0.7:5432: refused by 192.168.1.1.", "connect *: refused by *."),
             ("dial tcp [2001:db8::1]:443 from ::1", "dial tcp [*]:443 from *"),
+            ("read tcp 10.0.0.1:53412->10.0.0.7:5432: reset", "read tcp *->*: reset"),
             ("error 4821377 for user 77012", "error * for user *"),
         ] {
             assert_eq!(generalised(error), cause);
@@ -105,6 +107,7 @@ mod tests {
             "SQLSTATE[40001]: serialization failure",
             "ERROR:  40P01: deadlock detected",
             "23505: duplicate key value",
+            "exit 1: 23505: duplicate key value",
             "could not serialize (40001)",
             "pgcode=23503, errno 1062, status: 1006",
             "Abc::def in @scope/pkg 1.2.3",

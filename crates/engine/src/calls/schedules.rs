@@ -1,6 +1,6 @@
 //! A queue's schedules.
 
-use doggedly_core::Schedule;
+use doggedly_core::{Queue, Schedule};
 use doggedly_store::WriteKind;
 use doggedly_wire::{ScheduleInfo, SchedulePage, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,8 @@ use crate::error::Result;
 
 /// A page ends early once its schedules' messages take this much.
 const PAGE_BYTES: usize = 4 << 20;
+/// The mark that has the last request with an id to run a schedule: a line each for the name, that id, and the message's id.
+const LAST_RUN: &str = "last run of a schedule";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SetSchedule {
@@ -123,7 +125,10 @@ impl Call for DeleteSchedule {
 
 /// Sends a schedule's message now, and gives its id.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct RunSchedule(pub(crate) String);
+pub(crate) struct RunSchedule {
+    pub(crate) name: String,
+    pub(crate) request_id: Option<String>,
+}
 
 impl Call for RunSchedule {
     type Output = String;
@@ -131,7 +136,19 @@ impl Call for RunSchedule {
     const WRITE_KIND: Option<WriteKind> = Some(WriteKind::Growth);
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<String> {
-        let name = self.0.clone();
-        queue.run(move |queue| Ok(queue.scheduler.run_schedule(&name)?.to_string())).await
+        let name = self.name.clone();
+        let request_id = self.request_id.clone();
+        queue.run(move |queue| run_once(&mut queue.scheduler, &name, request_id)).await
     }
+}
+
+fn run_once(queue: &mut Queue, name: &str, request_id: Option<String>) -> Result<String> {
+    let Some(request_id) = request_id else { return Ok(queue.run_schedule(name)?.to_string()) };
+    let request = format!("{name}\n{request_id}\n");
+    if let Some(id) = queue.mark(LAST_RUN).and_then(|mark| mark.strip_prefix(&request)) {
+        return Ok(id.into());
+    }
+    let id = queue.run_schedule(name)?.to_string();
+    queue.set_mark(LAST_RUN, format!("{request}{id}"));
+    Ok(id)
 }

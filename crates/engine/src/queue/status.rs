@@ -9,7 +9,7 @@ use crate::policy::Resolved;
 
 /// A queue whose ready messages no worker takes is stalled after so many seconds.
 const STALLED_AFTER: f64 = 60.0;
-/// A message or a re-send that has waited so many seconds is worth a look.
+/// A message, a re-send or a transfer that has waited so many seconds is worth a look.
 const OLD_AFTER: f64 = 300.0;
 
 /// A queue as of its last commit.
@@ -93,7 +93,7 @@ impl Status {
             format!("its sink is disabled, since every delivery went wrong for sink.disable_after: {cause}")
         });
         info.sink = self.policy.has_no_workers().then(|| figures.sink.clone());
-        info.trouble = worst_trouble(&info);
+        info.trouble = worst_trouble(&info, seconds_since(figures.oldest_transfer_at));
         info
     }
 
@@ -112,7 +112,7 @@ impl Status {
     }
 }
 
-fn worst_trouble(queue: &QueueInfo) -> Option<Trouble> {
+fn worst_trouble(queue: &QueueInfo, oldest_transfer_seconds: f64) -> Option<Trouble> {
     let is_running = !queue.paused;
     let is_unattended = queue.sink.is_none() && queue.counts.ready > 0 && queue.counts.leased == 0;
     let has = |trouble: &Trouble| match trouble {
@@ -121,6 +121,7 @@ fn worst_trouble(queue: &QueueInfo) -> Option<Trouble> {
         Trouble::Stalled => is_running && is_unattended && queue.oldest_age_seconds > STALLED_AFTER,
         Trouble::Ageing => is_running && queue.oldest_age_seconds > OLD_AFTER,
         Trouble::ResendsLate => is_running && queue.resend_lag_seconds > OLD_AFTER,
+        Trouble::TransfersHeld => oldest_transfer_seconds > OLD_AFTER,
         Trouble::DeadLetters => queue.counts.dead > 0,
         Trouble::Paused => queue.paused,
         Trouble::Other(_) => false,

@@ -1,7 +1,7 @@
 //! What is done to a queue's schedules.
 
 use doggedly_core::Schedule;
-use doggedly_wire::limits::check_schedule_name;
+use doggedly_wire::limits::{check_label, check_schedule_name};
 use doggedly_wire::{self as wire, ScheduleInfo, SchedulePage, Timestamp};
 
 use super::routing::QueueRef;
@@ -49,7 +49,9 @@ impl QueueRef {
     }
 
     /// Sends a schedule's message now, and gives its id.
-    pub async fn run_schedule(&self, name: &str) -> Result<String> {
-        self.call(&mut RunSchedule(checked(name)?)).await
+    pub async fn run_schedule(&self, name: &str, request_id: Option<String>) -> Result<String> {
+        check_label("request_id", request_id.as_deref().unwrap_or_default())
+            .map_err(Error::invalid)?;
+        self.call(&mut RunSchedule { name: checked(name)?, request_id }).await
     }
 }

@@ -75,6 +75,25 @@ async fn a_retry_says_first_that_it_would_send_scheduled_messages() {
 }
 
 #[tokio::test]
+async fn a_ticked_dead_message_that_has_been_replayed_meanwhile_is_not_replayed_as_a_done_one() {
+    let site = Site::start().await;
+    let ids = site.send_bodies("q", ["dies", "is done"]).await;
+    reject(&site, "q", &["no"]).await;
+    site.drain("q").await;
+    let browser = site.browse("queues/q/messages?state=any").await;
+    for body in ["dies", "is done"] {
+        browser.click(&format!("//tr[contains(., '{body}')]//input")).await;
+    }
+    browser.shows("Replay 1 ticked and done").await;
+    press_button(&browser, "Replay 1 ticked and dead").await;
+    browser.shows("Replay 1 message in q?").await;
+    site.post("q/replay", json!({ "ids": [ids[0]] })).await;
+    assert_eq!(site.drain("q").await, ["dies"]);
+    answer(&browser, "Replay 1 message").await;
+    browser.shows("Replay applied to 0 messages").await;
+}
+
+#[tokio::test]
 async fn going_back_closes_the_question_and_what_matches_nothing_is_not_offered() {
     let site = Site::start().await;
     site.send_bodies("q", 0..3).await;

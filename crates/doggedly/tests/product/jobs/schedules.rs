@@ -223,3 +223,14 @@ async fn the_command_that_sets_a_schedule_again_ends_no_pause() {
     }
     assert_eq!(server.get("q/schedules/s").await["paused"], true);
 }
+
+#[tokio::test]
+async fn a_run_that_is_repeated_with_its_request_id_sends_one_message() {
+    let mut server = Server::with("").await;
+    server.put("q/schedules/s", json!({ "every": "365d" })).await;
+    let first = server.post("q/schedules/s/run", json!({ "request_id": "a" })).await;
+    server.start().await;
+    assert_eq!(server.post("q/schedules/s/run", json!({ "request_id": "a" })).await, first);
+    assert_ne!(server.post("q/schedules/s/run", json!({ "request_id": "b" })).await, first);
+    assert_eq!(server.drain("q").await.len(), 2);
+}
