@@ -25,9 +25,16 @@ impl Config {
 
     /// Why a start would be refused that has no more flags than this check.
     pub async fn needs_of_start(&self) -> Vec<Error> {
-        let addresses = tokio::net::lookup_host(&self.listen).await.into_iter().flatten();
-        let exposure = addresses.map(|address| self.check_exposure(address)).find_map(Result::err);
-        exposure.into_iter().chain(self.check_place_for_rows().err()).collect()
+        let mut needs = Vec::new();
+        if let Ok(mut addresses) = tokio::net::lookup_host(&self.listen).await
+            && let Err(need) = addresses.try_for_each(|address| self.check_exposure(address))
+        {
+            needs.push(need);
+        }
+        if let Err(need) = self.check_place_for_rows() {
+            needs.push(need);
+        }
+        needs
     }
 
     /// Refuses to serve an address to anyone who can reach it, unless that was asked for.

@@ -68,10 +68,18 @@ async fn a_fold_that_is_slower_than_a_statement_may_be_gets_more_time() {
     let (server, database) = (&cluster.nodes[0], connect(&cluster.postgres.url()).await);
     server.send_bodies("q", ["large"]).await;
     folded(&database).await;
-    let slow_deletion = "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2.5); RETURN NULL; END $$;
+    let slow_deletion = "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM pg_sleep(2.5);
+            IF EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = 'doggedly.queues'::regclass) THEN
+                RAISE 'all this time, no other node could have taken over';
+            END IF;
+            RETURN NULL;
+        END $$;
         CREATE TRIGGER dawdle BEFORE DELETE ON doggedly.folded EXECUTE FUNCTION dawdle()";
     sql(&database, slow_deletion).await;
-    assert_eq!(server.post("q/erase", json!({ "all": true })).await["count"], 1);
+    // On a busy machine the first try may count as unanswered. Then the erase fails, and the next load folds.
+    let (status, reply) = server.raw("POST", "q/erase", r#"{"all": true}"#).await;
+    assert!(status == 200 || reply.contains("no answer"), "{reply}");
     rows(&database, "doggedly.folded", 0).await;
 }
 

@@ -148,7 +148,6 @@ DO $$
 DECLARE
     granted record;
     own_view record;
-    -- Row security would not apply to the view or the journal, so then only the owner's rights are carried over.
     table_owner oid := (SELECT relowner FROM pg_class WHERE oid = 'doggedly.folded'::regclass);
     has_row_security boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = 'doggedly.folded'::regclass);
 BEGIN
@@ -160,7 +159,9 @@ BEGIN
             UNION ALL
             SELECT (aclexplode(attacl)).*, format('(%I)', attname) FROM pg_attribute
             WHERE attrelid = 'doggedly.folded'::regclass AND attname NOT IN ('terms', 'progress')
-        ) rights LEFT JOIN pg_roles ON pg_roles.oid = grantee WHERE NOT has_row_security OR grantee = table_owner
+        ) rights LEFT JOIN pg_roles ON pg_roles.oid = grantee
+        -- Row security would not apply to the view or the journal.
+        WHERE NOT has_row_security OR grantee = table_owner
     LOOP
         IF granted.privilege_type = 'SELECT' THEN
             EXECUTE format('GRANT SELECT %s ON doggedly.messages TO %s', granted.on_columns, granted.role);

@@ -8,17 +8,17 @@ use std::time::Duration;
 use doggedly_core::{Attachment, Change};
 use parking_lot::Mutex;
 use tokio::sync::{MutexGuard, Semaphore};
-use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use super::appends::{self, Appends};
 use super::entry::{self, Entry};
 use super::fold;
 use super::lease::Lease;
-use super::pool::{DATABASES_SHARE, Pool};
+use super::pool::Pool;
 use super::recent::Recent;
 use super::statement::Statement;
 use super::unfolded::Unfolded;
+use super::write::{Kind, RETRY_AFTER, Write};
 use crate::{Commit, Error, QueueRecord};
 
 /// A commit that would take a queue's entries past one of these is a fold. They bound what a new owner and the view
@@ -32,15 +32,6 @@ const CHANGE_BYTES: usize = 150;
 /// Entries that no commit has folded are folded after this time, by so many queues at once.
 const FOLD_AFTER: Duration = Duration::from_secs(3);
 const TIMED_FOLDS_AT_ONCE: usize = 2;
-
-/// A write that certainly did not land is tried again for this long, while the node holds its lease. So a restart
-/// of the database costs no queue a load.
-const PATIENCE: Duration = Duration::from_secs(10);
-const RETRY_AFTER: Duration = Duration::from_millis(100);
-/// A write that the database gave up on for being slow is tried again with so many times as long, up to a limit. A fold that deletes
-/// thousands of large bodies needs that. Its entries have been acknowledged, so the queue could never go on without it.
-const LONGER_BY: u32 = 4;
-const LONGEST_WRITE: Duration = Duration::from_secs(600);
 
 /// What all queues of a node share.
 #[derive(Debug)]
@@ -257,10 +248,9 @@ impl Journal {
                 inherited.add(change);
             }
         }
-        let mut statements =
-            vec![self.fence(), self.about("DELETE FROM doggedly.journal WHERE queue = $1")];
+        let mut statements = vec![self.about("DELETE FROM doggedly.journal WHERE queue = $1")];
         statements.extend(fold::statements(&self.queue, &inherited, None));
-        self.write(&statements, bytes).await
+        self.write(Kind::InheritedFold, statements, bytes).await
     }
 
     fn take_in(&self, changes: Vec<Change>) {
@@ -277,11 +267,8 @@ impl Journal {
             return Ok(());
         }
         // The fence waits for the queue's lock, and has an error for a term that is over.
-        Box::pin(self.write(
-            &[self.fence(), appends::statement([&*entry].into_iter(), &self.shared.pool)],
-            entry.bytes(),
-        ))
-        .await
+        let append = appends::statement([&*entry].into_iter(), &self.shared.pool);
+        Box::pin(self.write(Kind::Entry, vec![append], entry.bytes())).await
     }
 
     /// `more_bytes` are those of a commit that is part of this fold, and has no entry.
@@ -292,8 +279,7 @@ impl Journal {
         record: Option<&QueueRecord>,
         more_bytes: usize,
     ) -> Result<(), Error> {
-        let mut statements = vec![self.fence()];
-        statements.extend(fold::statements(&self.queue, &unfolded, record));
+        let mut statements = fold::statements(&self.queue, &unfolded, record);
         if writer.first < writer.next {
             // From `first` on, so that it doesn't walk over deleted rows that an old snapshot keeps.
             let delete = self.about(
@@ -301,8 +287,7 @@ impl Journal {
             );
             statements.push(delete.with(self.term, Type::INT8).with(writer.first, Type::INT8));
         }
-        self.write(&statements, writer.bytes + more_bytes).await?;
-        drop(statements);
+        self.write(Kind::Fold, statements, writer.bytes + more_bytes).await?;
 
         writer.first = writer.next;
         self.shared.bytes.fetch_sub(std::mem::take(&mut writer.bytes), Relaxed);
@@ -320,31 +305,23 @@ impl Journal {
         Ok(())
     }
 
-    async fn write(&self, statements: &[Statement<'_>], bytes: usize) -> Result<(), Error> {
-        let Shared { pool, lease, .. } = &*self.shared;
-        let mut give_up_at = None;
-        let mut timeout = pool.timeout;
-        loop {
-            let turn = pool.commit_turn(bytes).await;
-            if !self.is_held() {
-                let lapsed = || Error::Unavailable(pool.says("this node's lease has run out"));
-                return Err(lease.trouble().unwrap_or_else(lapsed));
-            }
-            let began = Instant::now();
-            let result = turn.run(statements, timeout).await;
-            let was_too_slow = began.elapsed() >= timeout.mul_f64(DATABASES_SHARE);
-            match result {
-                Err(Error::Unavailable(_)) if was_too_slow && timeout < LONGEST_WRITE => {
-                    timeout = LONGEST_WRITE.min(timeout * LONGER_BY);
-                }
-                Err(Error::Unavailable(_))
-                    if Instant::now() < *give_up_at.get_or_insert(Instant::now() + PATIENCE) =>
-                {
-                    tokio::time::sleep(RETRY_AFTER).await;
-                }
-                result => return result,
-            }
+    async fn write(
+        &self,
+        kind: Kind,
+        statements: Vec<Statement<'_>>,
+        bytes: usize,
+    ) -> Result<(), Error> {
+        let write = Write { kind, fence: self.fence(), statements, bytes };
+        write.run(&self.shared.pool, || self.check_held()).await
+    }
+
+    fn check_held(&self) -> Result<(), Error> {
+        if self.is_held() {
+            return Ok(());
         }
+        let Shared { pool, lease, .. } = &*self.shared;
+        let lapsed = || Error::Unavailable(pool.says("this node's lease has run out"));
+        Err(lease.trouble().unwrap_or_else(lapsed))
     }
 }
 

@@ -109,7 +109,10 @@ impl Lease {
             .with(&self.address, Type::TEXT)
             .with(self.protocol as i32, Type::INT4);
         let sent = Instant::now();
-        let statements = Vec::from_iter(beforehand.into_iter().chain([statement]));
+        let statements = match beforehand {
+            Some(first) => vec![first, statement],
+            None => vec![statement],
+        };
         let results = self.pool.transaction_at_once(&statements).await?;
         let Some(row) = results.last().and_then(|rows| rows.first()) else {
             return Err(Error::Refused(self.pool.says(format_args!(

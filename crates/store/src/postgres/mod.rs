@@ -21,6 +21,7 @@ mod start;
 mod statement;
 mod unfolded;
 mod upgrade;
+mod write;
 
 pub use self::membership::{Assignment, Member, NodeRow, Round, Whereabouts};
 pub use self::node::Postgres;

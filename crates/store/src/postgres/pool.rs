@@ -18,8 +18,8 @@ use crate::database::{ConnectError, Connection, Database, begin, describe};
 const CONNECTIONS: usize = 8;
 /// Reads and deletions can be slow and many. They leave the other connections to commits.
 const READING_CONNECTIONS: usize = 4;
-/// A deletion can take minutes. Those leave the rest of these connections to reads.
-const DELETING_CONNECTIONS: usize = 2;
+/// A deletion or a slow fold can take minutes. Those leave the other connections to reads and commits.
+const SLOW_CONNECTIONS: usize = 2;
 /// What all commits that are under way may carry. A larger one goes alone.
 const COMMIT_KIB: usize = 32 << 10;
 /// A connection keeps buffers as large as its largest request, so it is closed after a commit of this size.
@@ -46,8 +46,21 @@ pub(super) struct Pool {
     idle: Mutex<Vec<Connection>>,
     turns: Semaphore,
     reading_turns: Semaphore,
-    pub(super) deleting_turns: Semaphore,
+    pub(super) slow_turns: Semaphore,
     commit_kib: Semaphore,
+}
+
+/// How long each statement of a transaction may take, and how much of that it may wait for a lock.
+#[derive(Clone, Copy)]
+struct Timeouts {
+    statement: Duration,
+    lock: Duration,
+}
+
+impl Timeouts {
+    fn both(timeout: Duration) -> Self {
+        Self { statement: timeout, lock: timeout }
+    }
 }
 
 /// The right to send one commit.
@@ -65,7 +78,7 @@ impl Pool {
             idle: Mutex::default(),
             turns: Semaphore::new(CONNECTIONS),
             reading_turns: Semaphore::new(READING_CONNECTIONS),
-            deleting_turns: Semaphore::new(DELETING_CONNECTIONS),
+            slow_turns: Semaphore::new(SLOW_CONNECTIONS),
             commit_kib: Semaphore::new(COMMIT_KIB),
         }
     }
@@ -142,7 +155,7 @@ impl Pool {
     ) -> Result<Results, Error> {
         let _reading_turn = self.turn(&self.reading_turns).await?;
         let _turn = self.turn(&self.turns).await?;
-        self.run(statements, timeout, timeout, true).await
+        self.run(statements, Timeouts::both(timeout), true).await
     }
 
     /// The same for one statement that only reads.
@@ -159,7 +172,7 @@ impl Pool {
         &self,
         statements: &[Statement<'_>],
     ) -> Result<Results, Error> {
-        self.run(statements, self.timeout, self.timeout, true).await
+        self.run(statements, Timeouts::both(self.timeout), true).await
     }
 
     /// Waits, for as long as it takes, until a commit of so many bytes may be sent. That is what slows senders.
@@ -192,8 +205,7 @@ impl Pool {
     async fn run(
         &self,
         statements: &[Statement<'_>],
-        timeout: Duration,
-        lock_timeout: Duration,
+        Timeouts { statement: timeout, lock: lock_timeout }: Timeouts,
         keeps_connection: bool,
     ) -> Result<Results, Error> {
         // Statements find their rows by key and in its order, whatever the statistics say of tables that churn.
@@ -236,7 +248,8 @@ impl CommitTurn<'_> {
         timeout: Duration,
     ) -> Result<(), Error> {
         let keeps_connection = self.kib.num_permits() < LARGE_COMMIT_KIB;
-        self.pool.run(statements, timeout, self.pool.timeout, keeps_connection).await.map(drop)
+        let timeouts = Timeouts { statement: timeout, lock: self.pool.timeout };
+        self.pool.run(statements, timeouts, keeps_connection).await.map(drop)
     }
 
     /// Runs one statement with no `BEGIN` and `COMMIT` around it, which would cost the database as much again.

@@ -203,23 +203,26 @@ impl QueueStore for PostgresQueue {
     }
 
     async fn delete(&self) -> Result<(), Error> {
-        const DELETE_MESSAGES: &str = "DELETE FROM doggedly.folded WHERE queue = $1";
-        const DELETE_NOTES: &str = "DELETE FROM doggedly.notes WHERE queue = $1";
-        let statements = [
-            // These may take minutes, so they come before the queue's row is locked. While it is, the lease of this node can't be
-            // ended, and if the node died, all its other queues would wait.
-            self.about(DELETE_MESSAGES),
-            self.about(DELETE_NOTES),
-            self.journal.fence(),
-            // This waits for any write of this term that has had no answer, so that the rest see its rows.
-            self.about("DELETE FROM doggedly.queues WHERE name = $1"),
-            self.about(DELETE_MESSAGES),
-            self.about(DELETE_NOTES),
-            self.about("DELETE FROM doggedly.journal WHERE queue = $1"),
+        // These may take minutes, so they come before the fence locks the queue's row. While that is locked, this node's lease
+        // can't be ended, and if the node died, all its other queues would wait.
+        let ahead_of_fence = [
+            "DELETE FROM doggedly.folded WHERE queue = $1 AND EXISTS (SELECT FROM doggedly.queues WHERE name = $1 AND term = $2)",
+            "DELETE FROM doggedly.notes WHERE queue = $1 AND EXISTS (SELECT FROM doggedly.queues WHERE name = $1 AND term = $2)",
         ];
+        // The first waits for any write of this term that has had no answer, so that the others see its rows.
+        let behind_fence = [
+            "DELETE FROM doggedly.queues WHERE name = $1",
+            "DELETE FROM doggedly.folded WHERE queue = $1",
+            "DELETE FROM doggedly.notes WHERE queue = $1",
+            "DELETE FROM doggedly.journal WHERE queue = $1",
+        ];
+        let in_this_term = |sql| self.about(sql).with(self.journal.term, Type::INT8);
+        let mut statements = Vec::from(ahead_of_fence.map(in_this_term));
+        statements.push(self.journal.fence());
+        statements.extend(behind_fence.map(|sql| self.about(sql)));
         // A fold that ran beside this would wait for its locks, and this for the fold's.
         let _no_writes = self.journal.pause().await;
-        let _turn = self.pool().deleting_turns.acquire().await;
+        let _turn = self.pool().slow_turns.acquire().await;
         self.pool().slow_transaction(&statements, DELETE_TIMEOUT).await.map(drop)
     }
 

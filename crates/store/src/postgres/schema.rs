@@ -188,7 +188,7 @@ pub(super) async fn check_rights(pool: &Pool, present: &Present) -> Result<(), E
         if let Some(owner) = owners.await?.first() {
             return Err(Error::Refused(pool.says(format_args!(
                 "the store must be upgraded, and its tables belong to the role {owner}; \
-                 start the first node as that role, or make this role a member of it"
+                 until it is, nodes must connect as that role, or as a member of it"
             ))));
         }
     }
