@@ -221,17 +221,12 @@ async fn statuses_of_proxies_are_outages_and_a_redirect_says_where_to() {
 }
 
 #[tokio::test]
-async fn results_that_cant_be_read_fail_a_batch_only_if_they_may_speak_of_its_messages() {
+async fn results_that_cant_be_read_fail_a_batch_and_a_page_with_that_word_does_not() {
     let server = Server::with("").await;
-    for (body, outcome) in [
-        (r#"{"results": 3}"#, "done"),
-        (r#"<p class="results">"#, "done"),
-        (r#"{"results": {"ID": "failed"}}"#, "failed"),
-    ] {
-        let receiver = Receiver::start(async move |seen| {
-            reply(200, &[], body.replace("ID", text(&json_of(&seen)["messages"][0]["id"])))
-        })
-        .await;
+    for (body, outcome) in
+        [(r#"{"results": "error"}"#, "failed"), (r#"<p class="results">"#, "done")]
+    {
+        let receiver = Receiver::start(move |_| std::future::ready(reply(200, &[], body))).await;
         let record = after_one_push(&server, json!({ "url": receiver.url, "batch": 2 })).await;
         assert_eq!(record["history"][0]["outcome"], outcome, "{body}");
     }

@@ -52,6 +52,8 @@ impl QueueRef {
     pub async fn run_schedule(&self, name: &str, request_id: Option<String>) -> Result<String> {
         check_label("request_id", request_id.as_deref().unwrap_or_default())
             .map_err(Error::invalid)?;
+        // An empty one is most likely an unset variable, and would make every later run a repeat.
+        let request_id = request_id.filter(|id| !id.is_empty());
         self.call(&mut RunSchedule { name: checked(name)?, request_id }).await
     }
 }

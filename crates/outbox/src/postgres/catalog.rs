@@ -23,6 +23,8 @@ pub(super) struct Column {
     pub(super) default: Option<String>,
     /// Whether it is a table's column, or a view's that only passes one on.
     pub(super) is_stored: bool,
+    /// Whether it is a `timestamp` without a zone, or a domain over that.
+    pub(super) is_zoneless: bool,
     /// The function that gives its value in binary, which no setting of a session changes. Only the built-in
     /// scalar types have one here, since the binary form of others holds numbers that a restore changes.
     send: Option<String>,
@@ -75,7 +77,7 @@ impl Relation {
         let columns = "SELECT attname::text, typname::text, NOT attnotnull, pg_get_expr(adbin, adrelid),
                 CASE WHEN typtype = 'b' AND typcategory <> 'A' AND typsend <> 0 AND typnamespace = 'pg_catalog'::regnamespace
                     THEN typsend::text END,
-                pg_column_is_updatable(attrelid, attnum, false)
+                pg_column_is_updatable(attrelid, attnum, false), 'timestamp'::regtype IN (atttypid, typbasetype)
             FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
                 LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
             WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
@@ -87,6 +89,7 @@ impl Relation {
             default: row.get(3),
             send: row.get(4),
             is_stored: row.get(5),
+            is_zoneless: row.get(6),
         });
         Ok(Self {
             oid,

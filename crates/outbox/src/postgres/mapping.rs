@@ -198,8 +198,7 @@ impl Checker<'_> {
         let has = |name: &str| words.iter().any(|word| word.name == name);
         let names_a_zone = has("zone") || has("timezone") || has("epoch");
         let mut columns = self.relation.columns.iter();
-        if let Some(column) =
-            columns.find(|column| column.type_name == "timestamp" && has(&column.name))
+        if let Some(column) = columns.find(|column| column.is_zoneless && has(&column.name))
             && !names_a_zone
             && let Some(zone) = self.zone_unless_utc().await?
         {

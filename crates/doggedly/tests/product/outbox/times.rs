@@ -59,6 +59,7 @@ async fn so_is_one_in_a_domain_or_inside_an_expression() {
     for (fields, words) in [
         ("body = 'body'\nrun_at = 'due'", "Asia/Tokyo"),
         ("body = 'body'\nrun_at = 'coalesce(later, now())'", "reads later, a timestamp"),
+        ("body = 'body'\nrun_at = 'coalesce(due, now())'", "reads due, a timestamp"),
         ("body = 'bytes'", "map it as body_bytes"),
     ] {
         is_refused(&server_with(fields), &[words]).await;

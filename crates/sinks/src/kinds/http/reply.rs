@@ -115,7 +115,7 @@ impl Reply {
     }
 
     pub(super) fn batch_verdicts(&self, settings: &Settings, ids: &[Id]) -> Vec<Verdict> {
-        let (by_status, mut named) = match self.results(ids) {
+        let (by_status, mut named) = match self.results() {
             Ok(named) => (self.verdict(settings), named),
             // The part that can't be read may have named any of them, so none is known to be done.
             Err(cause) => (
@@ -126,7 +126,7 @@ impl Reply {
         ids.iter().map(|id| named.remove(id).unwrap_or_else(|| by_status.clone())).collect()
     }
 
-    fn results(&self, ids: &[Id]) -> Result<HashMap<Id, Verdict>, String> {
+    fn results(&self) -> Result<HashMap<Id, Verdict>, String> {
         if !self.status.is_success() {
             return Ok(HashMap::new());
         }
@@ -138,15 +138,12 @@ impl Reply {
             Missing::Nothing => {}
         }
         let text = String::from_utf8_lossy(&self.body);
-        let reply: BatchReply<'_> = match serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        {
-            Ok(reply) => reply,
-            Err(error) if ids.iter().any(|id| text.contains(&id.text())) => {
-                return Err(error.to_string());
-            }
-            // It is the receiver's own word for something else, as in `{"results": 3}`.
-            Err(_) => return Ok(HashMap::new()),
-        };
+        let text = text.trim_start_matches('\u{feff}').trim_start();
+        if !text.starts_with('{') {
+            return Ok(HashMap::new()); // It is a page, or the like, which happens to have the word.
+        }
+        let reply: BatchReply<'_> =
+            serde_json::from_str(text).map_err(|error| error.to_string())?;
         let named = reply.results.into_iter().flatten().filter_map(|entry| {
             let id = serde_json::from_str::<Named>(entry.get()).ok()?.id.parse().ok()?;
             Some((id, BatchResult::verdict(entry)))
