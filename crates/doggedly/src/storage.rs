@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
-use doggedly_log::{BlockSummary, Cipher, Folder, MasterKey, Options, Survey};
+use doggedly_log::{BlockSummary, Cipher, Disk, Folder, MasterKey, Options, Survey};
 use doggedly_server::{Config, Overrides};
-use doggedly_store::QueueSummary;
+use doggedly_store::{QueueSummary, UNFINISHED_SALVAGE};
 use serde_json::json;
 
 use crate::output::{self, plural};
@@ -195,9 +195,16 @@ fn salvage(source: Surveyed, to: Option<PathBuf>, as_json: bool) -> Result<()> {
         options.cipher = newest.cipher;
     }
     let disk = Arc::new(Folder::create(&to)?);
-    let copy = survey.salvage(disk, options, &mut progress("copying records"))?;
+    if Folder::has_log(&to)? {
+        bail!(doggedly_log::Error::NotEmpty { folder: to.display().to_string() });
+    }
+    disk.open_or_create(UNFINISHED_SALVAGE)?;
+    disk.sync()?;
+    let copy = survey.salvage(disk.clone(), options, &mut progress("copying records"))?;
     let queues = doggedly_store::mend_salvaged(&copy, &survey).context("the copy is unfinished")?;
     copy.close()?;
+    disk.remove(UNFINISHED_SALVAGE)?;
+    disk.sync()?;
 
     let lost = losses(&survey);
     let tombstones_lost = survey.losses.iter().any(|loss| loss.tombstones);

@@ -13,8 +13,7 @@ pub(crate) fn read(disk: &dyn Disk) -> Result<Option<u32>, Error> {
     if !names.iter().any(|name| name == NAME) {
         return Ok(None);
     }
-    let mut bytes = Vec::new();
-    disk.read_into(NAME, &mut bytes)?;
+    let bytes = disk.read_whole(NAME)?;
     let text = String::from_utf8(bytes).unwrap_or_default();
     match text.strip_prefix(PREFIX).and_then(|version| version.trim().parse().ok()) {
         Some(found) if found > VERSION => {

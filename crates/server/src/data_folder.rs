@@ -44,6 +44,12 @@ impl DataFolder {
     /// Opens the log, or begins one.
     pub(crate) fn open(mut self) -> Result<Embedded, String> {
         self.check_mount()?;
+        if self.path.join(doggedly_store::UNFINISHED_SALVAGE).exists() {
+            let path = self.path.display();
+            return Err(format!(
+                "{path} is from a salvage that didn't finish; remove it, and salvage again"
+            ));
+        }
         // Or forgetting the config file once would decrypt the whole log, with a key that happens to lie here.
         self.options.key.take_if(|_| !self.encryption_is_chosen);
         let folder = Folder::create(&self.path).map_err(|error| error.to_string())?;

@@ -15,7 +15,7 @@ use doggedly_core::{Attachment, Change, Loader, Message, Progress, Seq};
 pub use doggedly_log::WriteKind;
 use doggedly_net::tls;
 use doggedly_wire::Attempt;
-pub use embedded::{Embedded, QueueSummary, live_messages_in, mend_salvaged};
+pub use embedded::{Embedded, QueueSummary, UNFINISHED_SALVAGE, live_messages_in, mend_salvaged};
 use futures_util::future::BoxFuture;
 pub use postgres::{Assignment, Joining, Member, NodeRow, Postgres, Round, Whereabouts};
 

@@ -231,3 +231,14 @@ async fn what_may_have_ended_in_a_lost_block_comes_back_dead() {
     server.cli(&["replay", "q", "--all"]).await.ok();
     assert_eq!(server.drain("q").await, ["finished"]);
 }
+
+#[tokio::test]
+async fn the_copy_of_a_salvage_that_was_cut_short_is_not_served() {
+    let mut server = Server::with("").await;
+    server.send_bodies("q", ["x"]).await;
+    server.stop().await;
+    // The system ends it as soon as it writes more than a kilobyte to a file.
+    run(server.shell("ulimit -c 0 -f 1; ! doggedly storage salvage --data data")).await.ok();
+    server.variables.push(("DOGGEDLY_DATA".into(), "data.salvaged".into()));
+    run(server.serve()).await.fails(1, "a salvage that didn't finish");
+}

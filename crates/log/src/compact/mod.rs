@@ -22,6 +22,9 @@ use crate::{Batch, Damage, Error, Key, Wait, WriteKind};
 
 /// How much one step copies, and so how long it can hold up a commit.
 const STEP_BYTES: u64 = 512 << 10;
+/// That is by what is stored. A step also ends once it holds this much uncompressed, which it checks after so many records.
+const STEP_MEMORY: usize = 8 << 20;
+const RECORDS_PER_READ: usize = 64;
 /// How many keys a search of the index looks at before it lets a commit have the lock.
 const KEYS_PER_SEARCH_STEP: usize = 1 << 16;
 
@@ -90,28 +93,14 @@ impl Compactor {
             survivors: Batch::new(WriteKind::Compaction),
             numbers: Vec::new(),
         };
-        let wanted = select_survivors(log, candidates, &mut step.blocks);
-
-        // Only compaction retires blocks, so each number still has its block.
-        let if_still_alive = |index: &Index, &number: &u64| {
-            let (_, extent) = index.locate(number);
-            extent.is_alive().then_some(number)
-        };
+        let survivors = select_survivors(log, candidates, &mut step.blocks);
         let mut unreadable = BTreeMap::new();
-        let visit = |position: usize, found: Found<'_>| match found {
-            Found::Value(key, value) => {
-                step.survivors.put(key, |out| out.extend_from_slice(&value));
-                step.numbers.push(wanted[position]);
+        for wanted in survivors.chunks(RECORDS_PER_READ) {
+            if step.survivors.bytes() >= STEP_MEMORY {
+                break;
             }
-            Found::DamageMarker(key, damage) => {
-                step.survivors.put_damage_marker(key, &damage);
-                step.numbers.push(wanted[position]);
-            }
-            Found::Unreadable(damage) => {
-                unreadable.insert(wanted[position], damage);
-            }
-        };
-        log.reader.read(&log.shared.index, &wanted, Wait::ForDisk, if_still_alive, visit)?;
+            read_survivors(log, wanted, &mut step, &mut unreadable)?;
+        }
         self.replace_unreadable(log, unreadable, &mut step);
         Ok(step)
     }
@@ -192,6 +181,34 @@ impl Compactor {
     }
 }
 
+/// Adds those of the `wanted` records that are still alive to `step`, or else to `unreadable`.
+fn read_survivors(
+    log: LogParts<'_>,
+    wanted: &[u64],
+    step: &mut Step,
+    unreadable: &mut BTreeMap<u64, Damage>,
+) -> Result<(), Error> {
+    // Only compaction retires blocks, so each number still has its block.
+    let if_still_alive = |index: &Index, &number: &u64| {
+        let (_, extent) = index.locate(number);
+        extent.is_alive().then_some(number)
+    };
+    let visit = |position: usize, found: Found<'_>| match found {
+        Found::Value(key, value) => {
+            step.survivors.put(key, |out| out.extend_from_slice(&value));
+            step.numbers.push(wanted[position]);
+        }
+        Found::DamageMarker(key, damage) => {
+            step.survivors.put_damage_marker(key, &damage);
+            step.numbers.push(wanted[position]);
+        }
+        Found::Unreadable(damage) => {
+            unreadable.insert(wanted[position], damage);
+        }
+    };
+    log.reader.read(&log.shared.index, wanted, Wait::ForDisk, if_still_alive, visit)
+}
+
 /// Only sealed blocks are compacted. So this seals the active block if it must be rewritten, or if it
 /// was made larger than usual for one large commit.
 fn roll_if_needed(log: LogParts<'_>) -> Result<(), Error> {
@@ -263,7 +280,22 @@ fn retire_emptied(index: &Index, blocks: &[u64], control: &mut Control) {
 mod tests {
     use std::sync::Arc;
 
-    use crate::{Batch, Key, Log, Options, SimulatedDisk, WriteKind};
+    use crate::{Batch, Compression, Key, Log, Options, SimulatedDisk, WriteKind};
+
+    #[test]
+    fn a_step_holds_little_however_well_its_records_compress() {
+        let disk = Arc::new(SimulatedDisk::new(1));
+        let options = Options { compression: Compression::Zstd, ..Options::default() };
+        let mut batch = Batch::new(WriteKind::Growth);
+        for id in 0..500 {
+            batch.put(Key { space: 0, id }, |out| out.resize(out.len() + (100 << 10), 0));
+        }
+        Log::open(disk.clone(), options.clone()).unwrap().commit([&batch]).unwrap();
+
+        let log = Log::open(disk, options).unwrap();
+        let step = log.compactor.lock().gather(log.parts(), &[1]).unwrap();
+        assert!(step.survivors.bytes() < 2 * super::STEP_MEMORY, "{}", step.survivors.bytes());
+    }
 
     /// A record that is settled between being read and being copied must stay as it was settled.
     #[test]

@@ -78,14 +78,12 @@ impl dyn Disk + '_ {
         work().map_err(|error| Error::io(self.path(file), &error))
     }
 
-    /// Replaces what `bytes` has by a whole file.
-    pub(crate) fn read_into(&self, name: &str, bytes: &mut Vec<u8>) -> Result<(), Error> {
+    pub(crate) fn read_whole(&self, name: &str) -> Result<Vec<u8>, Error> {
         self.on(name, || {
             let file = self.open_to_read(name)?;
-            let length = file.size()? as usize;
-            bytes.reserve_exact(length.saturating_sub(bytes.len()));
-            bytes.resize(length, 0);
-            file.read_at(bytes, 0)
+            let mut bytes = vec![0; file.size()? as usize];
+            file.read_at(&mut bytes, 0)?;
+            Ok(bytes)
         })
     }
 

@@ -40,11 +40,12 @@ impl Recovery<'_> {
         scanned: ScannedBlock<'_>,
         position: Position,
     ) -> Result<Option<BlockRead>, Error> {
-        let ScannedBlock { id, file_bytes, header, mut frames } = scanned;
+        let ScannedBlock { id, file_bytes, header, mut frames, unreadable_until } = scanned;
         let Some(header) = self.check_header(id, header)? else { return Ok(None) };
         let codec = Arc::new(self.codec(&header)?);
         if position != Position::Sealed {
             self.drop_torn_frame(id, &mut frames);
+            self.check_that_end_was_read(id, frames.last(), unreadable_until);
         }
 
         let mut control = self.read_controls(id, &codec, &frames);
@@ -117,6 +118,22 @@ impl Recovery<'_> {
                 offset: torn.extent.start as u64,
                 bytes: torn.extent.len() as u64,
             });
+        }
+    }
+
+    /// A page that can't be read must not pass for the zeros after the log's end, or for a torn write.
+    fn check_that_end_was_read(
+        &mut self,
+        id: u64,
+        last: Option<&Frame<'_>>,
+        unreadable_until: usize,
+    ) {
+        let Some(last) = last else { return };
+        let is_sealed = last.header.is_some_and(|header| header.kind != FrameKind::Data);
+        if !is_sealed && unreadable_until > last.extent.end {
+            let fault =
+                Fault { offset: last.extent.end, cause: "the disk can't read what follows" };
+            self.report_damaged(id, fault, TombstoneLoss::PerhapsTombstones);
         }
     }
 

@@ -1,10 +1,12 @@
 //! Reads blocks and checks their checksums. That is most of a start's work, and needs nothing of other blocks. So several
 //! blocks are scanned at once.
 
-use std::thread;
+use std::{io, thread};
 
+use crate::block::PAGE;
+use crate::disk::is_damage;
 use crate::format::{DecodedHeader, Frame, Header, HeaderFault, Scan};
-use crate::{Disk, Error, Options, block};
+use crate::{Disk, Error, File, Options, block};
 
 const MOST_AT_ONCE: usize = 4;
 /// Smaller blocks aren't worth a thread, and several larger ones would take too much memory.
@@ -16,6 +18,8 @@ pub(super) struct ScannedBlock<'a> {
     pub(super) header: Result<DecodedHeader, HeaderFault>,
     /// There are none if the header can't be read.
     pub(super) frames: Vec<Frame<'a>>,
+    /// Where the last page ends that the disk could not read; or 0. Such pages have been taken for zeros.
+    pub(super) unreadable_until: usize,
 }
 
 /// One buffer for each block that is to be scanned at once.
@@ -48,11 +52,35 @@ pub(super) fn scan_each(
 }
 
 fn scan<'a>(disk: &dyn Disk, id: u64, buffer: &'a mut Vec<u8>) -> Result<ScannedBlock<'a>, Error> {
-    disk.read_into(&block::file_name(id), buffer)?;
+    let name = block::file_name(id);
+    let unreadable_until =
+        disk.on(&name, || read_what_can_be(&*disk.open_to_read(&name)?, buffer))?;
     let header = Header::decode(buffer);
     let frames = match &header {
         Ok(decoded) => Scan::new(&decoded.header, buffer).collect(),
         Err(_) => Vec::new(),
     };
-    Ok(ScannedBlock { id, file_bytes: buffer.len() as u64, header, frames })
+    Ok(ScannedBlock { id, file_bytes: buffer.len() as u64, header, frames, unreadable_until })
+}
+
+/// Replaces what `bytes` has by a whole file. Returns [`ScannedBlock::unreadable_until`].
+fn read_what_can_be(file: &dyn File, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    let length = file.size()? as usize;
+    bytes.reserve_exact(length.saturating_sub(bytes.len()));
+    bytes.resize(length, 0);
+    match file.read_at(bytes, 0) {
+        Err(error) if is_damage(&error) => {}
+        read => return read.map(|()| 0),
+    }
+    let mut unreadable_until = 0;
+    for (page, offset) in bytes.chunks_mut(PAGE as usize).zip((0..).step_by(PAGE as usize)) {
+        match file.read_at(page, offset as u64) {
+            Err(error) if is_damage(&error) => {
+                page.fill(0);
+                unreadable_until = offset + page.len();
+            }
+            read => read?,
+        }
+    }
+    Ok(unreadable_until)
 }

@@ -171,3 +171,22 @@ fn no_mangled_block_makes_the_decoder_or_salvage_panic() {
         assert!(!losses.is_empty() || kept.starts_with(&[1, 2, 3]));
     }
 }
+
+#[test]
+fn a_page_that_the_disk_cant_read_is_damage_like_any_other_and_never_the_end_of_the_log() {
+    const EIO: i32 = 5;
+    let options = Options { block_size: 64 << 10, ..Options::default() };
+    let disk = SimulatedDisk::new(1);
+    let log = try_open(&disk, &options).unwrap();
+    (0..3).for_each(|id| put(&log, id..id + 1, 10_000));
+    log.close().unwrap();
+    // The middle of a record; the last frames; the zeros after them.
+    for (offset, kept) in [(15_000, vec![0, 2]), (30_000, vec![0, 1]), (60_000, vec![0, 1, 2])] {
+        let disk = SimulatedDisk::with_files(1, disk.files());
+        disk.fail_reads(BLOCKS[0], offset..offset + 1, EIO);
+        let survey = Survey::take(Arc::new(disk.clone()), options.clone(), &mut |_, _| {}).unwrap();
+        let copy = survey.salvage(Arc::new(SimulatedDisk::new(2)), options.clone(), &mut |_, _| {});
+        assert_eq!(ids(&copy.unwrap()), kept, "at {offset}");
+        assert_eq!(try_open(&disk, &options).is_ok(), kept.len() == 3, "at {offset}");
+    }
+}

@@ -12,6 +12,9 @@ use super::records::scan;
 use crate::encoding::Encoded;
 use crate::{Error, QueueRecord, Settings};
 
+/// A file that a salvage keeps in its copy until that is whole and mended. Before then, ended messages may look ready.
+pub const UNFINISHED_SALVAGE: &str = "unfinished-salvage";
+
 /// What was kept of one queue.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct QueueSummary {

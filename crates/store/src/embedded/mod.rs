@@ -28,7 +28,7 @@ use self::chain::Chain;
 use self::hang::HangAlarm;
 use self::layout::{Part, QueueId};
 pub use self::leftover::live_messages_in;
-pub use self::mend::{QueueSummary, mend_salvaged};
+pub use self::mend::{QueueSummary, UNFINISHED_SALVAGE, mend_salvaged};
 use self::queue::EmbeddedQueue;
 use self::shared::Shared;
 use self::threads::Threads;
