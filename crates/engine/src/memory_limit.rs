@@ -70,6 +70,8 @@ pub(crate) struct Held {
     pub(crate) finished: u64,
     /// Those among them that workers and sinks have yet to end. Transfers are not, until they have arrived.
     pub(crate) live: u64,
+    /// Whether a queue is being loaded, which takes memory and has no figures yet.
+    pub(crate) is_incomplete: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -112,6 +114,10 @@ impl Judge {
             return Decision::default();
         }
         let held = count();
+        if held.is_incomplete {
+            // A capacity from this count would be too low, perhaps 0, and it never grows again.
+            return Decision { refuses: true, ..Decision::default() };
+        }
         let shortage = self.shortage.get_or_insert(Shortage { capacity: held.entries, resident });
         // It has grown all the same, as when the new messages have more keys than the old.
         if resident > shortage.resident + self.limit / 50 {
@@ -147,7 +153,7 @@ mod tests {
             (899, 5000, 0, 0, false),
             (2000, 0, 0, 0, false),
         ] {
-            let decision = judge.decide(resident, || Held { entries, finished, live: 0 });
+            let decision = judge.decide(resident, || Held { entries, finished, ..Held::default() });
             assert_eq!(
                 (decision.forget, decision.refuses),
                 (forget, refuses),
@@ -157,12 +163,22 @@ mod tests {
     }
 
     #[test]
+    fn what_is_counted_during_a_load_is_not_taken_for_the_capacity() {
+        let mut judge = Judge::new(1000);
+        let loading = judge.decide(1000, || Held { is_incomplete: true, ..Held::default() });
+        assert_eq!(loading, Decision { refuses: true, ..Decision::default() });
+        let loaded =
+            judge.decide(1000, || Held { entries: 1000, finished: 500, ..Held::default() });
+        assert_eq!(loaded, Decision { forget: 100, ..Decision::default() });
+    }
+
+    #[test]
     fn moves_wait_only_while_memory_is_overfull_and_workers_have_something_to_drain() {
         let mut judge = Judge::new(1000);
         for (entries, live, refuses_moves) in
             [(1000, 0, false), (1050, 900, false), (1051, 51, true), (2000, 50, false)]
         {
-            let decision = judge.decide(1000, || Held { entries, finished: 0, live });
+            let decision = judge.decide(1000, || Held { entries, live, ..Held::default() });
             assert_eq!(decision, Decision { forget: 0, refuses: true, refuses_moves }, "{entries}");
         }
     }

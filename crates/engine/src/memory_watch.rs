@@ -26,6 +26,7 @@ pub(crate) async fn watch(registry: &Registry) {
                 held.entries += status.size().unwrap_or(0);
                 held.finished += status.finished();
                 held.live += status.live();
+                held.is_incomplete |= status.size().is_none() && !queue.has_failed_to_load();
             }
             held
         });
