@@ -43,6 +43,9 @@ pub struct Ancestor {
     pub created_at: Timestamp,
     /// Its dedup key.
     pub dedup: Option<KeyHash>,
+    /// Whether it was dead, and was cancelled for its copy. Otherwise it was done.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_dead: bool,
 }
 
 impl Provenance {

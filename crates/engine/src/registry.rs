@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use doggedly_store::{Opened, Owner, WriteKind};
+use doggedly_wire::Code;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::RwLock;
 use tokio::time::{Instant, sleep, timeout};
@@ -260,6 +261,16 @@ impl Registry {
         let registry = self.clone();
         detached(async move {
             let (change, stopped) = registry.begin_leaving(&queue.name, Instant::now()).await;
+            // Until it had stopped, its workers could still send follow-ups.
+            if stopped.as_ref().is_some_and(|queue| queue.status().has_transfers_for_others()) {
+                drop(change);
+                tokio::spawn(registry.reopen(queue.name.clone(), REOPEN_AFTER));
+                let message = format!(
+                    "queue {:?} goes on making messages for other queues; pause it, let its workers finish, and try again",
+                    queue.name
+                );
+                return Err(Error::new(Code::Conflict, message));
+            }
             // Its task may have ended, as when it can't be loaded. If it has been opened since, its term is over.
             let deleted = stopped.as_ref().unwrap_or(&queue).store.delete().await;
             drop(change);

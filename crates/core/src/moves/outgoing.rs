@@ -62,6 +62,11 @@ impl Outgoing {
         self.waiting
     }
 
+    /// Whether any transfer waits for another queue than this one.
+    pub(crate) fn has_any_but_for(&self, destination: &str) -> bool {
+        self.waiting > self.links.get(destination).map_or(0, |link| link.waiting.len() as u64)
+    }
+
     /// Since when the first transfer has waited. While an export keeps some that have arrived, that isn't known.
     pub(crate) fn waiting_since(&self) -> Option<Time> {
         if self.waiting == 0 || !self.keeping.is_empty() {

@@ -38,6 +38,13 @@ impl Numbers {
         self.0.push(HighestNumber { id, superseded_at: None });
     }
 
+    /// Notes that a transfer has come again. Its source is not through with that load, however long ago the next one began.
+    pub(crate) fn note_repeat(&mut self, id: Id) {
+        for known in self.0.iter_mut().filter(|known| known.id.epoch == id.epoch) {
+            known.superseded_at = None;
+        }
+    }
+
     /// Takes in a number of an export.
     pub(crate) fn adopt(&mut self, number: HighestNumber) {
         if !self.has_had(number.id) {

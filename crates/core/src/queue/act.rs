@@ -71,6 +71,10 @@ impl Queue {
         // A copy of a copy names the first original, so the list of ancestors doesn't grow.
         if !self.is_replay(slot) {
             message.set_provenance(Arc::new(self.provenance_of_copy(seq)));
+        } else if !is_dead && let Some(provenance) = &mut message.metadata.provenance {
+            // It repeats work that is done by now, however the first original has ended.
+            let original = Arc::make_mut(provenance).ancestors.last_mut();
+            original.expect("a replay has an original").was_dead = false;
         }
         if is_dead {
             self.cancel_for_copy(seq);

@@ -34,6 +34,8 @@ pub struct Figures {
     pub transfers_waiting: u64,
     /// Since when the first of those has waited.
     pub oldest_transfer_at: Option<Time>,
+    /// Whether any of them is bound for another queue.
+    pub has_transfers_for_others: bool,
     /// What went wrong last, if `disable_after` has paused the queue.
     pub disabled_by: Option<String>,
     /// How the queue's sink is doing, if there is a sink.
@@ -77,6 +79,7 @@ impl Queue {
             subscriptions: self.subscriptions.in_force() as u64,
             transfers_waiting: self.outgoing.waiting(),
             oldest_transfer_at: self.outgoing.waiting_since(),
+            has_transfers_for_others: self.outgoing.has_any_but_for(&self.name),
             disabled_by: history.is_disabled.then(|| history.cause.clone()),
             sink: SinkHealth {
                 failing_since: history.failing_since.map(Time::timestamp),

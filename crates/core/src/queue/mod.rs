@@ -290,6 +290,7 @@ impl Queue {
         let old = &self.policy;
         let moves_messages = old.pool != policy.pool
             || old.on_dead != policy.on_dead
+            || old.keep_result != policy.keep_result
             || old.dead_queue.is_some() != policy.dead_queue.is_some()
             || old.resend.hold_quota != policy.resend.hold_quota;
         if moves_messages {

@@ -79,6 +79,7 @@ impl Queue {
             id: self.ids.id(seq),
             created_at: slot.created_at(),
             dedup: slot.dedup_key(),
+            was_dead: slot.state() == State::Dead,
         }
     }
 
@@ -208,7 +209,9 @@ impl Queue {
         let mut was_refused = false;
         for Arriving { message, is_overdue } in shipment {
             let number = message.metadata.id;
-            if !numbers.has_had(number) {
+            if numbers.has_had(number) {
+                numbers.note_repeat(number);
+            } else {
                 was_refused = self.take_in(message, is_overdue).is_err();
                 if was_refused {
                     break;

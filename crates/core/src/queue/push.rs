@@ -62,6 +62,13 @@ impl Queue {
         }
     }
 
+    /// The sink's last error may quote a reply, which may repeat a message that has been erased. This leaves only its cause.
+    pub fn forget_last_reply(&mut self) {
+        if let Some(error) = &mut self.breaker.last_error {
+            error.clone_from(&self.sink.history.cause);
+        }
+    }
+
     /// Notes how the sink has fared with one request, tells of a change, and disables a sink that fails for too long.
     fn follow_sink(&mut self, verdicts: &[(Receipt, Verdict)], has_success: bool) {
         let Some((_, first)) = verdicts.first() else { return };

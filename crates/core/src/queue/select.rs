@@ -24,7 +24,7 @@ pub struct Selector {
     ids: Option<Vec<Id>>,
     /// Whether the selection has named a state or a cause of death.
     names_state: bool,
-    /// A replay with new ids leaves out the copies that earlier ones have made, or each would double their number.
+    /// A replay with new ids leaves out the copies that earlier ones have made of done messages, or each would double their number.
     leaves_out_replays: bool,
     ancestor: Option<Box<AncestorSelector>>,
 }
@@ -35,6 +35,7 @@ struct AncestorSelector {
     queue: String,
     /// In ascending order. If there are none, nothing matches.
     ids: Option<Vec<Id>>,
+    state: Option<State>,
     dedup: Option<KeyHash>,
     before: Option<Timestamp>,
     after: Option<Timestamp>,
@@ -42,7 +43,9 @@ struct AncestorSelector {
 
 impl AncestorSelector {
     fn matches(&self, ancestor: &Ancestor) -> bool {
+        let state = if ancestor.was_dead { State::Cancelled } else { State::Done };
         *ancestor.queue == *self.queue
+            && self.state.is_none_or(|wanted| wanted == state)
             && self.ids.as_ref().is_none_or(|ids| ids.binary_search(&ancestor.id).is_ok())
             && (self.dedup.is_none() || self.dedup == ancestor.dedup)
             && self.before.is_none_or(|before| ancestor.created_at < before)
@@ -89,11 +92,10 @@ impl Selector {
 
     /// The copies of those messages of `queue` that `selection` names, however many topics and replays lie between.
     pub fn descendants(queue: &str, selection: &Selection) -> Self {
-        // A message that has copies is done, unless it was dead and a replay has cancelled it.
-        let names_done =
-            selection.state.is_none_or(|state| state == State::Done) && selection.cause.is_none();
         let mut selector = Self::new(&Selection { state: None, ..selection.clone() });
-        let mut ids = if names_done { selector.ids.take() } else { Some(Vec::new()) };
+        // A cause selects dead messages, and none of those has a copy.
+        let mut ids =
+            if selection.cause.is_none() { selector.ids.take() } else { Some(Vec::new()) };
         if let Some(ids) = &mut ids {
             ids.sort_unstable();
         }
@@ -101,6 +103,7 @@ impl Selector {
         selector.ancestor = Some(Box::new(AncestorSelector {
             queue: queue.into(),
             ids,
+            state: selection.state,
             dedup: selector.keys.dedup.take(),
             before: selector.before.take(),
             after: selector.after.take(),
@@ -257,7 +260,14 @@ impl Queue {
             && before.is_none_or(|before| created < before.as_nanosecond())
             && selector.after.is_none_or(|after| created > after.as_nanosecond())
             && selector.matches_any_of(slot.provenance().map_or(&[], Provenance::originals))
-            && !(selector.leaves_out_replays && slot.state() == State::Done && self.is_replay(slot))
+            && !(selector.leaves_out_replays && self.repeats_a_done_message(slot))
+    }
+
+    /// Whether this is a done copy of a message that was done too. The copy of a dead one has taken that one's place.
+    fn repeats_a_done_message(&self, slot: Slot<'_>) -> bool {
+        let original = slot.provenance().and_then(|provenance| provenance.originals().last());
+        slot.state() == State::Done
+            && original.is_some_and(|original| original.queue == self.name && !original.was_dead)
     }
 
     /// Whether a replay with new ids has made this message.

@@ -131,6 +131,17 @@ impl SchedulePosition {
         Some(began)
     }
 
+    /// The position without the latest ticks, as far as those came after `time`. They are owed again.
+    pub fn as_of(&self, time: Time) -> Self {
+        let mut earlier = self.clone();
+        if let Some(latest) = earlier.handled.iter_mut().find(|stretch| stretch.until == self.after)
+        {
+            latest.until = time.clamp(latest.after.min(latest.until), latest.until);
+            earlier.after = latest.until;
+        }
+        earlier
+    }
+
     /// Follows a clock that may be behind the position.
     pub(crate) fn go_back_to(&mut self, now: Time) {
         self.after = self.after.min(now);

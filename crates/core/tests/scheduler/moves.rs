@@ -147,6 +147,23 @@ fn after_a_restart_a_quick_link_ships_nothing_again_that_a_slow_one_still_needs(
 }
 
 #[test]
+fn a_transfer_of_an_earlier_load_arrives_once_though_replies_are_lost_a_day_apart() {
+    let mut topic = named("t", json!({}));
+    let mut queue = named("q", json!({}));
+    subscribe(&mut topic, "q", json!({}));
+    for hours_of_downtime in ["0h", "25h", "0h", "0h"] {
+        topic.send(plain);
+        route_all(&mut topic);
+        let shipment = topic.queue.begin_shipment().unwrap();
+        topic.commit();
+        queue.queue.receive("t", topic.cargo_of(&shipment));
+        topic.restart();
+        queue.pass(hours_of_downtime);
+    }
+    assert_eq!(queue.queue.figures().counts.ready, 4);
+}
+
+#[test]
 fn the_topic_that_would_move_a_message_for_the_seventeenth_time_makes_it_dead() {
     let mut topics = [named("a", json!({})), named("b", json!({}))];
     subscribe(&mut topics[0], "b", json!({}));

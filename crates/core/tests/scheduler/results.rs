@@ -87,3 +87,16 @@ fn a_watched_message_stays_until_its_last_watcher_has_gone_or_the_server_has() {
         assert_eq!(fixture.stored(), 0);
     }
 }
+
+#[test]
+fn a_longer_keep_result_holds_for_the_results_that_are_still_there() {
+    let mut queue = Fixture::new(json!({ "keep_done": "1h" }));
+    let id = queue.send(plain);
+    let granted = queue.claim_only(id);
+    let verdict = Verdict { result: Some("1".into()), ..Outcome::Done.into() };
+    queue.queue.settle(granted.receipt, &verdict).unwrap();
+    queue.pass("30m");
+    queue.set_policy(&json!({ "keep_done": "1h", "keep_result": "7d" }));
+    queue.pass("6d");
+    assert_eq!(queue.state(id), State::Done);
+}

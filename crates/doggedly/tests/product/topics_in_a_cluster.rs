@@ -163,3 +163,31 @@ async fn on_three_nodes() {
     let mut cluster = Nodes::start(3, "10s", CONFIG).await;
     run_with_kills(&mut cluster.nodes).await;
 }
+
+#[tokio::test]
+async fn a_follow_up_that_is_sent_while_its_source_is_being_deleted_is_not_lost() {
+    let cluster = Nodes::start(1, "1h", "[queues.full]\nlimits.messages = 1").await;
+    let server = &cluster.nodes[0];
+    server.send_bodies("full", ["first"]).await;
+    server.subscribe("t", "q", json!({})).await;
+    server.send_bodies("t", ["x"]).await;
+    let mut report = crate::jobs::done(&server.claim("q", json!({ "wait": 60 })).await[0]);
+    report["then"] = json!([{ "queue": "full", "body": "second" }]);
+    eventually("the copy to be dropped", async || {
+        server.get("t").await["transfers_waiting"].is_null()
+    })
+    .await;
+
+    // The deletion has checked its queue by the time that it waits to end the subscription.
+    let (holder, database) =
+        (connect(&cluster.postgres.url()).await, connect(&cluster.postgres.url()).await);
+    folded(&database).await;
+    sql(&holder, "BEGIN; SELECT FROM doggedly.queues WHERE name = 't' FOR UPDATE").await;
+    tokio::join!(server.refuses("DELETE", "q", "", 409, "goes on making messages"), async {
+        rows(&database, "pg_locks WHERE NOT granted", 1).await;
+        server.post("q/settle", json!({ "results": [report] })).await;
+        sql(&holder, "COMMIT").await;
+    });
+    server.post("full/cancel", json!({ "state": "ready" })).await;
+    assert_eq!(server.claim("full", json!({ "wait": 60 })).await[0]["body"], "second");
+}

@@ -253,6 +253,7 @@ impl Call for Scrub {
     const NAME: &str = "scrub";
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<()> {
+        queue.run(|queue| Ok(queue.scheduler.forget_last_reply())).await?;
         Ok(queue.handle.store.scrub().await?)
     }
 }

@@ -46,6 +46,11 @@ impl Status {
         self.figures.as_ref().map_or(0, |figures| figures.counts.live())
     }
 
+    /// Whether a deletion would lose messages that belong to other queues.
+    pub(crate) fn has_transfers_for_others(&self) -> bool {
+        self.figures.as_ref().is_some_and(|figures| figures.has_transfers_for_others)
+    }
+
     /// Whether its sink has requests under way.
     pub(crate) fn is_pushing(&self) -> bool {
         self.policy.sink.is_some()

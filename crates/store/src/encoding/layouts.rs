@@ -109,7 +109,7 @@ fixed_struct!(Streak { outcome, count });
 fixed_struct!(Lease { token, granted_at, expires_at, worker });
 fixed_struct!(Ending { end, at });
 fixed_struct!(Provenance { kind, ancestors });
-fixed_struct!(Ancestor { queue, id, created_at, dedup });
+fixed_struct!(Ancestor { queue, id, created_at, dedup, was_dead });
 fixed_struct!(HighestNumber { id, superseded_at });
 fixed_struct!(SinkHistory { is_down, failing_since, cause, is_disabled });
 fixed_struct!(Seconds { micros });

@@ -107,3 +107,16 @@ async fn a_cancel_reaches_what_waits_to_enter() {
     server.has_left_to_move("t", 0).await;
     assert_eq!(server.drain("full").await, ["3"]);
 }
+
+#[tokio::test]
+async fn it_reaches_the_reply_that_a_sinks_last_error_quotes() {
+    let receiver =
+        Receiver::start(async |seen| reply(422, &[], format!("no such {}", seen.text()))).await;
+    let server =
+        Server::with(&format!("[queues.q]\nmax_failures = 1\nsink.url = '{}'", receiver.url)).await;
+    server.send_bodies("q", ["ada@example.com"]).await;
+    server.has("q", 1, "dead").await;
+    assert_eq!(server.get("q").await["sink"]["last_error"], "HTTP 422: no such ada@example.com");
+    server.post("q/erase", json!({ "all": true })).await;
+    assert_eq!(server.get("q").await["sink"]["last_error"], "HTTP 422");
+}

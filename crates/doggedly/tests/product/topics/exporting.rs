@@ -125,3 +125,32 @@ async fn an_import_makes_no_topic_its_own_subscriber() {
         json!(["q"])
     );
 }
+
+#[tokio::test]
+async fn what_is_sent_between_two_pages_leaves_no_trace_that_would_keep_it_out_of_an_import() {
+    let (old, new) = tokio::join!(Server::with(""), Server::with(""));
+    old.put("q", json!({ "dedup_from": "send" })).await;
+    old.put("q/schedules/s", json!({ "every": "1s", "missed": "all" })).await;
+    let mut page = old.get("q/export").await;
+    let keyed = json!({ "messages": [{ "body": "late", "dedup_key": "k" }] });
+    old.post("q/messages", keyed.clone()).await;
+    let ticks = async |server: &Server| {
+        let records = server.get("q/messages").await["messages"].take();
+        let times = column(&records, "run_at");
+        BTreeSet::from_iter(list(&times).iter().filter_map(|time| time.as_str().map(String::from)))
+    };
+    let before = ticks(&old).await.len();
+    eventually("a tick", async || ticks(&old).await.len() > before).await;
+    let fired = ticks(&old).await;
+
+    let mut items = list(&page["items"]).to_vec();
+    while let Some(cursor) = page["cursor"].as_str() {
+        let mut url = reqwest::Url::parse(&old.url).unwrap();
+        url.query_pairs_mut().append_pair("cursor", cursor);
+        page = old.get(&format!("q/export?{}", url.query().unwrap())).await;
+        items.extend_from_slice(list(&page["items"]));
+    }
+    new.post("q/import", json!({ "export": "e", "first": 1, "items": items })).await;
+    assert_eq!(new.post("q/messages", keyed).await["results"][0]["duplicate"], false);
+    eventually("the missed ticks", async || ticks(&new).await.is_superset(&fired)).await;
+}

@@ -249,3 +249,30 @@ async fn a_dead_message_that_is_replayed_with_a_new_id_keeps_its_dedup_key() {
     server.send("q", message).await;
     assert_eq!(server.drain("q").await, ["once"]);
 }
+
+#[tokio::test]
+async fn the_copy_of_a_dead_message_is_no_copy_of_a_done_one() {
+    let server = Server::with("[queues.moves]\ndead_queue = 'spoiled'").await;
+    for queue in ["moves", "q"] {
+        server.send_bodies(queue, ["x"]).await;
+        server.settle(queue, list(&server.claim(queue, json!({})).await), "rejected").await;
+    }
+    server.has("spoiled", 1, "ready").await;
+    server.post("q/replay", json!({ "state": "dead", "new_ids": true })).await;
+    for queue in ["moves", "q"] {
+        let erase = async |state| {
+            let selection = json!({ "state": state, "dry_run": true });
+            server.post(&format!("{queue}/erase"), selection).await["count"].take()
+        };
+        assert_eq!(erase("done").await, 0, "{queue}");
+    }
+    server.post("q/erase", json!({ "state": "done" })).await;
+    server.post("moves/erase", json!({ "state": "cancelled" })).await;
+    server.has("spoiled", 0, "ready").await;
+
+    // Once it is done, it stands for its original in each replay of what is done, and only once.
+    for _ in 0..3 {
+        assert_eq!(server.drain("q").await, ["x"]);
+        server.post("q/replay", json!({ "state": "done", "new_ids": true })).await;
+    }
+}

@@ -2,7 +2,7 @@
 
 use doggedly_core::{EndedKey, KeyHash, Selector, Seq, Time};
 use doggedly_store::{Found, Settings};
-use doggedly_wire::{Base64, ExportPage, Selection, limits};
+use doggedly_wire::{Base64, ExportPage, Selection, State, limits};
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
@@ -17,7 +17,14 @@ const PAGE_BYTES: usize = 4 << 20;
 const SCHEDULES_PER_PAGE: usize = PAGE_BYTES / limits::SCHEDULE_MESSAGE_BYTES;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Cursor {
+pub(crate) struct Cursor {
+    /// When the first page was read. What has been sent since is left out, and so must be all that says that it was sent.
+    began: Time,
+    place: Place,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Place {
     /// They come before the messages, so that an imported topic copies those to all its subscribers.
     Subscriptions {
         after: Option<String>,
@@ -48,35 +55,38 @@ pub(crate) enum Cursor {
 pub(crate) struct Export(pub(crate) Option<Cursor>);
 
 /// Items, and where the next page begins.
-type Items = (Vec<Item>, Option<Cursor>);
+type Items = (Vec<Item>, Option<Place>);
 
 impl Call for Export {
     type Output = ExportPage;
     const NAME: &str = "export";
 
     async fn run(&mut self, queue: &LocalQueue<'_>) -> Result<ExportPage> {
-        let (items, next) = match self.0.clone() {
+        let (began, (items, next)) = match self.0.clone() {
             None => first_page(queue).await?,
-            Some(Cursor::Messages { next, horizon }) => {
-                page_of_messages(queue, next, horizon).await?
-            }
-            Some(Cursor::Subscriptions { after, horizon }) => {
-                page_of_subscriptions(queue, after, horizon).await?
-            }
-            Some(Cursor::Transfers { next, horizon }) => {
-                page_of_transfers(queue, next, horizon).await?
-            }
-            Some(Cursor::Keys { after, until }) => page_of_keys(queue, after, until).await?,
-            Some(Cursor::Schedules { after }) => page_of_schedules(queue, after).await?,
+            Some(Cursor { began, place }) => (began, later_page(queue, began, place).await?),
         };
         Ok(ExportPage {
             items: items.iter().map(|item| to_raw_value(item).expect("an item is JSON")).collect(),
-            cursor: next.map(|next| serde_json::json!(next).to_string()),
+            cursor: next.map(|place| serde_json::json!(Cursor { began, place }).to_string()),
         })
     }
 }
 
-async fn first_page(queue: &LocalQueue<'_>) -> Result<Items> {
+async fn later_page(queue: &LocalQueue<'_>, began: Time, place: Place) -> Result<Items> {
+    match place {
+        Place::Subscriptions { after, horizon } => {
+            page_of_subscriptions(queue, after, horizon).await
+        }
+        Place::Messages { next, horizon } => page_of_messages(queue, next, horizon).await,
+        Place::Transfers { next, horizon } => page_of_transfers(queue, next, horizon).await,
+        Place::Keys { after, until } => page_of_keys(queue, after, began, until).await,
+        Place::Schedules { after } => page_of_schedules(queue, after, began).await,
+    }
+}
+
+/// Also gives the time at which it was read.
+async fn first_page(queue: &LocalQueue<'_>) -> Result<(Time, Items)> {
     let positions = queue.host.positions.clone();
     queue
         .run(move |queue| {
@@ -89,10 +99,8 @@ async fn first_page(queue: &LocalQueue<'_>) -> Result<Items> {
             for (source, numbers) in queue.scheduler.sources() {
                 items.push(Item::Source { queue: source.into(), numbers: numbers.into() });
             }
-            Ok((
-                items,
-                Some(Cursor::Subscriptions { after: None, horizon: queue.scheduler.horizon() }),
-            ))
+            let next = Place::Subscriptions { after: None, horizon: queue.scheduler.horizon() };
+            Ok((queue.scheduler.now(), (items, Some(next))))
         })
         .await
 }
@@ -111,11 +119,11 @@ async fn page_of_subscriptions(
                 items
                     .push(Item::Subscription { queue: subscriber.into(), filter: filter.cloned() });
                 if items.len() == limits::ENTRIES || bytes >= PAGE_BYTES {
-                    let next = Cursor::Subscriptions { after: Some(subscriber.into()), horizon };
+                    let next = Place::Subscriptions { after: Some(subscriber.into()), horizon };
                     return Ok((items, Some(next)));
                 }
             }
-            Ok((items, Some(Cursor::Messages { next: 0, horizon })))
+            Ok((items, Some(Place::Messages { next: 0, horizon })))
         })
         .await
 }
@@ -148,10 +156,10 @@ async fn page_of_messages(queue: &LocalQueue<'_>, start: Seq, horizon: Seq) -> R
         })));
     }
     let next = match page.next.filter(|&next| next < horizon) {
-        Some(next) => Cursor::Messages { next, horizon },
+        Some(next) => Place::Messages { next, horizon },
         None => {
             let horizon = queue.run(|queue| Ok(queue.scheduler.horizon())).await?;
-            Cursor::Transfers { next: 0, horizon }
+            Place::Transfers { next: 0, horizon }
         }
     };
     Ok((items, Some(next)))
@@ -172,8 +180,8 @@ async fn page_of_transfers(queue: &LocalQueue<'_>, start: Seq, horizon: Seq) -> 
     });
     let views = first_step.await?;
     let next = match views.last() {
-        Some(last) => Cursor::Transfers { next: last.seq + 1, horizon },
-        None => Cursor::Keys { after: None, until: queue.host.registry.setup.clock.now() },
+        Some(last) => Place::Transfers { next: last.seq + 1, horizon },
+        None => Place::Keys { after: None, until: queue.host.registry.setup.clock.now() },
     };
     let found = queue.handle.store.messages(views.iter().map(|view| view.seq).collect()).await?;
     let mut items = Vec::new();
@@ -190,6 +198,7 @@ async fn page_of_transfers(queue: &LocalQueue<'_>, start: Seq, horizon: Seq) -> 
 async fn page_of_keys(
     queue: &LocalQueue<'_>,
     after: Option<(Time, [u8; 16])>,
+    began: Time,
     until: Time,
 ) -> Result<Items> {
     let after = after.map(|(at, hash)| (at, KeyHash::from_bytes(hash)));
@@ -197,9 +206,11 @@ async fn page_of_keys(
         queue.run(move |queue| Ok(queue.scheduler.ended_keys(after, limits::ENTRIES))).await?;
     keys.retain(|key| key.at <= until);
     let next = match keys.last() {
-        Some(last) => Cursor::Keys { after: Some((last.at, last.key.to_bytes())), until },
-        None => Cursor::Schedules { after: None },
+        Some(last) => Place::Keys { after: Some((last.at, last.key.to_bytes())), until },
+        None => Place::Schedules { after: None },
     };
+    // With `dedup_from = "send"` a key is remembered at once, and would keep its own message out of the import's queue.
+    keys.retain(|key| key.state != State::Gone || key.at < began);
     let item = |key: EndedKey| Item::DedupKey {
         hash: Base64(key.key.to_bytes().into()),
         id: key.id.to_string(),
@@ -209,7 +220,11 @@ async fn page_of_keys(
     Ok((keys.into_iter().map(item).collect(), Some(next)))
 }
 
-async fn page_of_schedules(queue: &LocalQueue<'_>, after: Option<String>) -> Result<Items> {
+async fn page_of_schedules(
+    queue: &LocalQueue<'_>,
+    after: Option<String>,
+    began: Time,
+) -> Result<Items> {
     queue
         .run(move |queue| {
             let mut items = Vec::new();
@@ -220,9 +235,9 @@ async fn page_of_schedules(queue: &LocalQueue<'_>, after: Option<String>) -> Res
                 items.push(Item::Schedule {
                     name: name.into(),
                     definition: schedule.json(),
-                    position: position.clone(),
+                    position: position.as_of(began),
                 });
-                next = Some(Cursor::Schedules { after: Some(name.into()) });
+                next = Some(Place::Schedules { after: Some(name.into()) });
             }
             Ok((items, next))
         })
