@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
@@ -198,7 +199,8 @@ def test_tasks_share_a_request_and_one_that_is_cancelled_takes_no_other_along(do
 
     async def send_ten(client):
         sends = [asyncio.create_task(client.send("q", number)) for number in range(10)]
-        await asyncio.sleep(0)
+        await asyncio.sleep(0)  # They join the line.
+        await asyncio.sleep(0)  # Their request begins.
         sends[0].cancel()
         return await asyncio.gather(*sends[1:])
 
@@ -226,3 +228,30 @@ def test_the_async_client_has_the_same_calls(doggedly_server):
                 await client.send("a/b", 1)
 
     asyncio.run(main())
+
+
+def test_a_signal_handler_can_send_while_the_send_that_it_interrupts_is_under_way(client, doggedly_server):
+    handled = threading.Event()
+
+    def answer(path, body):
+        if b"interrupted" in body:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            handled.wait(60)
+        return pass_on(doggedly_server.url, path, body)
+
+    with mock_server(answer) as url:
+        sender = doggedly.Client(url)
+        earlier = signal.signal(signal.SIGUSR1, lambda *_: (sender.send("q", "by the handler"), handled.set()))
+        try:
+            sender.send("q", "interrupted")
+        finally:
+            signal.signal(signal.SIGUSR1, earlier)
+    assert [job.body for job in jobs_of("q")] == ["by the handler", "interrupted"]
+
+
+def test_a_long_wait_for_a_result_uses_up_none_of_the_patience():
+    record = {"id": "1", "state": "done", "body": "x", "result": 7, "deliveries": 1, "failures": 0, "history": []}
+    record |= {"created_at": "2030-01-01T00:00:00Z", "due_at": "2030-01-01T00:00:00Z"}
+    replies = iter([None, (200, json.dumps(record).encode())])
+    with mock_server(lambda *_: next(replies)) as url:
+        assert doggedly.Client(url, patience=0).result("q", "1") == 7

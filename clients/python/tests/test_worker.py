@@ -1,6 +1,8 @@
 """What is particular to Python. The scenarios that all clients share are in `crates/doggedly/tests/product/clients`."""
 
 import asyncio
+import multiprocessing
+import signal
 import sys
 import threading
 import urllib.request
@@ -168,6 +170,65 @@ def test_within_an_application_it_runs_on_that_loop_and_a_cancel_hands_its_work_
     asyncio.run(main())
     record = client.message("q", id)
     assert (record.state, record.failures) == ("ready", 0)
+
+
+def test_an_event_loop_that_shuts_down_costs_its_jobs_no_failure(client):
+    async def main():
+        started = asyncio.Event()
+        worker = doggedly.Worker()
+
+        @worker.handler("q")
+        async def handle(job):
+            started.set()
+            await asyncio.Future()
+
+        task = asyncio.create_task(worker.run_async())
+        await started.wait()
+        return task
+
+    id = client.send("q", 1).id
+    asyncio.run(main())
+    record = client.message("q", id)
+    assert (record.state, record.failures) == ("ready", 0)
+
+
+def test_a_process_that_a_handler_has_forked_ends_on_sigterm(client):
+    worker = doggedly.Worker()
+    forking = multiprocessing.get_context("fork")
+
+    def wait_for_a_signal(is_waiting):
+        is_waiting.set()
+        threading.Event().wait(60)
+
+    @worker.handler("q")
+    def handle(job):
+        is_waiting = forking.Event()
+        child = forking.Process(target=wait_for_a_signal, args=[is_waiting])
+        child.start()
+        is_waiting.wait()
+        child.terminate()
+        child.join()
+        return child.exitcode
+
+    id = client.send("q", 1).id
+    worker.run(drain=True)
+    assert client.result("q", id) == -signal.SIGTERM
+
+
+def test_an_outcome_with_its_own_init_is_reported(client):
+    class Refused(doggedly.Rejected):
+        def __init__(self, host):
+            self.host = host
+
+    worker = doggedly.Worker()
+
+    @worker.handler("q")
+    def handle(job):
+        raise Refused("a")
+
+    id = client.send("q", 1).id
+    worker.run(drain=True)
+    assert client.message("q", id).dead_reason == "rejected"
 
 
 def test_it_takes_only_its_lanes_or_its_chosen_queues(client):

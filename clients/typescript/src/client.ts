@@ -132,6 +132,7 @@ export class Client<Q = Queues> {
       method: "GET",
       path: `/v1/queues/${queueName(queue)}/messages/${encodeURIComponent(id)}?wait=${wait}ms`,
       timeout: TRY_TIMEOUT + wait,
+      wait,
       signal,
       read: (fields: RecordFields) => new MessageRecord<Body>(queue, fields),
     });

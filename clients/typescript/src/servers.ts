@@ -17,6 +17,8 @@ export interface ServerOptions {
 export class Servers {
   /** Whether any request has had a connection. Until then, a URL is more likely wrong than a server restarting. */
   wasReached = false;
+  /** Whether Doggedly itself has answered. From then on, a page from anything else is most likely a proxy's. */
+  hasAnswered = false;
   readonly #givenUrl: string | undefined;
   readonly #givenToken: string | undefined;
   #text = "";
@@ -35,6 +37,7 @@ export class Servers {
       this.#urls = text.split(",").map((url) => checked(url.trim()));
       this.#text = text;
       this.wasReached = false;
+      this.hasAnswered = false;
     }
     return this.#urls;
   }

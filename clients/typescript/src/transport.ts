@@ -18,6 +18,8 @@ export interface Call<T> {
   bodyOfRepeat?: (age: number) => string;
   /** `undefined` for a call whose work has no bound, and which must not be made twice. */
   timeout: number | undefined;
+  /** How long the server may hold its reply back, which uses up none of the client's patience. */
+  wait?: number;
   signal?: AbortSignal | undefined;
   /** Makes the caller's result of the reply's JSON, and throws if that is not as it should be. */
   read: (reply: never) => T;
@@ -34,7 +36,7 @@ export class Transport {
   ) {}
 
   async make<T>(call: Call<T>): Promise<T> {
-    const { method, path, timeout, signal } = call;
+    const { method, path, timeout, wait = 0, signal } = call;
     const began = performance.now();
     let withoutConnection = 0;
     /** The error of the last try that may have had an effect. */
@@ -45,7 +47,9 @@ export class Transport {
       try {
         const response = await exchange({ server, method, path, token: this.servers.token(), body, timeout, signal });
         this.servers.wasReached = true;
-        return read(server, response, call);
+        const result = read(server, response, call, this.servers.hasAnswered);
+        this.servers.hasAnswered = true;
+        return result;
       } catch (error) {
         signal?.throwIfAborted();
         if (!(error instanceof DoggedlyError) || !error.isPassing) {
@@ -63,7 +67,7 @@ export class Transport {
           lostReply = error;
         }
         const mayRepeat = error instanceof Unreachable ? this.servers.wasReached : timeout !== undefined;
-        if (!mayRepeat || performance.now() - began >= this.patience) {
+        if (!mayRepeat || performance.now() - began >= this.patience + wait) {
           // The caller must not take the last try's error for proof that nothing has happened.
           throw lostReply ?? error;
         }
@@ -73,7 +77,7 @@ export class Transport {
   }
 }
 
-function read<T>(server: string, { status, text }: Response, call: Call<T>): T {
+function read<T>(server: string, { status, text }: Response, call: Call<T>, hasAnswered: boolean): T {
   let refusal;
   try {
     const reply = json.decode(text);
@@ -84,7 +88,7 @@ function read<T>(server: string, { status, text }: Response, call: Call<T>): T {
     refusal = refused({ code: error.code.valueOf(), message: error.message });
   } catch (cause) {
     // A proxy answers so in front of a server that is restarting.
-    if (status >= 502 && status <= 504) {
+    if ([502, 503, 504].includes(status) || (hasAnswered && ([404, 408, 429].includes(status) || status >= 500))) {
       throw new Interrupted(`no whole reply came from ${server}: HTTP ${status}`);
     }
     throw new UnexpectedReply(`what answers at ${server} doesn't look like Doggedly: HTTP ${status}`, { cause });

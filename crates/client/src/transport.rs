@@ -35,6 +35,8 @@ struct Servers {
     /// The one that gets requests, until it fails.
     current: AtomicUsize,
     any_was_reached: AtomicBool,
+    /// Whether Doggedly itself has answered. From then on, a page from anything else is most likely a proxy's.
+    any_has_answered: AtomicBool,
 }
 
 impl Servers {
@@ -77,8 +79,12 @@ impl Transport {
             builder = builder.tls_certs_only([]);
         }
         let http = builder.build().map_err(|error| Error::Setup(root_cause(&error)))?;
-        let servers =
-            Servers { urls, current: AtomicUsize::new(0), any_was_reached: AtomicBool::new(false) };
+        let servers = Servers {
+            urls,
+            current: AtomicUsize::new(0),
+            any_was_reached: AtomicBool::new(false),
+            any_has_answered: AtomicBool::new(false),
+        };
         Ok(Self { http, servers: Arc::new(servers), authorization: None })
     }
 
@@ -142,11 +148,16 @@ impl Transport {
         let response =
             self.http.execute(request).await.map_err(|error| network_error(server, &error))?;
         if !response.status().is_success() {
-            return Err(read_refusal(server, response).await);
+            let has_answered = self.servers.any_has_answered.load(Ordering::Relaxed);
+            return Err(read_refusal(server, response, has_answered).await);
         }
         let body = response.bytes().await.map_err(|error| network_error(server, &error))?;
-        serde_json::from_slice(&body)
-            .map_err(|error| Error::Unexpected { server: server.into(), cause: error.to_string() })
+        let reply = serde_json::from_slice(&body).map_err(|error| Error::Unexpected {
+            server: server.into(),
+            cause: error.to_string(),
+        })?;
+        self.servers.any_has_answered.store(true, Ordering::Relaxed);
+        Ok(reply)
     }
 
     /// Gives a call up after a time that is shorter than its own limit, and leaves its server for the next.
@@ -199,7 +210,7 @@ impl Transport {
     }
 }
 
-async fn read_refusal(server: &str, response: Response) -> Error {
+async fn read_refusal(server: &str, response: Response, has_answered: bool) -> Error {
     let status = response.status();
     let body = response.bytes().await.unwrap_or_default();
     if let Ok(Refusal { error, .. }) = serde_json::from_slice(&body) {
@@ -213,6 +224,7 @@ async fn read_refusal(server: &str, response: Response) -> Error {
     match status.as_u16() {
         // A proxy answers so in front of a server that is restarting.
         502..=504 => Error::Interrupted { server, cause },
+        404 | 408 | 429 | 500.. if has_answered => Error::Interrupted { server, cause },
         _ => Error::Unexpected { server, cause },
     }
 }

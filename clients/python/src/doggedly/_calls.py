@@ -30,7 +30,7 @@ def message(queue: str, id: str, wait: float = 0) -> Call[Record]:
     if not id.strip("."):  # It would lead to another route.
         raise NotFound(f"{id!r} is not a message's id")
     path = queue_path(queue, f"/messages/{quote(id, safe='')}?wait={wait:.3f}")
-    return Call("GET", path, lambda reply: Record(queue, reply), timeout=TRY_TIMEOUT + wait)
+    return Call("GET", path, lambda reply: Record(queue, reply), timeout=TRY_TIMEOUT + wait, wait=wait)
 
 
 def cancel(queue: str, ids: tuple[str, ...], selector: Mapping[str, str]) -> Call[int]:

@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--concurrency", type=_count, metavar="N", help="how many handlers each process runs at once")
     parser.add_argument("--queue", action="append", metavar="NAME", help="serve only this queue; may be repeated")
     parser.add_argument("--grace", type=_duration, metavar="DURATION", help="how long handlers may go on after SIGTERM")
-    parser.add_argument("--drain", action="store_true", help="stop when nothing is ready, retrying or leased")
+    parser.add_argument(
+        "--drain", action="store_true", help="stop when nothing is ready, retrying, leased or on its way"
+    )
 
 
 def _count(text: str) -> int:

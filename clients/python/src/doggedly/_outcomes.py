@@ -10,6 +10,8 @@ class Outcome(Exception):
     """The base of the exceptions that stand for an outcome. They are neither logged nor given a traceback."""
 
     outcome = "failed"
+    #: Also for a subclass that has an `__init__` of its own.
+    retry_after: float | None = None
 
     def __init__(self, message: object = "", *, retry_after: Duration | None = None) -> None:
         """`retry_after` is the delay to use in place of the queue's."""

@@ -24,13 +24,17 @@ class Sender:
         self._numbering = Numbering()
         self._changed = threading.Condition()
         self._lines: dict[str, Line] = {}
-        #: The queues that have a request under way.
-        self._busy: set[str] = set()
+        #: The queues that have a request under way, each with the thread that makes it.
+        self._busy: dict[str, int] = {}
 
     def send(self, queue: str, entries: list[Entry]) -> None:
         """Returns once each entry has its result."""
         pending = [entry for entry in entries if entry.result is None]
         if not pending:
+            return
+        if self._busy.get(queue) == threading.get_ident():
+            # A signal handler has interrupted this thread's own request, and would wait for that for ever.
+            Sender(self.transport, self._patience).send(queue, pending)
             return
         try:
             with self._changed:
@@ -47,7 +51,7 @@ class Sender:
             self._changed.wait_for(lambda: last.result is not None or queue not in self._busy)
             if last.result is not None:
                 return []
-            self._busy.add(queue)
+            self._busy[queue] = threading.get_ident()
             return self._lines[queue].take_batch()
 
     def _make_request(self, queue: str, batch: list[Entry]) -> None:
@@ -63,7 +67,7 @@ class Sender:
                 line.finish(batch, outcome or _cut_off(), self._patience)
                 if not line.waiting:
                     del self._lines[queue]
-                self._busy.remove(queue)
+                del self._busy[queue]
                 self._changed.notify_all()
 
 
@@ -107,6 +111,7 @@ class AsyncSender:
                     entry.result = _cut_off()
 
     async def _serve(self, queue: str, line: _AsyncLine) -> None:
+        await asyncio.sleep(0)  # An eager task factory runs this before the first sender has put anything in line.
         while batch := line.take_batch():
             outcome: list[Result] | DoggedlyError
             try:

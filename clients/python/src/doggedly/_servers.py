@@ -26,6 +26,8 @@ class Servers:
         self._current = 0
         #: Whether any request has had a connection. Until then, a URL is more likely wrong than a server restarting.
         self.was_reached = False
+        #: Whether Doggedly itself has answered. From then on, a page from anything else is most likely a proxy's.
+        self.has_answered = False
         self.urls()
 
     def urls(self) -> list[str]:
@@ -34,6 +36,7 @@ class Servers:
             self._urls = [_checked(url.strip()) for url in text.split(",")]
             self._text = text
             self.was_reached = False
+            self.has_answered = False
         return self._urls
 
     def current(self) -> str:

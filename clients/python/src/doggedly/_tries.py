@@ -37,6 +37,8 @@ class Call(Generic[T]):
     body_of_repeat: Callable[[float], bytes] | None = None
     #: `None` for a call whose work has no bound, and which must not be made twice.
     timeout: float | None = TRY_TIMEOUT
+    #: How long the server may hold its reply back, which uses up none of the client's patience.
+    wait: float = 0
 
 
 class Tries(Generic[T]):
@@ -45,7 +47,7 @@ class Tries(Generic[T]):
     def __init__(self, servers: Servers, call: Call[T], patience: float) -> None:
         self._servers = servers
         self._call = call
-        self._patience = patience
+        self._patience = patience + call.wait
         self._began = time.monotonic()
         self._server = ""
         self._without_connection = 0
@@ -73,16 +75,24 @@ class Tries(Generic[T]):
         try:
             reply = json.loads(response.content)
             if response.status == 200:
-                return self._call.read(reply)
+                result = self._call.read(reply)
+                self._servers.has_answered = True
+                return result
             refused = refusal(reply["error"])
         except (ValueError, LookupError, TypeError, RecursionError) as error:
-            if response.status in (502, 503, 504):  # A proxy answers so in front of a server that is restarting.
+            if self._is_from_a_proxy(response.status):
                 raise Interrupted(f"no whole reply came from {self._server}: HTTP {response.status}") from None
             raise UnexpectedReply(
                 f"what answers at {self._server} doesn't look like Doggedly: HTTP {response.status}, {error!r}"
             ) from None
         refused.is_passing = response.status in (429, 502, 503, 504, 507)
         raise refused
+
+    def _is_from_a_proxy(self, status: int) -> bool:
+        """Whether a reply that is not Doggedly's is what a proxy gives in front of a server that is restarting."""
+        return status in (502, 503, 504) or (
+            self._servers.has_answered and (status in (404, 408, 429) or status >= 500)
+        )
 
     def pause_after(self, failure: Exception) -> float:
         """The seconds to wait before the next try. Raises the call's error if there is to be none."""

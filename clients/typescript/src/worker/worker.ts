@@ -27,7 +27,7 @@ export interface WorkerOptions extends ServerOptions {
 }
 
 export interface RunOptions {
-  /** Resolve once nothing is ready, retrying or leased. The token then needs the scope `read` too. */
+  /** Resolve once nothing is ready, retrying, leased or on its way. The token then needs the scope `read` too. */
   drain?: boolean | undefined;
   /** Serve only these, of the queues that have handlers. */
   queues?: readonly string[] | undefined;

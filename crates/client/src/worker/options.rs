@@ -58,7 +58,7 @@ impl Worker {
         Self { types: Some(types.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Stops by itself once nothing that it could handle is ready, retrying or leased. The worker's token then needs the scope `read` too.
+    /// Stops by itself once nothing that it could handle is ready, retrying, leased or on its way. The worker's token then needs the scope `read` too.
     pub fn drain(self, drain: bool) -> Self {
         Self { drain, ..self }
     }

@@ -47,7 +47,7 @@ pub(crate) struct Work {
     /// Take only the messages that have no lane, and those of --lanes
     #[arg(long)]
     no_lane: bool,
-    /// Stop when nothing is ready, retrying or leased
+    /// Stop when nothing is ready, retrying, leased or on its way
     #[arg(long)]
     drain: bool,
     /// On SIGTERM, how long commands may go on before their messages are handed back

@@ -31,6 +31,8 @@ class Executor:
         self._tasks: set[asyncio.Task[None]] = set()
         #: The jobs that have a thread.
         self._on_threads: set[Job] = set()
+        #: Whether the worker has been told to stop.
+        self.is_stopping = False
 
     def start(self, job: Job, handler: Handler) -> None:
         if handler.is_async:
@@ -62,6 +64,12 @@ class Executor:
             if isinstance(error, asyncio.CancelledError | GeneratorExit) and job.cancelled:
                 self._finished(reports.handed_back(job))
                 raise
+            if isinstance(error, asyncio.CancelledError):
+                # An event loop that shuts down cancels all its tasks at once. The worker's own stops it in this turn.
+                await asyncio.sleep(0)
+                if self.is_stopping:
+                    self._finished(reports.handed_back(job))
+                    raise
             report = reports.of_exception(job, error)
         self._finished(report)
 

@@ -81,6 +81,7 @@ class Run:
     # From any thread, and from a signal handler.
 
     def stop(self) -> None:
+        self._executor.is_stopping = True
         self._inbox.put(partial(self._begin_grace, self._settings.grace))
 
     def stop_now(self) -> None:

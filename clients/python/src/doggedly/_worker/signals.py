@@ -1,5 +1,6 @@
 """Has SIGTERM and SIGINT stop a run."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -13,9 +14,15 @@ def on_stop_signals(first: Callable[[], None], later: Callable[[], None]) -> Ite
         yield
         return
     count = 0
+    worker_process = os.getpid()
 
-    def handle(*_: object) -> None:
+    def handle(number: int, _: object) -> None:
         nonlocal count
+        if os.getpid() != worker_process:
+            # A handler has forked this process, which must end as it would outside a worker.
+            signal.signal(number, earlier[signal.Signals(number)])
+            signal.raise_signal(number)
+            return
         count += 1
         if count == 1:
             first()

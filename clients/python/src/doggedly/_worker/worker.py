@@ -105,7 +105,7 @@ class Worker:
         Raises if the first claim reaches no server, or if the server refuses a request for good.
 
         Args:
-            drain: Return once nothing is ready, retrying or leased. The token then needs the scope `read` too.
+            drain: Return once nothing is ready, retrying, leased or on its way. The token then needs `read` too.
             queues: Serve only these, of the queues that have handlers.
         """
         with self._running(drain, queues, None) as run, on_stop_signals(run.stop, run.stop_now):

@@ -52,6 +52,7 @@ in_each_language![
     a_handler_that_never_yields_keeps_its_lease,
     on_sigterm_work_may_finish_and_the_rest_is_handed_back,
     a_report_whose_reply_is_lost_is_repeated,
+    so_is_one_that_meets_a_proxys_own_page,
     a_send_whose_reply_is_lost_is_repeated_and_not_doubled,
     an_unknown_type_waits_and_a_failure_ends_no_worker,
     a_drain_waits_for_its_retries_though_what_it_passed_over_is_gone,

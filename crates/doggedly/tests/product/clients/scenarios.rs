@@ -167,6 +167,15 @@ pub(super) async fn a_report_whose_reply_is_lost_is_repeated(language: Language)
     assert_eq!(worker.starts(2).await.len(), 2);
 }
 
+pub(super) async fn so_is_one_that_meets_a_proxys_own_page(language: Language) {
+    let server = Server::with("").await;
+    let proxy = go_between(&server, once("outcome", Handling::NoRoute)).await;
+    let id = send(&server, "a", "quick").await;
+    let _worker = language.work(&proxy.url, 1);
+    assert_eq!(outcomes_when_done(&server, "a", &id).await, json!(["done"]));
+    handles_a_new_message(&server).await;
+}
+
 pub(super) async fn a_send_whose_reply_is_lost_is_repeated_and_not_doubled(language: Language) {
     let server = Server::with("").await;
     let proxy = go_between(&server, once("messages", Handling::LoseReply)).await;

@@ -15,6 +15,8 @@ pub(crate) enum Handling {
     Hang,
     /// The request is not passed on, and the answer is a page of HTML.
     BadGateway,
+    /// The same, from a proxy that has taken its route to the server away.
+    NoRoute,
 }
 
 pub(crate) fn json_of(request: &Seen) -> Value {
@@ -36,6 +38,7 @@ pub(crate) async fn go_between(
             match handling {
                 Handling::Hang => std::future::pending().await,
                 Handling::BadGateway => return reply(502, &[], "<h1>502 Bad Gateway</h1>"),
+                Handling::NoRoute => return reply(404, &[], "404 page not found"),
                 Handling::PassOn | Handling::LoseReply => {}
             }
             let response = passing_on.send().await.unwrap();
