@@ -114,15 +114,16 @@ impl Judge {
             return Decision::default();
         }
         let held = count();
-        if held.is_incomplete {
+        // It may grow all the same, as when the new messages have more keys than the old.
+        let has_grown = |shortage: &Shortage| resident > shortage.resident + self.limit / 50;
+        let shortage = match self.shortage {
+            Some(shortage) if !has_grown(&shortage) => shortage,
             // A capacity from this count would be too low, perhaps 0, and it never grows again.
-            return Decision { refuses: true, ..Decision::default() };
-        }
-        let shortage = self.shortage.get_or_insert(Shortage { capacity: held.entries, resident });
-        // It has grown all the same, as when the new messages have more keys than the old.
-        if resident > shortage.resident + self.limit / 50 {
-            *shortage = Shortage { capacity: shortage.capacity.min(held.entries), resident };
-        }
+            _ if held.is_incomplete => return Decision { refuses: true, ..Decision::default() },
+            Some(earlier) => Shortage { capacity: earlier.capacity.min(held.entries), resident },
+            None => Shortage { capacity: held.entries, resident },
+        };
+        self.shortage = Some(shortage);
         let target = shortage.capacity - shortage.capacity / 10;
         let margin = shortage.capacity / 20;
         let is_overfull = held.entries > shortage.capacity + margin;
@@ -170,6 +171,9 @@ mod tests {
         let loaded =
             judge.decide(1000, || Held { entries: 1000, finished: 500, ..Held::default() });
         assert_eq!(loaded, Decision { forget: 100, ..Decision::default() });
+        // A new queue is loaded too, and takes no memory to speak of.
+        let held = Held { entries: 800, is_incomplete: true, ..Held::default() };
+        assert_eq!(judge.decide(1000, || held), Decision::default());
     }
 
     #[test]
