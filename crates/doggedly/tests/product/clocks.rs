@@ -154,6 +154,25 @@ async fn sends_keep_their_order_and_their_delays_through_nodes_whose_clocks_diff
 }
 
 #[tokio::test]
+async fn a_message_is_due_in_the_millisecond_that_it_is_dated_in() {
+    let server = Server::with("").await;
+    // It takes many sends for the clock to pass into the next millisecond in the middle of one.
+    for queue in ["a", "b", "c", "d", "e", "f"] {
+        for number in 0..500 {
+            server.send_bodies(queue, [number]).await;
+        }
+        let page = server.get(&format!("{queue}/messages?limit=500")).await;
+        let messages = page["messages"].as_array().unwrap();
+        assert_eq!(messages.len(), 500);
+        for message in messages {
+            let [due, created] = ["due_at", "created_at"]
+                .map(|field| text(&message[field]).parse::<Timestamp>().unwrap());
+            assert_eq!(due.as_millisecond(), created.as_millisecond(), "{message}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_topic_whose_copies_have_long_been_kept_out_needs_a_look() {
     let mut server = Server::with("[queues.full]\nlimits.messages = 1").await;
     server.subscribe("t", "full", json!({})).await;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use doggedly_core::{Event, Metadata, Policy, Queue, Receipt, Seq, Verdict, View};
 use doggedly_store::{Commit, WriteKind};
@@ -103,8 +104,12 @@ impl QueueState {
     }
 
     /// The time by which a message that is sent now is dated.
+    ///
+    /// It stays within the scheduler's millisecond, though the clock may have left that since. The scheduler makes a
+    /// message from the future due at once, and it would then be due at another time after a restart than before.
     pub fn timestamp(&self) -> Timestamp {
-        self.setup.clock.timestamp()
+        let last_of_millisecond = self.scheduler.now().timestamp() + Duration::from_micros(999);
+        self.setup.clock.timestamp().min(last_of_millisecond)
     }
 
     // Commits.
